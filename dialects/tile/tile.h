@@ -1,0 +1,48 @@
+#pragma once
+
+#include <mlir/Bytecode/BytecodeOpInterface.h>
+#include <mlir/Dialect/Arith/IR/Arith.h>
+#include <mlir/IR/BuiltinTypes.h>
+#include <mlir/IR/Dialect.h>
+#include <mlir/IR/OpImplementation.h>
+#include <mlir/IR/TypeUtilities.h>
+#include <mlir/Interfaces/ControlFlowInterfaces.h>
+#include <mlir/Interfaces/SideEffectInterfaces.h>
+
+namespace tw::tile {
+
+// Attributes of the kernel's function: its options.
+inline constexpr llvm::StringLiteral kWarps = "tile.warps";    // i32, 1 to 32; 4 if absent
+inline constexpr llvm::StringLiteral kStages = "tile.stages";  // i32, 1 to 16; 3 if absent. Also on an scf.for.
+inline constexpr llvm::StringLiteral kFastMath = "tile.fast_math";  // unit: as if every op had fastmath<afn>
+inline constexpr llvm::StringLiteral kNoFma = "tile.no_fma";        // unit: a * b + c rounds twice
+inline constexpr llvm::StringLiteral kMaxRegisters = "tile.max_registers";  // i32, for each thread
+
+// Attributes of its arguments: the facts of the signature. An argument without them may be anything.
+inline constexpr llvm::StringLiteral kDivisor = "tile.divisor";  // i64, in bytes for a pointer
+inline constexpr llvm::StringLiteral kRange = "tile.range";      // array<i64: min, max>, signed and inclusive
+inline constexpr llvm::StringLiteral kAlias = "tile.alias";      // i32: pointers with one number count as one parameter
+
+// On an scf.for, a unit attribute: no step touches memory that another step writes.
+inline constexpr llvm::StringLiteral kIndependent = "tile.independent";
+
+inline constexpr int64_t kMaxRank = 8;
+inline constexpr int64_t kMaxElements = int64_t{1} << 20;
+
+/// A scalar or tile of the shape and layout of `type`.
+mlir::Type withElement(mlir::Type type, mlir::Type element);
+
+/// Empty for a scalar.
+llvm::ArrayRef<int64_t> shapeOf(mlir::Type type);
+
+/// The width of an element of `type`; 64 for a pointer.
+unsigned bitsOf(mlir::Type type);
+
+}  // namespace tw::tile
+
+#include "dialects/tile/tile_dialect.h.inc"
+#include "dialects/tile/tile_enums.h.inc"
+#define GET_TYPEDEF_CLASSES
+#include "dialects/tile/tile_types.h.inc"
+#define GET_OP_CLASSES
+#include "dialects/tile/tile_ops.h.inc"

@@ -1,0 +1,3 @@
+#pragma once
+
+#define TW_API __attribute__((visibility("default")))

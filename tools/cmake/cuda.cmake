@@ -1,0 +1,11 @@
+# The build needs cuda.h and libdevice, and the tests need ptxas. They come from a toolkit, or from NVIDIA's wheels,
+# which the set-up script unpacks into a folder of the same shape.
+set(TW_CUDA_ROOT "" CACHE PATH "Folder that holds include/cuda.h, nvvm/libdevice and bin/ptxas")
+if(TW_CUDA_ROOT)
+  set(roots ${TW_CUDA_ROOT})
+else()
+  set(roots $ENV{CUDA_HOME} /usr/local/cuda ${PROJECT_SOURCE_DIR}/.deps/cuda)
+endif()
+find_path(TW_CUDA_INCLUDE cuda.h PATHS ${roots} PATH_SUFFIXES include NO_DEFAULT_PATH NO_CACHE REQUIRED)
+find_file(TW_LIBDEVICE libdevice.10.bc PATHS ${roots} PATH_SUFFIXES nvvm/libdevice NO_DEFAULT_PATH NO_CACHE REQUIRED)
+find_program(TW_PTXAS ptxas PATHS ${roots} PATH_SUFFIXES bin NO_DEFAULT_PATH NO_CACHE)

@@ -1,0 +1,9 @@
+# clang with a precompiled header builds a file that uses MLIR 20 times faster than g++, so it is the default.
+if(NOT DEFINED CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
+  find_program(TW_CLANGXX clang++-22)
+  find_program(TW_CLANG clang-22)
+  if(TW_CLANGXX AND TW_CLANG)
+    set(CMAKE_CXX_COMPILER ${TW_CLANGXX})
+    set(CMAKE_C_COMPILER ${TW_CLANG})
+  endif()
+endif()

@@ -1,0 +1,49 @@
+find_package(LLVM 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22)
+find_package(MLIR REQUIRED CONFIG HINTS ${LLVM_LIBRARY_DIR}/cmake/mlir)
+
+# Debian's MLIR targets name the shared libLLVM. We link LLVM statically and hide it, so that the library is small
+# and can share a process with another LLVM.
+foreach(target ${MLIR_EXPORTED_TARGETS})
+  get_target_property(libraries ${target} INTERFACE_LINK_LIBRARIES)
+  if(libraries)
+    list(REMOVE_ITEM libraries LLVM)
+    set_target_properties(${target} PROPERTIES INTERFACE_LINK_LIBRARIES "${libraries}")
+  endif()
+endforeach()
+llvm_map_components_to_libnames(llvm_libraries NVPTXCodeGen NVPTXDesc NVPTXInfo Passes BitReader Linker)
+
+add_library(tw_mlir INTERFACE)
+target_include_directories(tw_mlir SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
+target_link_libraries(tw_mlir INTERFACE tw_internal MLIRArithDialect MLIRMathDialect MLIRSCFDialect MLIRFuncDialect
+                      MLIRParser MLIRPass MLIRTransforms ${llvm_libraries})
+
+add_library(tw_mlir_pch OBJECT ${CMAKE_CURRENT_LIST_DIR}/empty.cpp)
+target_link_libraries(tw_mlir_pch PRIVATE tw_mlir)
+target_precompile_headers(tw_mlir_pch PRIVATE ${CMAKE_CURRENT_LIST_DIR}/mlir_pch.h)
+
+# For object libraries only: an executable is compiled with other flags than the precompiled header was.
+function(tw_use_mlir target)
+  target_link_libraries(${target} PUBLIC tw_mlir)
+  target_precompile_headers(${target} REUSE_FROM tw_mlir_pch)
+  add_dependencies(${target} tw_generated)
+endfunction()
+
+add_custom_target(tw_generated)
+
+# tw_tablegen(FILE.td OUTPUT FLAG [OUTPUT FLAG]...)
+function(tw_tablegen source)
+  list(TRANSFORM MLIR_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE includes)
+  get_filename_component(stem ${source} NAME_WE)
+  while(ARGN)
+    list(POP_FRONT ARGN output flag)
+    set(output ${CMAKE_CURRENT_BINARY_DIR}/${output})
+    get_filename_component(folder ${output} DIRECTORY)
+    file(MAKE_DIRECTORY ${folder})
+    add_custom_command(OUTPUT ${output} DEPENDS ${source} DEPFILE ${output}.d
+      COMMAND ${LLVM_TOOLS_BINARY_DIR}/mlir-tblgen ${flag} ${includes} -I${PROJECT_SOURCE_DIR} --write-if-changed
+              ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${output} -d ${output}.d)
+    list(APPEND outputs ${output})
+  endwhile()
+  add_custom_target(tw_generate_${stem} DEPENDS ${outputs})
+  add_dependencies(tw_generated tw_generate_${stem})
+endfunction()
