@@ -1,0 +1,88 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "runtime/sim/access_report.h"
+
+/// Runs PTX on the CPU. Global memory is host memory: a global address is a host pointer.
+namespace tw::sim {
+
+/// A range of host memory that a kernel may read and write. Any other global access is a fault.
+struct Allocation {
+  const void* base = nullptr;
+  size_t bytes = 0;
+};
+
+struct Launch {
+  /// Programs (thread blocks). An empty grid does nothing.
+  std::array<uint32_t, 3> grid = {1, 1, 1};
+  std::array<uint32_t, 3> threads = {1, 1, 1};
+  /// Programs in a cluster. Zeros mean what the entry asks for with .reqnctapercluster, or else one.
+  std::array<uint32_t, 3> cluster = {0, 0, 0};
+  uint32_t dynamic_shared_bytes = 0;
+  /// The parameter block, laid out as `Entry::parameters` says.
+  std::span<const std::byte> parameters;
+  /// In any order.
+  std::span<const Allocation> allocations;
+};
+
+struct Options {
+  /// The compute capability of the simulated GPU, as 80 for 8.0. It sets the limits and the targets that load.
+  int capability = 90;
+  /// Checks shared memory for races, for reads of what nothing wrote, and for missing waits and fences.
+  /// Bounds, alignment and deadlock are always checked.
+  bool check_races = true;
+  /// Host threads to use at most; 0 means one for each core.
+  int workers = 0;
+  /// If set, the launch's accesses are added to it.
+  AccessReport* report = nullptr;
+};
+
+struct Parameter {
+  uint32_t offset = 0;
+  uint32_t bytes = 0;
+};
+
+/// What a caller must know to launch a kernel.
+struct Entry {
+  std::string name;
+  std::vector<Parameter> parameters;
+  uint32_t parameter_bytes = 0;
+  /// From .reqntid, else zeros.
+  std::array<uint32_t, 3> required_threads = {0, 0, 0};
+};
+
+struct Code;
+
+/// Parsed PTX. Copies share it, and several threads may launch from it at once.
+class Module {
+ public:
+  /// Throws KernelError, as "NAME:LINE: error: ...", for text that is not PTX, and for an instruction that the
+  /// simulator does not know or that the text's .target lacks.
+  static Module parse(std::string_view ptx, std::string_view name = "ptx");
+
+  /// As written after .target: "sm_80", "sm_90a", ...
+  const std::string& target() const;
+  const std::vector<Entry>& entries() const;
+  /// Throws LaunchError, naming the entries that there are.
+  const Entry& entry(std::string_view name) const;
+
+  /// Returns when the kernel has ended. Throws LaunchError for a launch that a GPU would refuse, and DeviceError for a
+  /// fault, with the source line, the program and the thread.
+  void launch(std::string_view entry, const Launch& launch, const Options& options = {}) const;
+
+ private:
+  std::shared_ptr<const Code> code_;
+};
+
+/// The most shared memory that one program can have on a GPU of this compute capability.
+uint32_t max_shared_bytes(int capability);
+
+}  // namespace tw::sim
