@@ -1,0 +1,1 @@
+tw_component(tw_compiler MLIR compile.cpp diagnostics.cpp target.cpp text.cpp)

@@ -194,7 +194,9 @@ def Tile_InlinePtxOp : Tile_Op<"inline_ptx", [Elementwise, DeclareOpInterfaceMet
 
 defvar Tile_Hints = (ins DefaultValuedAttr<Tile_Cache, "Cache::Default">:$cache,
                          DefaultValuedAttr<Tile_Eviction, "Eviction::Normal">:$eviction);
-defvar Tile_HintsFormat = "(`cache` $cache^)? (`evict` $eviction^)? attr-dict";
+class Tile_HintsThenType<string value> {
+  string text = "(`cache` $cache^)? (`evict` $eviction^)? attr-dict `:` type(" # value # ")";
+}
 
 def Tile_LoadOp : Tile_Op<"load", [AttrSizedOperandSegments, DeclareOpInterfaceMethods<MemoryEffectsOpInterface>,
     Tile_PointersLike<"result">, Tile_MaskLike<"result">,
@@ -203,13 +205,13 @@ def Tile_LoadOp : Tile_Op<"load", [AttrSizedOperandSegments, DeclareOpInterfaceM
   let arguments = !con((ins Tile_Pointers:$pointers, Optional<Tile_Mask>:$mask, Optional<Tile_Numbers>:$other),
                        Tile_Hints);
   let results = (outs Tile_Numbers:$result);
-  let assemblyFormat = "$pointers (`if` $mask^)? (`else` $other^)?" # Tile_HintsFormat # "`:` type($result)";
+  let assemblyFormat = !strconcat("$pointers (`if` $mask^)? (`else` $other^)?", Tile_HintsThenType<"$result">.text);
 }
 
 def Tile_StoreOp : Tile_Op<"store", [MemoryEffects<[MemWrite]>, Tile_PointersLike<"value">, Tile_MaskLike<"value">]> {
   let summary = "Stores where the mask holds; of elements with one address, any one wins";
   let arguments = !con((ins Tile_Pointers:$pointers, Tile_Numbers:$value, Optional<Tile_Mask>:$mask), Tile_Hints);
-  let assemblyFormat = "$pointers `,` $value (`if` $mask^)?" # Tile_HintsFormat # "`:` type($value)";
+  let assemblyFormat = !strconcat("$pointers `,` $value (`if` $mask^)?", Tile_HintsThenType<"$value">.text);
 }
 
 defvar Tile_View = (ins Tile_Pointer:$base, Variadic<I64>:$sizes, Variadic<I64>:$strides, Variadic<I64>:$offsets);
@@ -220,14 +222,14 @@ def Tile_LoadViewOp : Tile_Op<"load_view", [AttrSizedOperandSegments, MemoryEffe
   let summary = "Loads a box of a strided array, with `fill`, or zero, outside `[0, size)`; strides count elements";
   let arguments = !con(Tile_View, (ins Optional<Tile_Number>:$fill), Tile_Hints);
   let results = (outs Tile_Of<[Tile_Number]>:$result);
-  let assemblyFormat = Tile_ViewFormat # "(`else` $fill^)?" # Tile_HintsFormat # "`:` type($result)";
+  let assemblyFormat = !strconcat(Tile_ViewFormat, "(`else` $fill^)?", Tile_HintsThenType<"$result">.text);
   let hasVerifier = 1;
 }
 
 def Tile_StoreViewOp : Tile_Op<"store_view", [SameVariadicOperandSize, MemoryEffects<[MemWrite]>]> {
   let summary = "Stores the part of a box that lies inside a strided array";
   let arguments = !con((ins Tile_Of<[Tile_Number]>:$value), Tile_View, Tile_Hints);
-  let assemblyFormat = "$value `,`" # Tile_ViewFormat # Tile_HintsFormat # "`:` type($value)";
+  let assemblyFormat = !strconcat("$value `,`", Tile_ViewFormat, Tile_HintsThenType<"$value">.text);
   let hasVerifier = 1;
 }
 

@@ -1,0 +1,37 @@
+#include "compiler/diagnostics.h"
+
+#include <fmt/format.h>
+
+using namespace mlir;
+
+namespace tw::compiler {
+namespace {
+
+constexpr llvm::StringLiteral kRefusal = "refusal";
+
+std::string describe(Diagnostic& diagnostic, std::string_view severity) {
+  auto place = diagnostic.getLocation()->findInstanceOf<FileLineColLoc>();
+  const std::string prefix = place ? fmt::format("{}:{}: ", place.getFilename().str(), place.getLine()) : "";
+  return fmt::format("{}{}: {}", prefix, severity, diagnostic.str());
+}
+
+}  // namespace
+
+InFlightDiagnostic refuse(Operation* op) {
+  InFlightDiagnostic diagnostic = emitError(op->getLoc());
+  diagnostic.getUnderlyingDiagnostic()->getMetadata().emplace_back(StringRef(kRefusal));
+  return diagnostic;
+}
+
+Diagnostics::Diagnostics(MLIRContext* context)
+    : handler(context, [this](Diagnostic& diagnostic) {
+        if (diagnostic.getSeverity() == DiagnosticSeverity::Error) {
+          errors += (errors.empty() ? "" : "\n") + describe(diagnostic, "error");
+          blamesKernel |= !diagnostic.getMetadata().empty();
+        } else if (std::string remark = describe(diagnostic, "remark"); !llvm::is_contained(remarks, remark)) {
+          remarks.push_back(std::move(remark));
+        }
+        return success();
+      }) {}
+
+}  // namespace tw::compiler

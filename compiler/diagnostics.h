@@ -1,0 +1,26 @@
+#pragma once
+
+#include <mlir/IR/Diagnostics.h>
+
+#include <string>
+#include <vector>
+
+namespace tw::compiler {
+
+/// Reports a fault of the kernel, such as a limit that it passes. Any other error in a pass is our own.
+mlir::InFlightDiagnostic refuse(mlir::Operation* op);
+
+/// Gathers a context's diagnostics as text, since nothing may be thrown through MLIR's frames.
+class Diagnostics {
+ public:
+  explicit Diagnostics(mlir::MLIRContext* context);
+
+  std::string errors;
+  bool blamesKernel = false;
+  std::vector<std::string> remarks;
+
+ private:
+  mlir::ScopedDiagnosticHandler handler;
+};
+
+}  // namespace tw::compiler
