@@ -1,0 +1,169 @@
+#pragma once
+
+#include <tilewright/device.h>
+#include <tilewright/tensor_ref.h>
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <type_traits>
+#include <vector>
+
+namespace tw {
+namespace detail {
+
+enum class Storage { device, pinned_host, borrowed };
+
+struct Allocation {
+  /// Points at the first byte.
+  std::shared_ptr<void> data;
+  int memory = kUnknownMemory;
+};
+
+TW_API Allocation allocate(const Device& device, Storage storage, std::size_t count, std::size_t element_bytes,
+                           const void* borrowed = nullptr);
+/// Copies on the stream, then waits for it.
+TW_API void copy_and_wait(const Stream& stream, void* to, const void* from, std::size_t bytes);
+/// Throws LaunchError.
+TW_API void check_same_count(std::size_t to, std::size_t from);
+
+}  // namespace detail
+
+/// An array in a device's memory. Copies and slices share the memory, and the last of them frees it.
+template <class T>
+class Buffer {
+  static_assert(std::is_trivially_copyable_v<T>, "a buffer holds plain data");
+
+ public:
+  using Value = std::remove_const_t<T>;
+
+  /// Empty, and of no device.
+  Buffer() = default;
+  /// Adds `const`, or changes between CUDA's name for an element type and ours.
+  template <class U, std::enable_if_t<detail::points_to<U, T>, int> = 0>
+  Buffer(const Buffer<U>& other)
+      : data_(other.data_, reinterpret_cast<T*>(other.data())),
+        size_(other.size()),
+        device_(other.device_),
+        memory_(other.memory_) {}
+
+  /// A device address.
+  T* data() const { return data_.get(); }
+  std::size_t size() const { return data_ ? size_ : 0; }
+  std::size_t bytes() const { return size() * sizeof(T); }
+  bool empty() const { return size() == 0; }
+  Device device() const {
+    if (!device_) throw LaunchError("a default-constructed tw::Buffer has no device");
+    return *device_;
+  }
+
+  Buffer slice(std::size_t offset, std::size_t count) const {
+    detail::check_slice(static_cast<std::int64_t>(offset), static_cast<std::int64_t>(count),
+                        static_cast<std::int64_t>(size()));
+    Buffer part = *this;
+    part.data_ = std::shared_ptr<T>(data_, data() + offset);
+    part.size_ = count;
+    return part;
+  }
+  /// From `offset` to the end.
+  Buffer slice(std::size_t offset) const { return slice(offset, offset < size() ? size() - offset : 0); }
+
+  /// `buffer.view(rows, cols)` is row-major, with no gaps. A view must lie inside its buffer.
+  template <class... Sizes, std::enable_if_t<(std::is_integral_v<Sizes> && ...), int> = 0>
+  TensorRef<T, sizeof...(Sizes)> view(Sizes... sizes) const {
+    return adopt(tw::view(data(), sizes...));
+  }
+  /// `buffer.view({rows, cols}, {row_stride, 1})`
+  template <std::size_t N>
+  TensorRef<T, N> view(const detail::Extent (&sizes)[N], const detail::Extent (&strides)[N]) const {
+    return adopt(tw::view(data(), sizes, strides));
+  }
+
+  /// Waits for the device's own stream, and gives the contents.
+  std::vector<Value> download() const { return device_ ? download(*device_) : std::vector<Value>(); }
+  std::vector<Value> download(const Stream& stream) const {
+    std::vector<std::conditional_t<std::is_same_v<Value, bool>, unsigned char, Value>> values(size());
+    detail::copy_and_wait(stream, values.data(), data(), bytes());
+    if constexpr (std::is_same_v<Value, bool>) {
+      return {values.begin(), values.end()};
+    } else {
+      return values;
+    }
+  }
+
+  /// Replaces the whole contents on the device's own stream, and waits for it.
+  void upload(const Value* values, std::size_t count) const {
+    detail::check_same_count(size(), count);
+    detail::copy_and_wait(device(), data(), values, bytes());
+  }
+  void upload(const std::vector<Value>& values) const {
+    if constexpr (std::is_same_v<Value, bool>) {
+      const std::vector<unsigned char> bytes(values.begin(), values.end());
+      upload(reinterpret_cast<const bool*>(bytes.data()), bytes.size());
+    } else {
+      upload(values.data(), values.size());
+    }
+  }
+
+  /// Queues a copy from a buffer of the same size, and does not wait.
+  void copy_from(const Buffer<const T>& source, const Stream& stream) const {
+    detail::check_same_count(size(), source.size());
+    stream.copy_bytes(data(), source.data(), bytes());
+  }
+
+ private:
+  template <class>
+  friend class Buffer;
+  friend class Device;
+  friend struct detail::Handles;
+
+  Buffer(const Device& device, detail::Storage storage, std::size_t count, const void* borrowed = nullptr)
+      : size_(count), device_(device) {
+    const detail::Allocation allocation = detail::allocate(device, storage, count, sizeof(T), borrowed);
+    data_ = std::static_pointer_cast<T>(allocation.data);
+    memory_ = allocation.memory;
+  }
+
+  template <int N>
+  TensorRef<T, N> adopt(TensorRef<T, N> ref) const {
+    detail::check_view_fits(N, ref.sizes().data(), ref.strides().data(), size());
+    ref.memory_ = memory_;
+    return ref;
+  }
+
+  std::shared_ptr<T> data_;
+  std::size_t size_ = 0;
+  std::optional<Device> device_;
+  int memory_ = detail::kUnknownMemory;
+};
+
+template <class T>
+Buffer<T> Device::allocate(std::size_t count) const {
+  return {*this, detail::Storage::device, count};
+}
+
+template <class T>
+Buffer<T> Device::allocate_host(std::size_t count) const {
+  return {*this, detail::Storage::pinned_host, count};
+}
+
+template <class T>
+Buffer<T> Device::upload(const T* values, std::size_t count) const {
+  Buffer<T> buffer = allocate<T>(count);
+  buffer.upload(values, count);
+  return buffer;
+}
+
+template <class T>
+Buffer<T> Device::upload(const std::vector<T>& values) const {
+  Buffer<T> buffer = allocate<T>(values.size());
+  buffer.upload(values);
+  return buffer;
+}
+
+template <class T>
+Buffer<T> Device::borrow(T* data, std::size_t count) const {
+  return {*this, detail::Storage::borrowed, count, data};
+}
+
+}  // namespace tw

@@ -1,0 +1,136 @@
+// Devices, their streams and events. All are cheap handles that any thread may use.
+#pragma once
+
+#include <tilewright/detail/export.h>
+#include <tilewright/error.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// What cudaStream_t and CUcontext point to.
+struct CUstream_st;
+struct CUctx_st;
+
+namespace tw {
+
+namespace detail {
+class Backend;
+struct Handles;
+}  // namespace detail
+
+template <class T>
+class Buffer;
+class Stream;
+
+/// `sim` gives the figures of an H100 or an A100, and `interp` those of an H100 with a compute capability of 0.
+struct DeviceInfo {
+  /// As `Device::open` takes it.
+  std::string name;
+  /// As "NVIDIA H100 80GB HBM3".
+  std::string model;
+  bool is_gpu = false;
+  /// 90 for 9.0.
+  int compute_capability = 0;
+  int multiprocessors = 0;
+  /// The most that one program can have.
+  int shared_bytes = 0;
+  int l2_bytes = 0;
+};
+
+class TW_API Device {
+ public:
+  /// Opens "cuda:N" (its primary context; "cuda" is "cuda:0"), "sim", "sim:sm_80", "interp" or "auto".
+  /// A `sim` name can end in ":unchecked", which turns its race checks off.
+  /// "auto" is $TW_DEVICE if that is set, else the first GPU, else `sim`.
+  static Device open(std::string_view name = "auto");
+  /// The GPU behind a context that the caller made and keeps alive.
+  static Device from_context(CUctx_st* context);
+  /// 0 where there is no usable driver.
+  static int gpu_count();
+
+  const DeviceInfo& info() const;
+  const std::string& name() const { return info().name; }
+
+  /// `count` elements whose bytes are zero.
+  template <class T>
+  Buffer<T> allocate(std::size_t count) const;
+  /// The same in page-locked host memory, which both the host and kernels can address. Only copies to and from such
+  /// memory are truly asynchronous.
+  template <class T>
+  Buffer<T> allocate_host(std::size_t count) const;
+  template <class T>
+  Buffer<T> upload(const T* values, std::size_t count) const;
+  template <class T>
+  Buffer<T> upload(const std::vector<T>& values) const;
+  /// A buffer over the caller's memory, which it never frees: device memory for a GPU, else host memory.
+  /// Kernels on `sim` and `interp` can touch only the memory of live buffers.
+  template <class T>
+  Buffer<T> borrow(T* data, std::size_t count) const;
+
+  /// A stream that waits for no other.
+  Stream create_stream() const;
+  /// Waits for every stream of the device.
+  void synchronize() const;
+
+  friend bool operator==(Device a, Device b) { return a.backend_ == b.backend_; }
+  friend bool operator!=(Device a, Device b) { return a.backend_ != b.backend_; }
+
+ private:
+  friend struct detail::Handles;
+  explicit Device(detail::Backend* backend) : backend_(backend) {}
+
+  detail::Backend* backend_;
+};
+
+/// A point in a stream's work.
+class TW_API Event {
+ public:
+  bool done() const;
+  void synchronize() const;
+  /// Waits for both events, which must be of one device.
+  double milliseconds_since(const Event& start) const;
+
+ private:
+  friend class Stream;
+  Event(Device device, std::shared_ptr<void> handle) : device_(device), handle_(std::move(handle)) {}
+
+  Device device_;
+  std::shared_ptr<void> handle_;
+};
+
+/// A queue of work on a device. On `sim` and `interp` each call does its work before it returns.
+class TW_API Stream {
+ public:
+  /// The device's own stream. It is ordered with CUDA's legacy default stream.
+  Stream(const Device& device);
+  /// The caller's `cudaStream_t`, in the context that it belongs to. A default stream belongs to the calling thread's
+  /// current context, or to "cuda:0" if the thread has none.
+  Stream(CUstream_st* stream);
+
+  Device device() const { return device_; }
+  /// Null on `sim` and `interp`.
+  CUstream_st* native() const { return handle_; }
+
+  void synchronize() const;
+  Event record() const;
+  /// Later work on this stream waits for the event; the caller does not.
+  void wait(const Event& event) const;
+  bool is_capturing() const;
+
+  /// Each side is host or device memory, and must stay alive until the stream has done the copy.
+  void copy_bytes(void* to, const void* from, std::size_t bytes) const;
+  void fill_bytes(void* to, std::uint8_t value, std::size_t bytes) const;
+
+ private:
+  friend class Device;
+
+  Device device_;
+  CUstream_st* handle_;
+  std::shared_ptr<void> owner_;
+};
+
+}  // namespace tw
