@@ -1,1 +1,2 @@
 tw_component(tw_compiler MLIR compile.cpp diagnostics.cpp target.cpp text.cpp)
+add_subdirectory(interp)
