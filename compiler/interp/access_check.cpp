@@ -29,14 +29,16 @@ void AccessCheck::locate(Word address, Word note, size_t element) {
   if (inside && address % bytes_ == 0) return;
   std::string place = fmt::format("address {:#x}, ", address);
   if (extent_.begin == 0) {
-    place += argument < 0 ? "which is in no allocation" : "through a parameter that points into no allocation of this device";
+    place += argument < 0 ? "which is in no allocation"
+                          : "through a parameter that points into no allocation of this device";
   } else {
     place = fmt::format("byte {} of {} allocation of {} bytes", static_cast<int64_t>(address - extent_.begin),
                         argument < 0 ? "an" : "its parameter's", extent_.bytes);
   }
-  program_.fail(op_,
-                fmt::format("{} {} of {} bytes at {}", inside ? "misaligned" : "out of bounds", nameOf(kind_), bytes_, place),
-                tile_, element);
+  program_.fail(
+      op_,
+      fmt::format("{} {} of {} bytes at {}", inside ? "misaligned" : "out of bounds", nameOf(kind_), bytes_, place),
+      tile_, element);
 }
 
 void AccessCheck::checkOrder(Word address, size_t element) {
@@ -50,12 +52,12 @@ void AccessCheck::checkOrder(Word address, size_t element) {
   }
   for (auto& [loop, step, log] : program_.history.loops) {
     if (const auto* earlier = log.record({op_, step, kind_}, address, bytes_))
-      program_.fail(op_,
-                    fmt::format("broken promise: the steps of the loop at {} are not independent\n"
-                                "  this {} in step {} touches the same memory as the {} at {} in step {}",
-                                placeOf(loop), nameOf(kind_), step, nameOf(earlier->kind), placeOf(earlier->op),
-                                earlier->owner),
-                    tile_, element);
+      program_.fail(
+          op_,
+          fmt::format("broken promise: the steps of the loop at {} are not independent\n"
+                      "  this {} in step {} touches the same memory as the {} at {} in step {}",
+                      placeOf(loop), nameOf(kind_), step, nameOf(earlier->kind), placeOf(earlier->op), earlier->owner),
+          tile_, element);
   }
 }
 

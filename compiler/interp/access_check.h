@@ -14,7 +14,8 @@ class AccessCheck {
 
   /// Where `element` lies, given its pointer's bits and note. Throws DeviceError if it may not be touched.
   void* operator()(Word address, Word note, size_t element) {
-    if (note != note_ || !extent_.holds(address, bytes_) || (address & (bytes_ - 1)) != 0) locate(address, note, element);
+    if (note != note_ || !extent_.holds(address, bytes_) || (address & (bytes_ - 1)) != 0)
+      locate(address, note, element);
     if (logged_) checkOrder(address, element);
     return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
   }

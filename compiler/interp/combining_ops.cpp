@@ -67,7 +67,8 @@ std::vector<uint32_t> withAxesFirst(Value tile, ArrayRef<int64_t> axes, bool fli
 /// Combines as a tree, which keeps the error of a long sum as small as a GPU's.
 Instruction decode(tile::ReduceOp op, Slots& slots) {
   return [combiner = Combiner(op.getCombiner().front(), slots), order = withAxesFirst(op.getSources()[0], op.getAxes()),
-          kept = sizeOf(op.getResult(0)), in = slots.all(op.getSources()), out = slots.all(op.getResults())](Program& program) {
+          kept = sizeOf(op.getResult(0)), in = slots.all(op.getSources()),
+          out = slots.all(op.getResults())](Program& program) {
     SmallVector<Tile, 2> tiles(in.size());
     for (size_t i = 0; i < in.size(); ++i) {
       std::swap(tiles[i], program[out[i]]);  // for its storage
@@ -89,10 +90,12 @@ Instruction decode(tile::ScanOp op, Slots& slots) {
   std::vector<uint32_t> back(order.size());
   for (auto [index, place] : llvm::enumerate(order)) back[place] = index;
   return [combiner = Combiner(op.getCombiner().front(), slots), order, back, in = slots.all(op.getSources()),
-          width = order.size() / shapeOf(first.getType())[op.getAxis()], out = slots.all(op.getResults())](Program& program) {
+          width = order.size() / shapeOf(first.getType())[op.getAxis()],
+          out = slots.all(op.getResults())](Program& program) {
     SmallVector<Tile, 2> tiles(in.size());
     for (size_t i = 0; i < in.size(); ++i) tiles[i].pick(program[in[i]], order);
-    for (size_t row = width; row < order.size(); row += width) combiner.run(program, tiles, row - width, row, row, width);
+    for (size_t row = width; row < order.size(); row += width)
+      combiner.run(program, tiles, row - width, row, row, width);
     for (size_t i = 0; i < in.size(); ++i) program[out[i]].pick(tiles[i], back);
   };
 }
@@ -117,8 +120,10 @@ struct DotOperand {
     const std::vector<Word>& words = program[slot].words;
     values.resize(words.size());
     for (size_t i = 0; i < words.size(); ++i) {
-      if (format.isFloat()) values[i] = toDouble(isTf32 ? words[i] >> 13 << 13 : words[i], format);
-      else values[i] = static_cast<double>(isUnsigned ? static_cast<int64_t>(words[i]) : format.toSigned(words[i]));
+      if (format.isFloat())
+        values[i] = toDouble(isTf32 ? words[i] >> 13 << 13 : words[i], format);
+      else
+        values[i] = static_cast<double>(isUnsigned ? static_cast<int64_t>(words[i]) : format.toSigned(words[i]));
     }
     return values.data();
   }
@@ -143,7 +148,8 @@ Instruction decode(tile::DotOp op, const Slots& slots) {
       }
     Word* words = program[out].reset(count);
     for (size_t i = 0; i < count; ++i)
-      words[i] = acc.format.isFloat() ? fromDouble(c[i], acc.format) : static_cast<uint32_t>(static_cast<int64_t>(c[i]));
+      words[i] =
+          acc.format.isFloat() ? fromDouble(c[i], acc.format) : static_cast<uint32_t>(static_cast<int64_t>(c[i]));
   };
 }
 

@@ -14,17 +14,22 @@ SmallVector<Value> decidingValues(scf::WhileOp loop) {
   llvm::SetVector<Value> deciding;
   auto add = [&](ValueRange values) { deciding.insert(values.begin(), values.end()); };
   loop->walk([&](Operation* op) {
-    if (auto condition = dyn_cast<scf::ConditionOp>(op)) add(condition.getCondition());
-    else if (op != loop && !isa<scf::YieldOp>(op) && (op->getNumRegions() != 0 || !isMemoryEffectFree(op))) add(op->getOperands());
+    if (auto condition = dyn_cast<scf::ConditionOp>(op))
+      add(condition.getCondition());
+    else if (op != loop && !isa<scf::YieldOp>(op) && (op->getNumRegions() != 0 || !isMemoryEffectFree(op)))
+      add(op->getOperands());
     // What inner regions pass on is taken to decide, rather than traced.
     if (op->hasTrait<OpTrait::IsTerminator>() && op->getParentOp() != loop) add(op->getOperands());
   });
   for (size_t i = 0; i < deciding.size(); ++i) {
     Value value = deciding[i];
     if (!loop->isAncestor(value.getParentBlock()->getParentOp())) continue;
-    if (Operation* source = value.getDefiningOp()) add(source->getOperands());
-    else if (value.getParentBlock() == loop.getBeforeBody()) add(loop.getYieldOp().getOperand(cast<BlockArgument>(value).getArgNumber()));
-    else if (value.getParentBlock() == loop.getAfterBody()) add(loop.getConditionOp().getArgs()[cast<BlockArgument>(value).getArgNumber()]);
+    if (Operation* source = value.getDefiningOp())
+      add(source->getOperands());
+    else if (value.getParentBlock() == loop.getBeforeBody())
+      add(loop.getYieldOp().getOperand(cast<BlockArgument>(value).getArgNumber()));
+    else if (value.getParentBlock() == loop.getAfterBody())
+      add(loop.getConditionOp().getArgs()[cast<BlockArgument>(value).getArgNumber()]);
   }
   SmallVector<Value> carried;
   for (const Value argument : loop.getBeforeArguments())
@@ -109,9 +114,11 @@ class Decoder {
       if (independent) ++program.history.loops.back().step;
     });
     instructions_[entry] = [=, loop = op.getOperation(), exit = here()](Program& program) {
-      if (read(program, index) >= read(program, end)) program.next = exit;
+      if (read(program, index) >= read(program, end))
+        program.next = exit;
       else if (read(program, step) <= 0)
-        program.fail(loop, fmt::format("this loop never ends, since its step is {}", static_cast<int64_t>(read(program, step))));
+        program.fail(
+            loop, fmt::format("this loop never ends, since its step is {}", static_cast<int64_t>(read(program, step))));
     };
     if (independent) emit([](Program& program) { program.history.loops.pop_back(); });
   }
@@ -137,8 +144,10 @@ class Decoder {
       LoopWatch& watch = program.whileLoops.back();
       const bool repeated = ++watch.steps > 1 && watch.inputs == watch.previousInputs;
       watch.previousInputs = std::exchange(watch.inputs, 0);
-      if (repeated) program.status = Program::Status::Waiting;
-      else if (touchesMemory && watch.steps % kStepsPerTurn == 0) program.status = Program::Status::Preempted;
+      if (repeated)
+        program.status = Program::Status::Waiting;
+      else if (touchesMemory && watch.steps % kStepsPerTurn == 0)
+        program.status = Program::Status::Preempted;
     });
     jumpHereUnless(branch, op.getConditionOp().getCondition());
     emit([](Program& program) { program.whileLoops.pop_back(); });
@@ -163,7 +172,9 @@ class Decoder {
   void observe(ValueRange values) {
     if (!observer_) return;
     for (const Value value : values)
-      emit([value, slot = slots_(value), observer = observer_](Program& program) { observer(value, program[slot].words); });
+      emit([value, slot = slots_(value), observer = observer_](Program& program) {
+        observer(value, program[slot].words);
+      });
   }
 
   void finish() {

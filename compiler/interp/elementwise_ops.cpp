@@ -59,7 +59,8 @@ Instruction decodeRow(OpResult result, const Slots& slots) {
       if (formats[i].isFloat()) {
         toDoubles(operands[i]->words, formats[i], values.data());
       } else {
-        for (size_t at = 0; at < lanes.count; ++at) values[at] = static_cast<double>(formats[i].toSigned(lanes.words[i][at]));
+        for (size_t at = 0; at < lanes.count; ++at)
+          values[at] = static_cast<double>(formats[i].toSigned(lanes.words[i][at]));
       }
     }
     lanes.out = program[out].reset(lanes.count);
@@ -95,8 +96,10 @@ Instruction decodeConstant(arith::ConstantOp op, const Slots& slots) {
     return nullptr;
   }
   return [constant, count = sizeOf(op), out = slots(op)](Program& program) {
-    if (constant.size() == count) program[out] = constant;
-    else program[out].repeat(constant, count);
+    if (constant.size() == count)
+      program[out] = constant;
+    else
+      program[out].repeat(constant, count);
   };
 }
 

@@ -22,11 +22,16 @@ struct Int {
 /// Calls `function` with as many of the arguments as it takes.
 template <class Function, class T>
 auto applyRow(Function function, T a, T b, T c, Format to) {
-  if constexpr (std::is_invocable_v<Function, T>) return function(a);
-  else if constexpr (std::is_invocable_v<Function, T, Format>) return function(a, to);
-  else if constexpr (std::is_invocable_v<Function, T, T>) return function(a, b);
-  else if constexpr (std::is_invocable_v<Function, T, T, T>) return function(a, b, c);
-  else return function(a, b, c, to);
+  if constexpr (std::is_invocable_v<Function, T>)
+    return function(a);
+  else if constexpr (std::is_invocable_v<Function, T, Format>)
+    return function(a, to);
+  else if constexpr (std::is_invocable_v<Function, T, T>)
+    return function(a, b);
+  else if constexpr (std::is_invocable_v<Function, T, T, T>)
+    return function(a, b, c);
+  else
+    return function(a, b, c, to);
 }
 
 /// A function of integers. Its result is cut to the result's width.
@@ -57,8 +62,10 @@ ElementwiseRow floats(Function /*stateless*/) {
     const Lanes in = lanes;
     for (size_t i = 0; i < in.count; ++i) {
       const auto result = applyRow(Function(), in.values[0][i], in.values[1][i], in.values[2][i], in.to);
-      if constexpr (std::is_same_v<decltype(result), const double>) in.out[i] = roundResult(result, in.to);
-      else in.out[i] = result;
+      if constexpr (std::is_same_v<decltype(result), const double>)
+        in.out[i] = roundResult(result, in.to);
+      else
+        in.out[i] = result;
     }
   };
   return {run, true};
@@ -104,11 +111,13 @@ ElementwiseRow dp4a() {
 }
 
 double fusedMultiplyAdd(double a, double b, double c, Format to) {
-  return to.bits == 64 ? std::fma(a, b, c) : std::fma(static_cast<float>(a), static_cast<float>(b), static_cast<float>(c));
+  return to.bits == 64 ? std::fma(a, b, c)
+                       : std::fma(static_cast<float>(a), static_cast<float>(b), static_cast<float>(c));
 }
 
 double nextAfter(double from, double toward, Format to) {
-  return to.bits == 64 ? std::nextafter(from, toward) : std::nextafter(static_cast<float>(from), static_cast<float>(toward));
+  return to.bits == 64 ? std::nextafter(from, toward)
+                       : std::nextafter(static_cast<float>(from), static_cast<float>(toward));
 }
 
 void isNormal(const Lanes& in) {
@@ -136,7 +145,8 @@ Table integerRows() {
       {"arith.remui", ints([](Int a, Int b) { return b.u == 0 ? a.u : a.u % b.u; })},
       {"arith.ceildivsi", ints([](Int a, Int b) { return quotient(a, b) + std::max(cutSign(a, b), 0); })},
       {"arith.floordivsi", ints([](Int a, Int b) { return quotient(a, b) + std::min(cutSign(a, b), 0); })},
-      {"arith.ceildivui", ints([](Int a, Int b) { return b.u == 0 ? ~Word{0} : a.u / b.u + (a.u % b.u == 0 ? 0 : 1); })},
+      {"arith.ceildivui",
+       ints([](Int a, Int b) { return b.u == 0 ? ~Word{0} : a.u / b.u + (a.u % b.u == 0 ? 0 : 1); })},
       {"arith.andi", ints([](Int a, Int b) { return a.u & b.u; })},
       {"arith.ori", ints([](Int a, Int b) { return a.u | b.u; })},
       {"arith.xori", ints([](Int a, Int b) { return a.u ^ b.u; })},
@@ -170,7 +180,8 @@ Table integerRows() {
       {"arith.index_cast", signExtend},
       {"arith.index_castui", same},
       {"arith.uitofp", ints([](Int a, Format to) { return fromInteger(a.u, false, to); })},
-      {"arith.sitofp", ints([](Int a, Format to) { return fromInteger(a.s < 0 ? -static_cast<Word>(a.s) : a.u, a.s < 0, to); })},
+      {"arith.sitofp",
+       ints([](Int a, Format to) { return fromInteger(a.s < 0 ? -static_cast<Word>(a.s) : a.u, a.s < 0, to); })},
       {"math.absi", ints([](Int a) { return a.s < 0 ? -a.u : a.u; })},
       {"math.ctlz", ints([](Int a) { return a.bits - std::bit_width(a.u); })},
       {"math.cttz", ints([](Int a) { return std::min<unsigned>(std::countr_zero(a.u), a.bits); })},
@@ -200,8 +211,10 @@ Table floatRows() {
       {"arith.remf", binary<std::fmod>()},
       {"arith.minnumf", binary<minimumNumber>()},
       {"arith.maxnumf", binary<maximumNumber>()},
-      {"arith.minimumf", floats([](double a, double b) { return std::isunordered(a, b) ? a + b : minimumNumber(a, b); })},
-      {"arith.maximumf", floats([](double a, double b) { return std::isunordered(a, b) ? a + b : maximumNumber(a, b); })},
+      {"arith.minimumf",
+       floats([](double a, double b) { return std::isunordered(a, b) ? a + b : minimumNumber(a, b); })},
+      {"arith.maximumf",
+       floats([](double a, double b) { return std::isunordered(a, b) ? a + b : maximumNumber(a, b); })},
       {"arith.cmpf false", floats([](double) { return false; })},
       {"arith.cmpf oeq", floats([](double a, double b) { return a == b; })},
       {"arith.cmpf ogt", floats([](double a, double b) { return a > b; })},
@@ -285,7 +298,10 @@ Table functionRows() {
       {"tile.math hypot", binary<std::hypot>()},
       {"tile.math j0", unary<::j0>()},
       {"tile.math j1", unary<::j1>()},
-      {"tile.math lgamma", floats([](double a) { int sign = 0; return ::lgamma_r(a, &sign); })},
+      {"tile.math lgamma", floats([](double a) {
+         int sign = 0;
+         return ::lgamma_r(a, &sign);
+       })},
       {"tile.math logb", unary<std::logb>()},
       {"tile.math nextafter", floats([](double a, double b, double, Format to) { return nextAfter(a, b, to); })},
       {"tile.math normcdf", unary<normalCdf>()},

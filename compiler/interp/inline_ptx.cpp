@@ -86,7 +86,8 @@ std::string causeOf(const Error& error) {
   return (cause.empty() ? place : cause).split('\n').first.str();
 }
 
-void runOnSimulator(const sim::Module& module, Program& program, Operation* op, std::vector<Word>& table, uint32_t runs) {
+void runOnSimulator(const sim::Module& module, Program& program, Operation* op, std::vector<Word>& table,
+                    uint32_t runs) {
   const std::array<Word, 2> parameters = {reinterpret_cast<Word>(table.data()), runs};
   std::vector<sim::Allocation> allocations(program.launch.allocations.begin(), program.launch.allocations.end());
   if (!table.empty()) allocations.push_back({table.data(), table.size() * sizeof(Word)});

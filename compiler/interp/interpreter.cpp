@@ -44,7 +44,10 @@ std::vector<Tile> readArguments(func::FuncOp kernel, std::span<const Word> words
 class Scheduler {
  public:
   Scheduler(const Code& code, const Launch& launch)
-      : code_(code), launch_(launch), arguments_(readArguments(code.kernel, launch.arguments)), memory_(code.kernel, launch),
+      : code_(code),
+        launch_(launch),
+        arguments_(readArguments(code.kernel, launch.arguments)),
+        memory_(code.kernel, launch),
         allStarted_(llvm::any_of(launch.grid, [](int64_t extent) { return extent <= 0; })) {}
 
   void run() {
@@ -81,7 +84,9 @@ class Scheduler {
   /// False if the program only repeated the step that it was waiting in.
   bool resume(Place place) {
     Program& program = *place;
-    auto stepCounts = [&] { return llvm::map_to_vector(program.whileLoops, [](const LoopWatch& watch) { return watch.steps; }); };
+    auto stepCounts = [&] {
+      return llvm::map_to_vector(program.whileLoops, [](const LoopWatch& watch) { return watch.steps; });
+    };
     const size_t stoppedAt = program.next;
     SmallVector<int64_t> afterOneStep = stepCounts();
     if (!afterOneStep.empty()) ++afterOneStep.back();
@@ -95,9 +100,12 @@ class Scheduler {
   [[noreturn]] void reportDeadlock() const {
     const Program& first = resident_.front();
     std::string cause = "no other program is left to change that";
-    if (!allStarted_) cause = fmt::format("all {} programs that can run at once are waiting", resident_.size());
-    else if (resident_.size() > 1) cause = fmt::format("all {} programs that are left are waiting", resident_.size());
-    first.fail(first.whileLoops.back().loop, "deadlock: this loop can never end\n  each step repeats the last, and " + cause);
+    if (!allStarted_)
+      cause = fmt::format("all {} programs that can run at once are waiting", resident_.size());
+    else if (resident_.size() > 1)
+      cause = fmt::format("all {} programs that are left are waiting", resident_.size());
+    first.fail(first.whileLoops.back().loop,
+               "deadlock: this loop can never end\n  each step repeats the last, and " + cause);
   }
 
   const Code& code_;

@@ -7,9 +7,16 @@ using namespace mlir;
 namespace tw::interp {
 
 Memory::Memory(func::FuncOp kernel, const Launch& launch) : arguments_(kernel.getNumArguments()) {
+  std::vector<Extent> ranges;
   for (const sim::Allocation& allocation : launch.allocations)
-    extents_.push_back({reinterpret_cast<Word>(allocation.base), allocation.bytes});
-  std::ranges::sort(extents_, {}, &Extent::begin);
+    ranges.push_back({reinterpret_cast<Word>(allocation.base), allocation.bytes});
+  std::ranges::sort(ranges, {}, &Extent::begin);
+  // Borrowed ranges that overlap count as one allocation.
+  for (const Extent& range : ranges) {
+    if (extents_.empty() || !extents_.back().holds(range.begin, 1)) extents_.push_back(range);
+    Extent& last = extents_.back();
+    last.bytes = std::max(last.bytes, range.begin + range.bytes - last.begin);
+  }
 
   SmallVector<std::pair<Argument*, int64_t>> grouped;
   for (auto [number, type] : llvm::enumerate(kernel.getArgumentTypes())) {
@@ -43,8 +50,10 @@ const AccessLog::Access* AccessLog::record(const Access& access, Word address, u
           return &earlier;
       }
     auto& [first, second] = byte[static_cast<size_t>(access.kind)];
-    if (first == 0) first = accesses_.size();
-    else if (second == 0 && accesses_[first - 1].owner != access.owner) second = accesses_.size();
+    if (first == 0)
+      first = accesses_.size();
+    else if (second == 0 && accesses_[first - 1].owner != access.owner)
+      second = accesses_.size();
   }
   return nullptr;
 }

@@ -51,8 +51,12 @@ class Box {
  public:
   template <class ViewOp>
   Box(ViewOp op, Value tile, const Slots& slots)
-      : shape_(tile::shapeOf(tile.getType())), bytes_(Format::of(tile).bytes()), base_(slots(op.getBase())),
-        sizes_(slots.all(op.getSizes())), strides_(slots.all(op.getStrides())), offsets_(slots.all(op.getOffsets())) {}
+      : shape_(tile::shapeOf(tile.getType())),
+        bytes_(Format::of(tile).bytes()),
+        base_(slots(op.getBase())),
+        sizes_(slots.all(op.getSizes())),
+        strides_(slots.all(op.getStrides())),
+        offsets_(slots.all(op.getOffsets())) {}
 
   /// Calls `visit(element, place)` for each element inside the view.
   template <class Visit>
@@ -72,8 +76,10 @@ class Box {
       const auto coordinate = static_cast<int64_t>(offset + i);
       if (coordinate < 0 || coordinate >= size) continue;
       const size_t element = outer * shape_[dim] + i;
-      if (dim + 1 == shape_.size()) visit(element, check(address + coordinate * stride, note, element));
-      else descend(program, check, dim + 1, element, address + coordinate * stride, visit);
+      if (dim + 1 == shape_.size())
+        visit(element, check(address + coordinate * stride, note, element));
+      else
+        descend(program, check, dim + 1, element, address + coordinate * stride, visit);
     }
   }
 
@@ -90,11 +96,13 @@ void watchRead(Program& program, Value result, Slot slot) {
 }
 
 Instruction decode(tile::LoadOp op, const Slots& slots) {
-  return [op = op.getOperation(), pointers = slots(op.getPointers()), mask = slots(op.getMask()), other = slots(op.getOther()),
-          out = slots(op), bytes = Format::of(op).bytes()](Program& program) {
+  return [op = op.getOperation(), pointers = slots(op.getPointers()), mask = slots(op.getMask()),
+          other = slots(op.getOther()), out = slots(op), bytes = Format::of(op).bytes()](Program& program) {
     Word* words = program[out].reset(program[pointers].size());
-    if (other != kNoSlot) llvm::copy(program[other].words, words);
-    else llvm::fill(program[out].words, 0);
+    if (other != kNoSlot)
+      llvm::copy(program[other].words, words);
+    else
+      llvm::fill(program[out].words, 0);
     forEachPointer({program, op, AccessKind::Load, op->getResult(0), bytes}, program[pointers], program.optional(mask),
                    [&](size_t i, void* place) { words[i] = read(place, bytes); });
     watchRead(program, op->getResult(0), out);
@@ -111,8 +119,8 @@ Instruction decode(tile::StoreOp op, const Slots& slots) {
 }
 
 Instruction decode(tile::LoadViewOp op, const Slots& slots) {
-  return [op = op.getOperation(), box = Box(op, op, slots), fill = slots(op.getFill()), out = slots(op), count = sizeOf(op),
-          bytes = Format::of(op).bytes()](Program& program) {
+  return [op = op.getOperation(), box = Box(op, op, slots), fill = slots(op.getFill()), out = slots(op),
+          count = sizeOf(op), bytes = Format::of(op).bytes()](Program& program) {
     Word* words = program[out].reset(count);
     std::fill_n(words, count, fill == kNoSlot ? 0 : program[fill].words[0]);
     box.forEach(program, {program, op, AccessKind::Load, op->getResult(0), bytes},
@@ -141,15 +149,24 @@ Word combine(AtomicKind kind, Format format, Word old, Word operand) {
   if (format.isFloat() && kind != AtomicKind::Exchange) return combineFloats(kind, format, old, operand);
   const bool below = format.toSigned(operand) < format.toSigned(old);
   switch (kind) {
-    case AtomicKind::Add: return old + operand;
-    case AtomicKind::Min: return below ? operand : old;
-    case AtomicKind::Max: return below ? old : operand;
-    case AtomicKind::UMin: return std::min(old, operand);
-    case AtomicKind::UMax: return std::max(old, operand);
-    case AtomicKind::And: return old & operand;
-    case AtomicKind::Or: return old | operand;
-    case AtomicKind::Xor: return old ^ operand;
-    case AtomicKind::Exchange: break;
+    case AtomicKind::Add:
+      return old + operand;
+    case AtomicKind::Min:
+      return below ? operand : old;
+    case AtomicKind::Max:
+      return below ? old : operand;
+    case AtomicKind::UMin:
+      return std::min(old, operand);
+    case AtomicKind::UMax:
+      return std::max(old, operand);
+    case AtomicKind::And:
+      return old & operand;
+    case AtomicKind::Or:
+      return old | operand;
+    case AtomicKind::Xor:
+      return old ^ operand;
+    case AtomicKind::Exchange:
+      break;
   }
   return operand;
 }
@@ -157,13 +174,13 @@ Word combine(AtomicKind kind, Format format, Word old, Word operand) {
 /// `change(program, element, old)` gives an element's new value.
 template <class AtomicOp, class Change>
 Instruction decodeAtomic(AtomicOp op, const Slots& slots, Change change) {
-  return [op = op.getOperation(), change, pointers = slots(op.getPointers()), mask = slots(op.getMask()), out = slots(op),
-          bytes = Format::of(op).bytes(), order = op.getOrder()](Program& program) {
+  return [op = op.getOperation(), change, pointers = slots(op.getPointers()), mask = slots(op.getMask()),
+          out = slots(op), bytes = Format::of(op).bytes(), order = op.getOrder()](Program& program) {
     if (order == tile::Order::Release || order == tile::Order::Acq_Rel) program.history.sinceBarrier.clear();
     Word* words = program[out].reset(program[pointers].size());
     llvm::fill(program[out].words, 0);
-    forEachPointer({program, op, AccessKind::Atomic, op->getResult(0), bytes}, program[pointers], program.optional(mask),
-                   [&](size_t i, void* place) {
+    forEachPointer({program, op, AccessKind::Atomic, op->getResult(0), bytes}, program[pointers],
+                   program.optional(mask), [&](size_t i, void* place) {
                      words[i] = update(place, bytes, [&](Word old) { return change(program, i, old); });
                    });
     if (order == tile::Order::Acquire || order == tile::Order::Acq_Rel) program.history.sinceBarrier.clear();
@@ -172,17 +189,18 @@ Instruction decodeAtomic(AtomicOp op, const Slots& slots, Change change) {
 }
 
 Instruction decode(tile::AtomicOp op, const Slots& slots) {
-  return decodeAtomic(op, slots, [kind = op.getKind(), format = Format::of(op), value = slots(op.getValue())](
-                                     Program& program, size_t i, Word old) {
-    return combine(kind, format, old, program[value].words[i]);
-  });
+  return decodeAtomic(
+      op, slots,
+      [kind = op.getKind(), format = Format::of(op), value = slots(op.getValue())](
+          Program& program, size_t i, Word old) { return combine(kind, format, old, program[value].words[i]); });
 }
 
 Instruction decode(tile::AtomicCasOp op, const Slots& slots) {
-  return decodeAtomic(op, slots, [expected = slots(op.getExpected()), value = slots(op.getValue())](
-                                     Program& program, size_t i, Word old) {
-    return old == program[expected].words[i] ? program[value].words[i] : old;
-  });
+  return decodeAtomic(
+      op, slots,
+      [expected = slots(op.getExpected()), value = slots(op.getValue())](Program& program, size_t i, Word old) {
+        return old == program[expected].words[i] ? program[value].words[i] : old;
+      });
 }
 
 }  // namespace

@@ -11,7 +11,8 @@ namespace {
 struct Unwrapped {
   Word asSigned, asUnsigned;
 
-  Unwrapped(Word bits, Word note) : asSigned(kI32.toSigned(bits) + (note << 32)), asUnsigned(bits + (note >> 32 << 32)) {}
+  Unwrapped(Word bits, Word note)
+      : asSigned(kI32.toSigned(bits) + (note << 32)), asUnsigned(bits + (note >> 32 << 32)) {}
 };
 
 struct ShiftLeft {

@@ -22,7 +22,8 @@ Instruction decode(tile::ProgramIdOp op, const Slots& slots) {
 }
 
 Instruction decode(tile::NumProgramsOp op, const Slots& slots) {
-  return [axis = op.getAxis(), out = slots(op)](Program& program) { *program[out].reset(1) = program.launch.grid[axis]; };
+  return
+      [axis = op.getAxis(), out = slots(op)](Program& program) { *program[out].reset(1) = program.launch.grid[axis]; };
 }
 
 Instruction decode(tile::ArangeOp op, const Slots& slots) {
@@ -75,13 +76,14 @@ Instruction decode(tile::ConcatOp op, const Slots& slots) {
 Instruction decode(tile::GatherOp op, const Slots& slots) {
   SmallVector<int64_t> strides = stridesOf(op.getSource());
   const int64_t stride = std::exchange(strides[op.getAxis()], 0);
-  return [starts = walk(op.getType().getShape(), strides), stride, in = slots(op.getSource()), out = slots(op),
-          last = shapeOf(op.getSource().getType())[op.getAxis()] - 1, picks = slots(op.getIndices())](Program& program) {
-    std::vector<uint32_t> indices = starts;
-    for (auto [index, pick] : llvm::zip(indices, program[picks].words))
-      index += std::clamp<int64_t>(static_cast<int64_t>(pick), 0, last) * stride;
-    program[out].pick(program[in], indices);
-  };
+  return
+      [starts = walk(op.getType().getShape(), strides), stride, in = slots(op.getSource()), out = slots(op),
+       last = shapeOf(op.getSource().getType())[op.getAxis()] - 1, picks = slots(op.getIndices())](Program& program) {
+        std::vector<uint32_t> indices = starts;
+        for (auto [index, pick] : llvm::zip(indices, program[picks].words))
+          index += std::clamp<int64_t>(static_cast<int64_t>(pick), 0, last) * stride;
+        program[out].pick(program[in], indices);
+      };
 }
 
 }  // namespace

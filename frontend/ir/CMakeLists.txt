@@ -1,0 +1,1 @@
+tw_component(tw_ir_kernel MLIR ir_kernel.cpp)

@@ -1,0 +1,52 @@
+#include "frontend/ir/ir_kernel.h"
+
+#include "compiler/compile.h"
+#include "runtime/backend.h"
+
+namespace tw::detail {
+namespace {
+
+Image compile_text(std::string_view text, std::string_view file, std::string_view target,
+                   compiler::StageTexts* stages = nullptr) {
+  const auto context = compiler::createContext();
+  const auto module = compiler::parse(*context, text, file);
+  return compiler::compile(*module, target, stages);
+}
+
+std::string target_for(const Device& device) {
+  const int capability = device.info().compute_capability;
+  return capability == 0 ? "interp" : compiler::targetFor(capability / 10, capability % 10);
+}
+
+}  // namespace
+
+std::string compile_to_stage(std::string_view text, std::string_view file, std::string_view target,
+                             std::string_view stage) {
+  compiler::StageTexts stages;
+  const Image image = compile_text(text, file, target, &stages);
+  return stage == "tile" ? stages.tile : stage == "tgpu" ? stages.tgpu : stage == "llvm" ? stages.llvm : image.code;
+}
+
+IrKernel::IrKernel(const Device& device, std::string_view text, std::string_view file)
+    : device_(device),
+      image_(compile_text(text, file, target_for(device))),
+      function_(Handles::backend(device).load(image_)) {}
+
+void IrKernel::run(const Grid& grid, std::vector<uint64_t> arguments) const {
+  if (arguments.size() != image_.parameters.size())
+    throw LaunchError(fmt::format("kernel '{}' takes {} arguments, but was given {}", image_.entry,
+                                  image_.parameters.size(), arguments.size()));
+  const std::optional<Dimensions> programs = checked_grid(grid);
+  if (!programs) return;
+  std::vector<void*> places;
+  places.reserve(arguments.size());
+  for (uint64_t& argument : arguments) places.push_back(&argument);
+  const Stream stream(device_);
+  function_->launch(stream.native(), {.grid = *programs,
+                                      .threads = {static_cast<uint32_t>(image_.threads), 1, 1},
+                                      .shared_bytes = static_cast<uint32_t>(image_.shared_bytes),
+                                      .arguments = places});
+  stream.synchronize();
+}
+
+}  // namespace tw::detail
