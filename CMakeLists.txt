@@ -8,6 +8,7 @@ set(TW_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
 include(tools/cmake/settings.cmake)
 include(tools/cmake/llvm.cmake)
 include(tools/cmake/cuda.cmake)
+include(tools/cmake/pkg_config.cmake)
 
 # Each folder adds its object libraries to these two with tw_component().
 add_library(tilewright SHARED)

@@ -4,7 +4,7 @@ set(TW_CUDA_ROOT "" CACHE PATH "Folder that holds include/cuda.h, nvvm/libdevice
 if(TW_CUDA_ROOT)
   set(roots ${TW_CUDA_ROOT})
 else()
-  set(roots $ENV{CUDA_HOME} /usr/local/cuda ${PROJECT_SOURCE_DIR}/.deps/cuda)
+  set(roots $ENV{CUDA_HOME} /usr/local/cuda ${PROJECT_SOURCE_DIR}/.deps/cuda/nvidia/cu13)
 endif()
 find_path(TW_CUDA_INCLUDE cuda.h PATHS ${roots} PATH_SUFFIXES include NO_DEFAULT_PATH NO_CACHE REQUIRED)
 find_file(TW_LIBDEVICE libdevice.10.bc PATHS ${roots} PATH_SUFFIXES nvvm/libdevice NO_DEFAULT_PATH NO_CACHE REQUIRED)

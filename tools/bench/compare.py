@@ -1,0 +1,162 @@
+"""Checks and times the same workloads in Triton, in the vendor libraries and, with --ours, in this project.
+
+A contender is a module with the functions of vendor_peer.py; one that it lacks is left blank.
+Each result is checked against float64 first. Timing replays a CUDA graph that rotates over input sets
+several times the size of L2; contenders take turns, and the median turn is reported.
+"""
+
+import argparse
+import importlib
+import json
+import math
+import re
+import statistics
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+import torch
+import vendor_peer
+from torch import Tensor
+
+F32, BF16, FP8 = torch.float32, torch.bfloat16, torch.float8_e4m3fn
+COLD_BYTES = 200 << 20
+TURNS, TURN_MS = 7, 20
+
+
+@dataclass
+class Case:
+    function: str
+    label: str
+    inputs: Callable[..., tuple[Any, ...]]
+    tolerance: float  # on |out - ref| / |ref|
+    flops: float = 0  # 0: memory-bound, rated in bytes
+
+
+def randn(dtype: torch.dtype, *shape: int) -> Tensor:
+    return torch.randn(shape, device="cuda").to(dtype)
+
+
+def memory_cases() -> Iterator[Case]:
+    yield Case("copy", "bf16 2^26", lambda: (randn(BF16, 1 << 26),), 0)
+    yield Case("relu_add", "f32 2^26", lambda: (randn(F32, 1 << 26), randn(F32, 1 << 26)), 1e-6)
+    yield Case("relu_add", "bf16 2^26+1", lambda: (randn(BF16, (1 << 26) + 1), randn(BF16, (1 << 26) + 1)), 4e-3)
+    for r, c in ((32768, 1024), (8192, 8192), (16384, 4099), (2048, 32768), (1024, 50257)):
+        yield Case("softmax", f"bf16 {r}x{c}", lambda r=r, c=c: (randn(BF16, r, c),), 4e-3)
+    for r, c in ((65536, 768), (16384, 5120)):
+        yield Case(
+            "layer_norm", f"bf16 {r}x{c}", lambda r=r, c=c: (randn(BF16, r, c), randn(BF16, c), randn(BF16, c)), 4e-3
+        )
+    yield Case("masked_mean", "f32 4096x1024", lambda: (randn(F32, 4096, 1024), randn(F32, 4096, 1024) > 0), 1e-5)
+    yield Case("cumsum", "f32 8192x4096", lambda: (randn(F32, 8192, 4096),), 1e-5)
+    yield Case("transpose", "bf16 8192x8192", lambda: (randn(BF16, 8192, 8192),), 0)
+
+
+def product_cases() -> Iterator[Case]:
+    def product(function: str, name: str, dtype: torch.dtype, m: int, n: int, k: int, tolerance: float) -> Case:
+        rhs = (k, n) if function == "sgemm" else (n, k)
+        return Case(
+            function, f"{name} {m}x{n}x{k}", lambda: (randn(dtype, m, k), randn(dtype, *rhs)), tolerance, 2 * m * n * k
+        )
+
+    for shape in ((2048,) * 3, (4096,) * 3, (8192,) * 3, (4096, 14336, 4096), (3000, 5000, 2008), (16, 8192, 8192)):
+        yield product("matmul", "bf16", BF16, *shape, 4e-3)
+    yield product("matmul", "fp8", FP8, 8192, 8192, 8192, 2e-2)
+    yield product("matmul", "tf32", F32, 4096, 4096, 4096, 2e-3)
+    yield product("sgemm", "f32", F32, 4096, 4096, 4096, 1e-5)
+
+
+def attention_cases() -> Iterator[Case]:
+    for *shape, causal in (
+        (4, 16, 4096, 128, False), (4, 16, 4096, 128, True), (1, 16, 16384, 128, True), (4, 32, 4096, 64, False),
+    ):  # fmt: skip
+        batch, heads, seq, dim = shape
+        yield Case(
+            "attention",
+            f"bf16 {'x'.join(map(str, shape))}{' causal' * causal}",
+            lambda shape=shape, causal=causal: (*(randn(BF16, *shape) for _ in "qkv"), causal),
+            8e-3,
+            4 * batch * heads * seq * seq * dim / (1 + causal),
+        )
+
+
+def size_in_bytes(*values: Any) -> int:
+    return sum(v.numel() * v.element_size() for v in values if torch.is_tensor(v))
+
+
+def error(case: Case, out: Tensor, inputs: Sequence[Any]) -> float:
+    if case.function == "attention":  # the last head alone: float64 scores of all of them would not fit
+        out, inputs = out[-1:, -1:], [v[-1:, -1:] if torch.is_tensor(v) else v for v in inputs]
+    wide = [v.double() if torch.is_tensor(v) and v.is_floating_point() else v for v in inputs]
+    reference = getattr(vendor_peer, case.function)(*wide)
+    return ((out.double() - reference).norm() / reference.norm()).item()
+
+
+def replay_ms(graph: torch.cuda.CUDAGraph, times: int) -> float:
+    start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+    start.record()
+    for _ in range(times):
+        graph.replay()
+    end.record()
+    end.synchronize()
+    return start.elapsed_time(end) / times
+
+
+def measure(case: Case, contenders: dict[str, ModuleType]) -> dict[str, float | str]:
+    """Returns each contender's rate in TFLOP/s or GB/s, or a word on why it has none."""
+    sets = [case.inputs()]
+    sets += [case.inputs() for _ in range(max(1, COLD_BYTES // size_in_bytes(*sets[0])))]
+    rates: dict[str, float | str] = {}
+    graphs, work = {}, 0.0
+    for name, module in contenders.items():
+        run = getattr(module, case.function, None)
+        if run is None:
+            continue
+        try:
+            out = run(*sets[0])
+        except Exception as failure:
+            print(f"{name}: {case.function} {case.label}: {str(failure)[-400:]}")
+            rates[name] = "FAILED"
+            continue
+        if not error(case, out, sets[0]) <= case.tolerance:
+            rates[name] = "WRONG"
+            continue
+        work = case.flops / 1e9 or size_in_bytes(out, *sets[0]) / 1e6
+        out.fill_(math.nan)  # the next contender may be handed this memory
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            outputs = [run(*inputs) for inputs in sets]
+        replay_ms(graph, 1)
+        graphs[name] = (graph, math.ceil(TURN_MS / replay_ms(graph, 2)), outputs)
+    turns: dict[str, list[float]] = {name: [] for name in graphs}
+    for _ in range(TURNS):
+        for name, (graph, times, _outputs) in graphs.items():
+            turns[name].append(replay_ms(graph, times) / len(sets))
+    return rates | {name: round(work / statistics.median(ms), 1) for name, ms in turns.items()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--ours", help="module that runs the workloads in this project")
+    parser.add_argument("--only", default="", help="regular expression that picks cases")
+    parser.add_argument("--json", help="file for the figures")
+    options = parser.parse_args()
+    contenders: dict[str, ModuleType] = {"vendor": vendor_peer, "triton": importlib.import_module("triton_peer")}
+    if options.ours:
+        contenders["ours"] = importlib.import_module(options.ours)
+    print(f"{torch.cuda.get_device_name():56}" + "".join(f"{name:>10}" for name in contenders))
+    results = {}
+    for case in (*memory_cases(), *product_cases(), *attention_cases()):
+        title = f"{case.function} {case.label}"
+        if re.search(options.only, title):
+            rates = results[title] = measure(case, contenders)
+            cells = "".join(f"{rates.get(name, ''):>10}" for name in contenders)
+            print(f"{title:48}{'TFLOP/s' if case.flops else 'GB/s':8}{cells}", flush=True)
+    if options.json:
+        with open(options.json, "w") as file:
+            json.dump({"device": torch.cuda.get_device_name(), "results": results}, file, indent=1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,59 @@
+#!/usr/bin/env bash
+# Fills a folder with all that a GPU machine without LLVM needs to run the benchmarks and to build programs.
+set -euo pipefail
+
+usage() {
+  cat <<'END'
+usage: tools/bench/pack.sh [--tests] [--no-build] DIR
+  --tests      add the test programs that use the shared libraries, in DIR/bin
+  --no-build   pack build/ as it is
+END
+}
+
+tests=false build=true pack=
+for argument in "$@"; do
+  case $argument in
+    --tests) tests=true ;;
+    --no-build) build=false ;;
+    -h | --help) usage; exit 0 ;;
+    -*) echo "unknown option '$argument'" >&2; usage >&2; exit 2 ;;
+    *) [[ -z $pack ]] || { usage >&2; exit 2; }; pack=$(realpath -m -- "$argument") ;;
+  esac
+done
+[[ -n $pack ]] || { usage >&2; exit 2; }
+cd "$(dirname "$0")/../.."
+
+if $build; then
+  [[ -f build/build.ninja ]] || tools/setup.sh
+  if $tests; then cmake --build build; else cmake --build build --target tw tw-fuzz tw_bench_programs; fi
+fi
+
+packed=()
+add_stripped() {
+  strip -o "$pack/$1" "build/$1"
+  packed+=("$pack/$1")
+}
+
+mkdir -p "$pack"/{bin,lib,include,examples}
+add_stripped lib/libtilewright.so
+add_stripped lib/libtilewright_bench.so
+for file in build/bin/* build/lib/*.so; do
+  name=${file#build/}
+  case $name in
+    lib/libtilewright.so | lib/libtilewright_bench.so) ;;
+    bin/tw | bin/tw-fuzz | bin/tw-latency) add_stripped "$name" ;;
+    lib/*) if $tests; then add_stripped "$name"; fi ;;
+    # A program with an LLVM of its own would not fit.
+    *) if $tests && [[ $(readelf -d "$file" 2>/dev/null) == *libtilewright* ]]; then add_stripped "$name"; fi ;;
+  esac
+done
+cp -r {runtime,frontend,kernels}/include/tilewright "$pack/include"
+cp build/relocatable/tilewright.pc tools/bench/*.py LICENSE "$pack"
+cp docs/examples/*.{cpp,cu} "$pack/examples"
+
+bytes=$(du -scb "${packed[@]}" "$pack"/{include,examples,*.py} | tail -n 1 | cut -f 1)
+echo "Packed $((bytes / 1000000)) MB into $pack"
+if ! $tests && ((bytes >= 50000000)); then
+  echo "error: a pack must be under 50 MB" >&2
+  exit 1
+fi

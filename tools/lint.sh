@@ -1,0 +1,29 @@
+#!/usr/bin/env bash
+# Runs clang-format and clang-tidy on the C++, and ruff and mypy on the Python, of the whole tree or of the given
+# files and folders. clang-tidy reads precompiled and generated headers, so build those files first.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+tools/setup.sh --linters
+export PYTHONPATH=$PWD/.deps/linters PATH=$PWD/.deps/linters/bin:$PATH
+
+cpp=() python=()
+while IFS= read -r -d '' file; do
+  [[ -f $file ]] || continue
+  case $file in
+    *.cpp | *.h | *.cu) cpp+=("$file") ;;
+    *.py) python+=("$file") ;;
+  esac
+done < <(git ls-files -z --cached --others --exclude-standard -- "$@")
+((${#cpp[@]} + ${#python[@]})) || { echo "error: git lists no C++ or Python files in '${*:-.}'" >&2; exit 1; }
+
+status=0
+if ((${#cpp[@]})); then
+  clang-format-22 --dry-run --Werror "${cpp[@]}" || status=1
+  python3 tools/lint/tidy.py build "${cpp[@]}" || status=1
+fi
+if ((${#python[@]})); then
+  ruff check "${python[@]}" || status=1
+  ruff format --check "${python[@]}" || status=1
+  python3 -m mypy "${python[@]}" || status=1
+fi
+exit $status

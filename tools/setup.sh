@@ -1,0 +1,88 @@
+#!/usr/bin/env bash
+# Installs what the build lacks and configures it. The other scripts start with this one.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+usage() {
+  cat <<'END'
+options: --ignore-toolkit   take cuda.h, libdevice and ptxas from NVIDIA's wheels even if a CUDA toolkit is installed
+         --linters          install the linters too
+END
+}
+
+ignore_toolkit=false linters=false
+for option in "$@"; do
+  case $option in
+    --ignore-toolkit) ignore_toolkit=true ;;
+    --linters) linters=true ;;
+    -h | --help) usage; exit 0 ;;
+    *) echo "unknown option '$option'" >&2; usage >&2; exit 2 ;;
+  esac
+done
+
+fail() {
+  echo "error: $*" >&2
+  exit 1
+}
+
+install_packages() {
+  local missing=() package as_root=()
+  if ! command -v dpkg-query >/dev/null; then
+    echo "This is not Debian, so nothing is installed. The build needs what Debian calls: $*"
+    return
+  fi
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  echo "Installing Debian packages: ${missing[*]}"
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || fail "there is no sudo; as root, run: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# install_wheels FOLDER PIP-ARGUMENTS... leaves FOLDER whole or absent.
+install_wheels() {
+  local folder=$1
+  shift
+  [[ $(cat "$folder/.installed" 2>/dev/null) == "$*" ]] && return
+  python3 -m pip --version &>/dev/null || install_packages python3-pip ca-certificates
+  echo "Installing into $folder from PyPI: $*"
+  rm -rf "$folder" "$folder.part"
+  python3 -m pip install --quiet --disable-pip-version-check --root-user-action=ignore --target "$folder.part" "$@"
+  echo "$*" >"$folder.part/.installed"
+  mv "$folder.part" "$folder"
+}
+
+is_toolkit() {
+  [[ -f $1/nvvm/libdevice/libdevice.10.bc && -x $1/bin/ptxas ]] &&
+    grep -Eqs '^#define CUDA_VERSION 1[2-9][0-9]{3}' "$1/include/cuda.h"
+}
+
+packages=(
+  cmake ninja-build ccache pkgconf g++ python3 clang-22 lld-22
+  libmlir-22-dev mlir-22-tools llvm-22-dev llvm-22-tools libzstd-dev zlib1g-dev
+  libfmt-dev libcli11-dev nlohmann-json3-dev libxxhash-dev catch2
+)
+$linters && packages+=(clang-format-22 clang-tidy-22 git)
+install_packages "${packages[@]}"
+$linters && install_wheels .deps/linters ruff==0.14.0 mypy==1.18.2
+
+cuda=
+if ! $ignore_toolkit; then
+  for candidate in "${CUDA_HOME:-}" /usr/local/cuda; do
+    [[ -z $cuda ]] && is_toolkit "$candidate" && cuda=$candidate
+  done
+fi
+if [[ -z $cuda ]]; then
+  install_wheels .deps/cuda --no-deps nvidia-cuda-runtime==13.0.88 nvidia-nvvm==13.0.88 nvidia-cuda-nvcc==13.0.88
+  cuda=$PWD/.deps/cuda/nvidia/cu13
+fi
+
+if [[ ! -f build/build.ninja ]] || ! grep -Fqx "TW_CUDA_ROOT:PATH=$cuda" build/CMakeCache.txt; then
+  echo "Configuring build/ with cuda.h, libdevice and ptxas from $cuda"
+  cmake -S . -B build -G Ninja --log-level=WARNING -DTW_CUDA_ROOT:PATH="$cuda" >/dev/null
+fi
