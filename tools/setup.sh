@@ -69,7 +69,10 @@ packages=(
 )
 $linters && packages+=(clang-format-22 clang-tidy-22 git)
 install_packages "${packages[@]}"
-$linters && install_wheels .deps/linters ruff==0.14.0 mypy==1.18.2
+if $linters; then
+  install_wheels .deps/linters ruff==0.14.0 mypy==1.18.2
+  [[ -f build/build.ninja ]] && ! $ignore_toolkit && exit 0  # lint the build as it was made
+fi
 
 cuda=
 if ! $ignore_toolkit; then
