@@ -1,0 +1,11 @@
+#pragma once
+
+#include "frontend/kernel/traced_ir.h"
+
+namespace tw::detail {
+
+/// With TW_DUMP=STAGE or STAGE:TARGET set, appends that stage of the request to the file TW_DUMP_FILE, or to stderr.
+/// This is how `tw dump -- PROGRAM` sees the kernels of another process.
+void dump_if_asked(const CompileRequest& request);
+
+}  // namespace tw::detail

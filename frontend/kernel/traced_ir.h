@@ -1,0 +1,38 @@
+// The kernel cache's way to the tracer and the compiler. Traced IR is kept as text, since it serves every variant
+// and each compile has an MLIR context of its own.
+#pragma once
+
+#include <tilewright/compiled_kernel.h>
+#include <tilewright/detail/image.h>
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "frontend/kernel/signature.h"
+
+namespace tw::detail {
+
+struct TracedIr {
+  /// With source locations, and without options or facts.
+  std::string text;
+  /// It may store through an address that it made from a number, so its arguments do not show all that it writes.
+  bool writes_computed_addresses = false;
+};
+
+TracedIr trace_kernel(std::string_view name, Callback<> body);
+
+struct CompileRequest {
+  const TracedIr& ir;
+  const Settings& settings;
+  std::span<const Facts> facts;
+  std::string_view target;
+};
+
+Image compile_image(const CompileRequest& request);
+std::string compile_to_text(const CompileRequest& request, Stage stage);
+
+/// "interp", "sm_80", "sm_90a", ...
+std::string target_of(const Device& device);
+
+}  // namespace tw::detail

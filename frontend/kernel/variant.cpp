@@ -1,0 +1,116 @@
+#include "frontend/kernel/variant.h"
+
+#include <fmt/format.h>
+
+#include "frontend/kernel/background.h"
+#include "frontend/kernel/dump.h"
+#include "frontend/kernel/image_cache.h"
+
+namespace tw {
+namespace detail {
+namespace {
+
+Counters process_counters;
+
+}  // namespace
+
+void Trace::record(Callback<> body) {
+  const std::lock_guard lock(mutex_);
+  if (!ir_.text.empty()) return;
+  ir_ = trace_kernel(name_, body);
+  count(&Counters::traces);
+}
+
+void Trace::count(std::atomic<int64_t> Counters::* counter) const {
+  ++(*counters_.*counter);
+  ++(process_counters.*counter);
+}
+
+const Image& Variant::image() {
+  const std::lock_guard lock(mutex_);
+  if (image_) return *image_;
+  if (kernel_error_) throw KernelError(*kernel_error_);
+  dump_if_asked(request());
+  const CacheKey key = image_key(request());
+  image_ = read_image(key);
+  if (image_) {
+    trace->count(&Counters::disk_hits);
+    return *image_;
+  }
+  try {
+    image_ = compile_image(request());
+  } catch (const KernelError& error) {
+    kernel_error_ = error.what();
+    throw;
+  }
+  trace->count(&Counters::compiles);
+  write_image(key, fmt::format("{}: {}, {}", trace->name(), target, to_string(settings)), *image_);
+  return *image_;
+}
+
+const Image& LoadedVariant::finish() {
+  if (const Image* image = image_.load(std::memory_order_acquire)) return *image;
+  const std::lock_guard lock(mutex_);
+  try {
+    const Image& image = variant->image();
+    if (backend && !function_) {
+      const DeviceInfo& device = backend->info();
+      if (image.shared_bytes > device.shared_bytes)
+        throw KernelError(fmt::format(
+            "kernel '{}' needs {} bytes of shared memory, and {} has {}\n  use smaller tiles or fewer stages",
+            variant->trace->name(), image.shared_bytes, device.model, device.shared_bytes));
+      function_ = backend->load(image);
+    }
+    image_.store(&image, std::memory_order_release);
+    return image;
+  } catch (...) {
+    failed_ = true;
+    throw;
+  }
+}
+
+void LoadedVariant::finish_in_background() {
+  if (ready() || queued_.exchange(true)) return;
+  run_in_background([weak = weak_from_this()] {
+    try {
+      if (const auto self = weak.lock()) self->finish();
+    } catch (...) {  // NOLINT(bugprone-empty-catch): whoever needs the code calls finish(), and gets the error then
+    }
+  });
+}
+
+void LoadedVariant::launch(CUstream_st* stream, const Dimensions& grid, std::span<const uint64_t> words) const {
+  const Image& image = *image_.load(std::memory_order_acquire);
+  std::array<void*, Words::kMax> arguments;
+  for (size_t i = 0; i < words.size(); ++i) arguments[i] = const_cast<uint64_t*>(&words[i]);
+  function_->launch(stream, {.grid = grid,
+                             .threads = {static_cast<uint32_t>(image.threads), 1, 1},
+                             .shared_bytes = static_cast<uint32_t>(image.shared_bytes),
+                             .dependent = variant->settings.dependent_launch,
+                             .arguments = {arguments.data(), words.size()}});
+}
+
+}  // namespace detail
+
+CompileCounts compile_counts() { return detail::process_counters.read(); }
+
+bool CompiledKernel::ready() const { return loaded_->ready() || loaded_->has_failed(); }
+void CompiledKernel::wait() const { loaded_->finish(); }
+const std::string& CompiledKernel::target() const { return loaded_->finish().target; }
+const std::string& CompiledKernel::entry() const { return loaded_->finish().entry; }
+int CompiledKernel::threads() const { return loaded_->finish().threads; }
+int CompiledKernel::shared_bytes() const { return loaded_->finish().shared_bytes; }
+const std::vector<std::string>& CompiledKernel::remarks() const { return loaded_->finish().remarks; }
+
+std::optional<Resources> CompiledKernel::resources() const {
+  wait();
+  return loaded_->function() ? loaded_->function()->resources() : std::nullopt;
+}
+
+std::string CompiledKernel::text(Stage stage) const {
+  const detail::Image& image = loaded_->finish();
+  if (stage == Stage::ptx && image.target != "interp") return image.code;
+  return detail::compile_to_text(loaded_->variant->request(), stage);
+}
+
+}  // namespace tw
