@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace tw {
+
+/// The extents of a tile, as in `{64, 128}`. They are plain integers, known while tracing. A scalar's shape is `{}`.
+class Shape {
+ public:
+  Shape() = default;
+  template <class... Extents, std::enable_if_t<(std::is_convertible_v<Extents, std::int64_t> && ...), int> = 0>
+  Shape(Extents... extents) : extents_{static_cast<std::int64_t>(extents)...} {
+    static_assert(!(std::is_floating_point_v<Extents> || ...), "an extent is an integer");
+  }
+  explicit Shape(std::vector<std::int64_t> extents) : extents_(std::move(extents)) {}
+
+  int rank() const { return static_cast<int>(extents_.size()); }
+  std::int64_t operator[](int dim) const { return extents_.at(static_cast<std::size_t>(dim)); }
+  const std::int64_t* begin() const { return extents_.data(); }
+  const std::int64_t* end() const { return extents_.data() + extents_.size(); }
+
+  friend bool operator==(const Shape& a, const Shape& b) { return a.extents_ == b.extents_; }
+  friend bool operator!=(const Shape& a, const Shape& b) { return !(a == b); }
+
+ private:
+  std::vector<std::int64_t> extents_;
+};
+
+/// A dimension of a tile. Negative ones count from the end.
+struct Axis {
+  int index;
+};
+
+constexpr Axis axis(int index) { return {index}; }
+
+namespace detail {
+
+/// A `tw::axis(n)` or a bare `n`, for the ops where a bare integer can mean nothing else.
+struct Dimension {
+  constexpr Dimension(int value) : index(value) {}
+  constexpr Dimension(Axis value) : index(value.index) {}
+  int index;
+};
+
+}  // namespace detail
+}  // namespace tw

@@ -1,0 +1,54 @@
+#include <tilewright/language/math.h>
+
+#include <algorithm>
+#include <string>
+
+#include "dialects/tile/math_functions.h"
+#include "frontend/trace/conversion.h"
+#include "frontend/trace/elementwise.h"
+
+namespace tw::detail {
+namespace {
+
+using mlir::Value;
+using tracer::Site;
+
+std::string op_name(std::string_view function) {
+  if (function == "fmod") return "arith.remf";
+  if (function == "rint") return "math.roundeven";
+  if (function == "pow") return "math.powf";
+  return fmt::format("math.{}", function);
+}
+
+Tile<double> power_of_two(const Index& exponent) { return bitcast<double>((exponent + 1023) << 52); }
+
+}  // namespace
+
+Handle op::math(const char* function, std::initializer_list<Input> arguments, bool fast, Location where) {
+  Site site(where);
+  auto values = llvm::map_to_vector(arguments, [&](const Input& argument) { return site.use(argument); });
+  site.broadcast_together(fmt::format("apply tw::{} to", function),
+                          llvm::map_to_vector(values, [](Value& value) { return &value; }));
+  const mlir::Type type = values[0].getType();
+  const Element element = arguments.begin()->element;
+  if (std::ranges::count(tile::kMathFunctions, function, &tile::MathFunction::name) != 0)
+    return site.result(site.create<tile::MathOp>(type, function, values), element);
+  mlir::Operation* op = site.create(op_name(function), values, type);
+  if (fast) tracer::make_fast(op);
+  return site.result(op->getResult(0), element);
+}
+
+Handle op::ldexp(const Input& x, const Input& exponent, Location where) {
+  const PinnedLine line(where);
+  Input wide = x;
+  wide.element = element_of<double>;
+  // Three factors reach from the least double to the greatest. The remainder goes first, so that a subnormal result
+  // is rounded by one of them only.
+  const Index total = clamp(Index(op::convert(exponent, nullptr, where)), -2200, 2200);
+  const Index last = clamp(total, -1022, 1023), middle = clamp(total - last, -1022, 1023);
+  const Tile<double> scaled = Tile<double>(op::convert(wide, nullptr, where)) * power_of_two(total - last - middle) *
+                              power_of_two(middle) * power_of_two(last);
+  return op::convert({&scaled, 0, x.element}, nullptr, where);
+}
+
+}  // namespace tw::detail

@@ -1,0 +1,39 @@
+#include <tilewright/language/elementwise.h>
+#include <tilewright/language/program.h>
+
+#include "frontend/trace/site.h"
+
+namespace tw {
+namespace {
+
+template <class Op>
+Index ask_grid(int axis, Location where) {
+  tracer::Site site(where);
+  if (axis < 0 || axis > 2) site.fail("axis {} is out of range for the grid, whose axes are 0, 1 and 2", axis);
+  return site.result(site.create<Op>(site.builder.getI64Type(), axis), tracer::kIndex);
+}
+
+}  // namespace
+
+Index program_id(detail::Dimension axis, Location where) { return ask_grid<tile::ProgramIdOp>(axis.index, where); }
+
+Index num_programs(detail::Dimension axis, Location where) { return ask_grid<tile::NumProgramsOp>(axis.index, where); }
+
+GridPlace grouped_order(detail::Offset id, detail::Offset rows, detail::Offset cols, detail::Offset group,
+                        Location where) {
+  const detail::PinnedLine line(where);
+  if (group.tile == nullptr && group.number < 1) detail::fail(where, "a group has at least 1 row");
+  const auto index = [&](const detail::Input& value) { return Index(detail::op::convert(value, nullptr, where)); };
+  const Index number = index(id), group_rows = index(group), group_size = group_rows * index(cols);
+  const Index first_row = number / group_size * group_rows, within = number % group_size;
+  const Index height = minimum(index(rows) - first_row, group_rows);
+  return {first_row + within % height, within / height};
+}
+
+void barrier(Location where) { tracer::Site(where).create<tile::BarrierOp>(); }
+
+void wait_for_prior_grid(Location where) { tracer::Site(where).create<tile::WaitForPriorGridOp>(); }
+
+void release_next_grid(Location where) { tracer::Site(where).create<tile::ReleaseNextGridOp>(); }
+
+}  // namespace tw

@@ -1,0 +1,145 @@
+#include <tilewright/language/reduce.h>
+
+#include "frontend/trace/conversion.h"
+#include "frontend/trace/elementwise.h"
+#include "frontend/trace/memory.h"
+#include "frontend/trace/regions.h"
+#include "frontend/trace/shaping.h"
+
+namespace tw::detail {
+namespace {
+
+namespace arith = mlir::arith;
+using mlir::Value;
+using tracer::Extents;
+using tracer::ExtentsRef;
+using tracer::shape_of;
+using tracer::Site;
+using Values = llvm::SmallVector<Value>;
+
+Extents axes_of(Site& site, const Sweep& sweep, ExtentsRef shape) {
+  if (sweep.axis) return {site.check_axis(sweep.axis->index, shape)};
+  if (sweep.direction && shape.size() > 1)
+    site.fail("a scan of a tile of shape {} needs a tw::axis(n)", tracer::describe(shape));
+  return llvm::to_vector(llvm::seq<std::int64_t>(std::ssize(shape)));
+}
+
+// A reduction or scan of tiles of one shape. `combine` takes a site inside the combiner and its 2n scalars.
+Values combine_along(Site& site, const Values& sources, const Sweep& sweep,
+                     llvm::function_ref<Values(Site&, mlir::ValueRange)> combine) {
+  const ExtentsRef shape = shape_of(sources[0]);
+  const Extents axes = axes_of(site, sweep, shape);
+  if (shape.empty()) return sources;
+
+  tracer::OpenRegion region(site, tracer::ScopeKind::combiner);
+  Site inside(site.where);
+  mlir::Block* block = site.tracer.scope().block;
+  for (const Value source : llvm::concat<const Value>(sources, sources))
+    block->addArgument(tracer::element_type_of(source), site.location);
+  inside.create<tile::YieldOp>(combine(inside, block->getArguments()));
+  if (llvm::any_of(region.close().notes, [](const tracer::Note& note) { return note.exit != note.entry; }))
+    site.fail("a combiner cannot assign to a tile from outside it");
+
+  Extents kept(shape), dropped;
+  for (auto [axis, extent] : llvm::enumerate(kept)) {
+    if (sweep.direction || !llvm::is_contained(axes, static_cast<std::int64_t>(axis))) {
+      dropped.push_back(extent);
+    } else {
+      extent = 1;
+    }
+  }
+  const auto types =
+      llvm::map_to_vector(sources, [&](Value source) { return site.type_of(kept, tracer::element_type_of(source)); });
+  mlir::Operation* op = nullptr;
+  if (sweep.direction) {
+    op = site.create<tile::ScanOp>(types, sources, axes[0], sweep.direction == Direction::reversed);
+  } else {
+    op = site.create<tile::ReduceOp>(types, sources, axes);
+  }
+  tracer::move_into(op->getRegion(0), block);
+  return llvm::map_to_vector(op->getResults(), [&](Value result) {
+    return site.reshape(result, keeps(sweep.keep, keep_dims) ? kept : dropped);
+  });
+}
+
+// The row-major position of each element among those that are reduced with it.
+Value positions(Site& site, ExtentsRef shape, ExtentsRef axes) {
+  if (shape.empty()) return site.index(0);
+  Value position = tracer::coordinates(site, shape, static_cast<int>(axes[0]));
+  for (const std::int64_t axis : axes.drop_front()) {
+    position = site.create<arith::MulIOp>(position, site.constant(position.getType(), shape[axis]));
+    position = site.create<arith::AddIOp>(position, tracer::coordinates(site, shape, static_cast<int>(axis)));
+  }
+  return position;
+}
+
+}  // namespace
+
+Handle op::sweep(Binary kind, const Input& x, const Sweep& sweep, Location where) {
+  Site site(where);
+  const DType type = x.element.dtype;
+  if (keeps(sweep.keep, keep_nan) && kind == Binary::maximum) kind = Binary::maximum_or_nan;
+  if (keeps(sweep.keep, keep_nan) && kind == Binary::minimum) kind = Binary::minimum_or_nan;
+  const Values results = combine_along(site, {tracer::widen_fp8(site, site.use(x), type)}, sweep,
+                                       [&](Site& inside, mlir::ValueRange pair) {
+                                         return Values{tracer::binary(inside, kind, type, pair[0], pair[1])};
+                                       });
+  return site.result(tracer::narrow_fp8(site, results[0], type), x.element);
+}
+
+void op::sweep_with(Combiner combiner, const Input* tiles, Handle* results, int count, const Sweep& sweep,
+                    Location where) {
+  Site site(where);
+  Values sources = llvm::map_to_vector(llvm::ArrayRef(tiles, count), [&](const Input& x) { return site.use(x); });
+  site.broadcast_together("combine", llvm::map_to_vector(sources, [](Value& source) { return &source; }));
+  const Values combined = combine_along(site, sources, sweep, [&](Site& inside, mlir::ValueRange scalars) {
+    llvm::SmallVector<Handle> handles;
+    for (auto [i, scalar] : llvm::enumerate(scalars))
+      handles.push_back(inside.result(scalar, tiles[i % count].element));
+    std::vector<Variable> given;
+    combiner(handles.data(), given);
+    return llvm::map_to_vector(given, [&](const Variable& scalar) { return inside.read(scalar).value; });
+  });
+  for (int i = 0; i < count; ++i) results[i] = site.result(combined[i], tiles[i].element);
+}
+
+Handle op::position_of(Binary kind, const Input& x, const Sweep& sweep, Location where) {
+  Site site(where);
+  const DType type = x.element.dtype;
+  const Value values = tracer::widen_fp8(site, site.use(x), type);
+  const Value places = tracer::convert(site, positions(site, shape_of(values), axes_of(site, sweep, shape_of(values))),
+                                       DType::i64, DType::i32);
+  const Comparison better = kind == Binary::maximum ? Comparison::greater : Comparison::less;
+  const Values results = combine_along(site, {values, places}, sweep, [&](Site& inside, mlir::ValueRange scalars) {
+    const auto beats = [&](Value a, Value b) -> Value {
+      const Value is_better = tracer::compare(inside, better, type, a, b);
+      if (!is_float(type)) return is_better;
+      const auto [number, nan] = keeps(sweep.keep, keep_nan) ? std::pair(b, a) : std::pair(a, b);
+      const Value is_number = tracer::compare(inside, Comparison::equal, type, number, number);
+      const Value is_nan = tracer::compare(inside, Comparison::not_equal, type, nan, nan);
+      return inside.create<arith::OrIOp>(is_better, inside.create<arith::AndIOp>(is_number, is_nan));
+    };
+    const Value is_earlier = tracer::compare(inside, Comparison::less, DType::i32, scalars[1], scalars[3]);
+    const Value is_unbeaten = tracer::invert(inside, beats(scalars[2], scalars[0]));
+    const Value wins = inside.create<arith::SelectOp>(is_earlier, is_unbeaten, beats(scalars[0], scalars[2]));
+    return Values{inside.create<arith::SelectOp>(wins, scalars[0], scalars[2]),
+                  inside.create<arith::SelectOp>(wins, scalars[1], scalars[3])};
+  });
+  return site.result(tracer::convert(site, results[1], DType::i32, DType::i64), tracer::kIndex);
+}
+
+Handle op::histogram(const Input& x, std::int64_t bins, const Input& mask, Location where) {
+  Site site(where);
+  const mlir::Type type = site.type_of({bins}, site.builder.getI32Type());
+  const tracer::Binding given = x.tile ? site.read(*x.tile) : tracer::Binding{site.use(x), x.element};
+  Value values = given.value, holds = tracer::use_mask(site, mask);
+  if (size_of(given.element.dtype) == 8)
+    values = site.create<arith::MinUIOp>(values, site.constant(values.getType(), bins));
+  values = tracer::convert(site, values, given.element.dtype, DType::i32);
+  site.broadcast_together("count with values and mask in", {&values, &holds});
+  if (holds) values = site.create<arith::SelectOp>(holds, values, site.constant(values.getType(), -1));
+  if (shape_of(values).empty()) values = site.reshape(values, {1});
+  return site.result(site.create<tile::HistogramOp>(type, values), element_of<std::int32_t>);
+}
+
+}  // namespace tw::detail

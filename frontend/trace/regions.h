@@ -1,0 +1,41 @@
+// What loops, branches and combiners share.
+#pragma once
+
+#include "frontend/trace/site.h"
+
+namespace tw::tracer {
+
+/// Opens a region that the user wrote.
+void open_region(Site& site, ScopeKind kind);
+
+/// Closes it, with the guards inside it.
+Scope close_region(Location where);
+
+/// A region around a callback. If that throws, the trace cannot go on.
+class OpenRegion {
+ public:
+  OpenRegion(Site& site, ScopeKind kind) : site_(site) { open_region(site, kind); }
+  OpenRegion(const OpenRegion&) = delete;
+  OpenRegion& operator=(const OpenRegion&) = delete;
+  ~OpenRegion() {
+    if (is_open_) site_.tracer.defer_failure(site_.where, "an exception left this region, so tracing cannot go on");
+  }
+
+  Scope close() {
+    Scope closed = close_region(site_.where);
+    is_open_ = false;
+    return closed;
+  }
+
+ private:
+  Site& site_;
+  bool is_open_ = true;
+};
+
+/// After a jump, the rest of the region runs only if the jump was not taken.
+void open_guard_if_needed(Tracer& tracer) noexcept;
+
+/// Fails unless two passes over one body recorded the same, and drops the second.
+void check_same(Site& site, const Scope& first, const Scope& second);
+
+}  // namespace tw::tracer

@@ -1,0 +1,62 @@
+#include <tilewright/detail/variable.h>
+#include <tilewright/error.h>
+
+#include "frontend/trace/regions.h"
+#include "frontend/trace/site.h"
+
+namespace tw::detail {
+
+using tracer::Site;
+using tracer::Tracer;
+
+Variable::Variable() noexcept {
+  if (Tracer* tracer = Tracer::current()) handle_ = tracer->handle(tracer->declare({}));
+}
+
+Variable::Variable(const Variable& other) noexcept {
+  if (Tracer* tracer = Tracer::current()) handle_ = tracer->handle(tracer->declare(tracer->read(other.handle_)));
+}
+
+Variable& Variable::operator=(const Variable& other) noexcept {
+  Tracer* tracer = Tracer::current();
+  if (tracer == nullptr || this == &other) return *this;
+  tracer::open_guard_if_needed(*tracer);
+  const tracer::Binding binding = tracer->read(other.handle_);
+  if (tracer->owns(handle_)) {
+    tracer->write(handle_.index, binding);
+  } else {
+    handle_ = tracer->handle(tracer->declare(binding));
+  }
+  return *this;
+}
+
+Variable::~Variable() {
+  Tracer* tracer = Tracer::current();
+  if (tracer != nullptr && tracer->owns(handle_)) tracer->release(handle_.index);
+}
+
+Shape Variable::shape(Location where) const { return Shape(tracer::shape_of(Site(where).read(*this).value).vec()); }
+
+std::int64_t Variable::size(Location where) const {
+  return tracer::count_of(tracer::shape_of(Site(where).read(*this).value));
+}
+
+std::int64_t Variable::size(Dimension dim, Location where) const {
+  Site site(where);
+  const auto shape = tracer::shape_of(site.read(*this).value);
+  return shape[site.check_axis(dim.index, shape)];
+}
+
+PinnedLine::PinnedLine(Location where) : is_outermost_(Tracer::current() && !Tracer::current()->pinned) {
+  if (is_outermost_) Tracer::current()->pinned = where;
+}
+
+PinnedLine::~PinnedLine() {
+  if (is_outermost_) Tracer::current()->pinned.reset();
+}
+
+void fail(Location where, const char* message) { Site(where).fail("{}", message); }
+
+Location last_line() { return Tracer::current() ? Tracer::current()->last_line : tracer::kNowhere; }
+
+}  // namespace tw::detail

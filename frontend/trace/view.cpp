@@ -1,0 +1,153 @@
+#include <tilewright/language/view.h>
+
+#include "frontend/trace/memory.h"
+#include "frontend/trace/shaping.h"
+
+namespace tw::detail {
+namespace {
+
+namespace arith = mlir::arith;
+using mlir::Value;
+using tracer::Site;
+
+constexpr Element kPointer = element_of<void*>;
+
+// The part of a view that may be touched, and a place in it.
+struct Window {
+  Window(Site& site, const ViewRef& view) : data(site.read(view.data).value), element_bytes(view.element_bytes) {
+    for (const ViewAxis& axis : llvm::ArrayRef(view.axes, view.rank)) {
+      extents.push_back(site.read(axis.extent).value);
+      strides.push_back(site.read(axis.stride).value);
+    }
+  }
+
+  void advance(Site& site, std::size_t dim, Value steps) {
+    const Value offset = site.create<arith::MulIOp>(steps, strides[dim]);
+    data = site.create<tile::AddPtrOp>(data.getType(), data, offset, element_bytes);
+  }
+
+  // Removes a dimension. If `place` lies outside it, the first of the others becomes empty.
+  void fix(Site& site, std::size_t dim, Value place) {
+    advance(site, dim, place);
+    const Value zero = site.index(0);
+    const Value is_past_start = site.create<arith::CmpIOp>(arith::CmpIPredicate::sge, place, zero);
+    const Value is_before_end = site.create<arith::CmpIOp>(arith::CmpIPredicate::slt, place, extents[dim]);
+    const Value is_inside = site.create<arith::AndIOp>(is_past_start, is_before_end);
+    extents.erase(extents.begin() + dim);
+    strides.erase(strides.begin() + dim);
+    extents[0] = site.create<arith::SelectOp>(is_inside, extents[0], zero);
+  }
+
+  Value data;
+  std::int64_t element_bytes;
+  llvm::SmallVector<Value> extents, strides;
+};
+
+Value place_of(Site& site, const ViewAxis& axis, const Input& offset) {
+  const Value given =
+      site.use_scalar(offset, "an offset into a view", "for scattered elements, use tw::load on pointers");
+  return site.create<arith::AddIOp>(given, site.read(axis.origin).value);
+}
+
+// Fixes the leading dimensions that a tile of `shape` lacks, and gives the offsets in the others.
+llvm::SmallVector<Value> place_box(Site& site, const ViewRef& view, Window& window, const Input* offsets,
+                                   tracer::ExtentsRef shape) {
+  if (std::ssize(shape) > view.rank)
+    site.fail("a tile of shape {} has more dimensions than a view of rank {}", tracer::describe(shape), view.rank);
+  llvm::SmallVector<Value> places;
+  for (int dim = 0; dim < view.rank; ++dim) {
+    const Value place = place_of(site, view.axes[dim], offsets[dim]);
+    if (dim + std::ssize(shape) < view.rank) {
+      window.fix(site, 0, place);
+    } else {
+      places.push_back(place);
+    }
+  }
+  return places;
+}
+
+Index index_of(Site& site, Value value) { return site.result(value, tracer::kIndex); }
+
+}  // namespace
+
+std::size_t op::view_dimension(int dim, int rank, Location where) {
+  if (dim < -rank || dim >= rank) Site(where).fail("axis {} is out of range for a view of rank {}", dim, rank);
+  return dim < 0 ? dim + rank : dim;
+}
+
+void op::make_view(const Input& data, const Input* sizes, const Input* strides, ViewAxis* axes, int rank,
+                   Location where) {
+  Site site(where);
+  if (const auto shape = tracer::shape_of(site.use(data)); !shape.empty())
+    site.fail("a view starts at one pointer, not at a tile of shape {}", tracer::describe(shape));
+  Value dense = site.index(1);
+  for (int dim = rank - 1; dim >= 0; --dim) {
+    if (sizes[dim].number < 0)
+      site.fail("the size of a view cannot be {}", static_cast<std::int64_t>(sizes[dim].number));
+    const Value size = site.use_scalar(sizes[dim], "the size of a view");
+    axes[dim].size = axes[dim].extent = index_of(site, size);
+    axes[dim].stride = index_of(site, strides ? site.use_scalar(strides[dim], "the stride of a view") : dense);
+    axes[dim].origin = index_of(site, site.index(0));
+    if (strides == nullptr && dim > 0) dense = site.create<arith::MulIOp>(dense, size);
+  }
+}
+
+Handle op::subview(const ViewRef& view, const Input* offsets, const Input* sizes, ViewAxis* axes, Location where) {
+  Site site(where);
+  Window window(site, view);
+  const Value zero = site.index(0);
+  for (int dim = 0; dim < view.rank; ++dim) {
+    const Value place = place_of(site, view.axes[dim], offsets[dim]);
+    const Value size = site.use_scalar(sizes[dim], "the size of a view");
+    const Value first = site.create<arith::MaxSIOp>(place, zero);
+    const Value end = site.create<arith::MinSIOp>(site.create<arith::AddIOp>(place, size), window.extents[dim]);
+    window.advance(site, dim, first);
+    axes[dim].size = index_of(site, size);
+    axes[dim].stride = view.axes[dim].stride;
+    axes[dim].origin = index_of(site, site.create<arith::MinSIOp>(place, zero));
+    axes[dim].extent = index_of(site, site.create<arith::MaxSIOp>(site.create<arith::SubIOp>(end, first), zero));
+  }
+  return site.result(window.data, kPointer);
+}
+
+Handle op::select_view(const ViewRef& view, int dim, const Input& index, ViewAxis* axes, Location where) {
+  Site site(where);
+  const std::size_t fixed = view_dimension(dim, view.rank, where);
+  Window window(site, view);
+  window.fix(site, fixed, place_of(site, view.axes[fixed], index));
+  for (std::size_t kept = 0; kept < window.extents.size(); ++kept) axes[kept] = view.axes[kept + (kept >= fixed)];
+  axes[0].extent = index_of(site, window.extents[0]);
+  return site.result(window.data, kPointer);
+}
+
+void op::permute_view(const ViewRef& view, const std::vector<int>& order, ViewAxis* axes, Location where) {
+  Site site(where);
+  for (auto [dim, source] : llvm::enumerate(tracer::check_order(site, order, view.rank))) axes[dim] = view.axes[source];
+}
+
+Handle op::load_view(const ViewRef& view, const Input* offsets, const Shape& shape, const Input& fill, Hints hints,
+                     Location where) {
+  Site site(where);
+  const tracer::Extents wanted(shape.begin(), shape.end()), box = wanted.empty() ? tracer::Extents{1} : wanted;
+  const mlir::Type type = site.type_of(box, tracer::stored_type(site, fill.element));
+  Window window(site, view);
+  const auto places = place_box(site, view, window, offsets, box);
+  Value outside;
+  if (!tracer::is_plain(fill, 0))
+    outside = tracer::to_stored(site, site.use_scalar(fill, "a fill value"), fill.element);
+  const Value loaded = site.create<tile::LoadViewOp>(type, window.data, window.extents, window.strides, places, outside,
+                                                     tracer::cache_of(hints), tracer::eviction_of(hints));
+  return site.result(tracer::from_stored(site, site.reshape(loaded, wanted), fill.element), fill.element);
+}
+
+void op::store_view(const ViewRef& view, const Input* offsets, const Input& value, Hints hints, Location where) {
+  Site site(where);
+  Value stored = tracer::to_stored(site, site.use(value), value.element);
+  if (tracer::shape_of(stored).empty()) stored = site.reshape(stored, {1});
+  Window window(site, view);
+  const auto places = place_box(site, view, window, offsets, tracer::shape_of(stored));
+  site.create<tile::StoreViewOp>(stored, window.data, window.extents, window.strides, places, tracer::cache_of(hints),
+                                 tracer::eviction_of(hints));
+}
+
+}  // namespace tw::detail
