@@ -1,2 +1,2 @@
-tw_component(tw_compiler MLIR compile.cpp diagnostics.cpp target.cpp text.cpp)
+tw_component(tw_compiler MLIR compile.cpp diagnostics.cpp passes/expand_debug.cpp target.cpp text.cpp)
 add_subdirectory(interp)

@@ -6,6 +6,7 @@
 
 #include "runtime/backend.h"
 #include "runtime/cuda/cuda_backend.h"
+#include "runtime/device_log.h"
 
 namespace tw {
 namespace {
@@ -80,7 +81,10 @@ Stream Device::create_stream() const {
   return stream;
 }
 
-void Device::synchronize() const { backend_->synchronize_all(); }
+void Device::synchronize() const {
+  backend_->synchronize_all();
+  detail::report_log(*backend_);
+}
 
 std::optional<detail::Dimensions> detail::checked_grid(const Grid& grid) {
   if (grid.x < 0 || grid.y < 0 || grid.z < 0)

@@ -3,6 +3,7 @@
 
 #include "runtime/backend.h"
 #include "runtime/cuda/cuda_backend.h"
+#include "runtime/device_log.h"
 
 namespace tw {
 namespace {
@@ -13,7 +14,10 @@ detail::Backend& backend(const Device& device) { return detail::Handles::backend
 
 bool Event::done() const { return backend(device_).event_done(handle_.get()); }
 
-void Event::synchronize() const { backend(device_).synchronize_event(handle_.get()); }
+void Event::synchronize() const {
+  backend(device_).synchronize_event(handle_.get());
+  detail::report_log(backend(device_));
+}
 
 double Event::milliseconds_since(const Event& start) const {
   if (start.device_ != device_)
@@ -29,7 +33,10 @@ Stream::Stream(const Device& device) : device_(device), handle_(backend(device).
 Stream::Stream(CUstream_st* stream)
     : device_(detail::Handles::device(detail::CudaBackend::of_stream(stream))), handle_(stream) {}
 
-void Stream::synchronize() const { backend(device_).synchronize(handle_); }
+void Stream::synchronize() const {
+  backend(device_).synchronize(handle_);
+  detail::report_log(backend(device_));
+}
 
 Event Stream::record() const { return {device_, backend(device_).record_event(handle_)}; }
 

@@ -1,7 +1,7 @@
 #include "frontend/ir/ir_kernel.h"
 
 #include "compiler/compile.h"
-#include "runtime/backend.h"
+#include "runtime/device_log.h"
 
 namespace tw::detail {
 namespace {
@@ -30,12 +30,13 @@ std::string compile_to_stage(std::string_view text, std::string_view file, std::
 IrKernel::IrKernel(const Device& device, std::string_view text, std::string_view file)
     : device_(device),
       image_(compile_text(text, file, target_for(device))),
-      function_(Handles::backend(device).load(image_)) {}
+      function_(load_with_log(Handles::backend(device), image_)) {}
 
 void IrKernel::run(const Grid& grid, std::vector<uint64_t> arguments) const {
-  if (arguments.size() != image_.parameters.size())
-    throw LaunchError(fmt::format("kernel '{}' takes {} arguments, but was given {}", image_.entry,
-                                  image_.parameters.size(), arguments.size()));
+  const size_t expected = image_.parameters.size() - (image_.messages.empty() ? 0 : 1);
+  if (arguments.size() != expected)
+    throw LaunchError(
+        fmt::format("kernel '{}' takes {} arguments, but was given {}", image_.entry, expected, arguments.size()));
   const std::optional<Dimensions> programs = checked_grid(grid);
   if (!programs) return;
   std::vector<void*> places;

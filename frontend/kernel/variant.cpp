@@ -5,6 +5,7 @@
 #include "frontend/kernel/background.h"
 #include "frontend/kernel/dump.h"
 #include "frontend/kernel/image_cache.h"
+#include "runtime/device_log.h"
 
 namespace tw {
 namespace detail {
@@ -59,7 +60,7 @@ const Image& LoadedVariant::finish() {
         throw KernelError(fmt::format(
             "kernel '{}' needs {} bytes of shared memory, and {} has {}\n  use smaller tiles or fewer stages",
             variant->trace->name(), image.shared_bytes, device.model, device.shared_bytes));
-      function_ = backend->load(image);
+      function_ = load_with_log(*backend, image);
     }
     image_.store(&image, std::memory_order_release);
     return image;

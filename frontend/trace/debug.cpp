@@ -5,6 +5,7 @@
 #include <cstdio>
 
 #include "frontend/trace/conversion.h"
+#include "runtime/log_layout.h"
 
 namespace tw::detail {
 namespace {
@@ -40,6 +41,7 @@ class Message {
     } catch (const fmt::format_error& error) {
       site.fail("bad format {:?}: {}", format, error.what());
     }
+    if (tiles.size() > log::kMaxValues) site.fail("a message shows at most {} tiles", log::kMaxValues);
   }
 
   std::string text;

@@ -14,6 +14,17 @@ struct ImageParameter {
   bool is_written = false;
 };
 
+/// What one `device_print` or `device_assert` says. The kernel logs the id and the values: see runtime/log_layout.h.
+struct ImageMessage {
+  std::uint64_t id = 0;
+  /// "file:line".
+  std::string place;
+  std::string format;
+  /// A letter for each value: `b`ool, `i`nteger, `u`nsigned, `f`loat or `d`ouble.
+  std::string kinds;
+  std::vector<std::int64_t> shape;
+};
+
 /// A compiled kernel as plain data.
 struct Image {
   std::string entry;
@@ -29,6 +40,8 @@ struct Image {
   int shared_bytes = 0;
   /// Why the compiler declined a fast path, each as "file:line: remark: ...".
   std::vector<std::string> remarks;
+  /// If there are any, the last parameter is the log, which the runtime supplies.
+  std::vector<ImageMessage> messages;
 };
 
 }  // namespace tw::detail
