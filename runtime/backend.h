@@ -57,6 +57,8 @@ class Backend {
   virtual std::shared_ptr<void> allocate(size_t bytes) = 0;
   virtual std::shared_ptr<void> allocate_pinned(size_t bytes) = 0;
   virtual std::shared_ptr<void> borrow(void* data, size_t bytes) = 0;
+  /// The whole allocation that holds `address`, in the device's memory; empty if there is none.
+  virtual std::span<const std::byte> allocation_at(const void* address) = 0;
   virtual void copy(CUstream_st* stream, void* to, const void* from, size_t bytes) = 0;
   virtual void fill(CUstream_st* stream, void* to, uint8_t value, size_t bytes) = 0;
 

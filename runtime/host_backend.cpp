@@ -71,6 +71,14 @@ std::shared_ptr<void> HostBackend::allocate(size_t bytes) {
 
 std::shared_ptr<void> HostBackend::borrow(void* data, size_t bytes) { return track(data, bytes, nullptr); }
 
+std::span<const std::byte> HostBackend::allocation_at(const void* address) {
+  std::span<const std::byte> largest;
+  for (const auto& [base, bytes] : live_host_ranges())
+    if (reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(base) < bytes && bytes > largest.size())
+      largest = {static_cast<const std::byte*>(base), bytes};
+  return largest;
+}
+
 void HostBackend::copy(CUstream_st*, void* to, const void* from, size_t bytes) { std::memmove(to, from, bytes); }
 
 void HostBackend::fill(CUstream_st*, void* to, uint8_t value, size_t bytes) { std::memset(to, value, bytes); }

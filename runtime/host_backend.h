@@ -24,6 +24,7 @@ class HostBackend : public Backend {
   std::shared_ptr<void> allocate(size_t bytes) final;
   std::shared_ptr<void> allocate_pinned(size_t bytes) final { return allocate(bytes); }
   std::shared_ptr<void> borrow(void* data, size_t bytes) final;
+  std::span<const std::byte> allocation_at(const void* address) final;
   void copy(CUstream_st*, void* to, const void* from, size_t bytes) final;
   void fill(CUstream_st*, void* to, uint8_t value, size_t bytes) final;
 

@@ -69,15 +69,9 @@ void check_options(const Options& options) {
 
 std::string to_string(const Options& options) {
   std::string text;
-  const auto add = [&](std::string_view name, auto field) {
+  for_each_option(options, [&](std::string_view name, auto field) {
     if (field) text += fmt::format("{}{}={}", text.empty() ? "" : " ", name, *field);
-  };
-  add("warps", options.warps);
-  add("stages", options.stages);
-  add("fast_math", options.fast_math);
-  add("fma", options.fma);
-  add("max_registers", options.max_registers);
-  add("dependent_launch", options.dependent_launch);
+  });
   return text;
 }
 

@@ -20,6 +20,18 @@ struct Settings {
   friend bool operator==(const Settings&, const Settings&) = default;
 };
 
+/// Calls `visit(name, field)` for each field of an Options.
+template <class SomeOptions, class Visit>
+void for_each_option(SomeOptions& options, const Visit& visit) {
+  auto& [warps, stages, fast_math, fma, max_registers, dependent_launch] = options;
+  visit("warps", warps);
+  visit("stages", stages);
+  visit("fast_math", fast_math);
+  visit("fma", fma);
+  visit("max_registers", max_registers);
+  visit("dependent_launch", dependent_launch);
+}
+
 Settings resolve(const Options& kernel, const Options& launch);
 
 /// Throws LaunchError for a field that is out of its range.

@@ -162,6 +162,20 @@ std::shared_ptr<void> CudaBackend::allocate_pinned(size_t bytes) {
 
 std::shared_ptr<void> CudaBackend::borrow(void* data, size_t) { return {std::shared_ptr<void>(), data}; }
 
+std::span<const std::byte> CudaBackend::allocation_at(const void* address) {
+  const RelaxedScope scope(*this);
+  CUdeviceptr begin = 0, reserved = 0, next = 0;
+  size_t bytes = 0, reserved_bytes = 0, more = 0;
+  if (cuda_.cuMemGetAddressRange(&begin, &bytes, address_of(address)) != CUDA_SUCCESS) return {};
+  // An allocator that maps its own memory can build one array from several mappings in one reserved range.
+  cuda_.cuPointerGetAttribute(&reserved, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, begin);
+  cuda_.cuPointerGetAttribute(&reserved_bytes, CU_POINTER_ATTRIBUTE_RANGE_SIZE, begin);
+  while (begin + bytes < reserved + reserved_bytes &&
+         cuda_.cuMemGetAddressRange(&next, &more, begin + bytes) == CUDA_SUCCESS)
+    bytes = next + more - begin;
+  return {reinterpret_cast<const std::byte*>(begin), bytes};
+}
+
 void CudaBackend::copy(CUstream stream, void* to, const void* from, size_t bytes) {
   const RelaxedScope scope(*this);
   check(cuda_.cuMemcpyAsync(address_of(to), address_of(from), bytes, stream), "cuMemcpyAsync");

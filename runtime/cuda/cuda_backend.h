@@ -23,6 +23,7 @@ class CudaBackend final : public Backend {
   std::shared_ptr<void> allocate(size_t bytes) override;
   std::shared_ptr<void> allocate_pinned(size_t bytes) override;
   std::shared_ptr<void> borrow(void* data, size_t bytes) override;
+  std::span<const std::byte> allocation_at(const void* address) override;
   void copy(CUstream stream, void* to, const void* from, size_t bytes) override;
   void fill(CUstream stream, void* to, uint8_t value, size_t bytes) override;
 

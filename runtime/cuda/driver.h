@@ -27,6 +27,8 @@ namespace tw::detail {
   X(cuCtxSynchronize, 2000)                            \
   X(cuMemAlloc, 3020)                                  \
   X(cuMemFree, 3020)                                   \
+  X(cuMemGetAddressRange, 3020)                        \
+  X(cuPointerGetAttribute, 4000)                       \
   X(cuMemHostAlloc, 2020)                              \
   X(cuMemFreeHost, 2000)                               \
   X(cuMemcpyAsync, 4000)                               \

@@ -1,6 +1,7 @@
 // All of Tilewright but the kernel library, which is <tilewright/kernels.h>.
 #pragma once
 
+#include <tilewright/autotuner.h>
 #include <tilewright/bind.h>
 #include <tilewright/kernel.h>
 #include <tilewright/language.h>

@@ -1,0 +1,101 @@
+// What an Autotuner takes and gives.
+#pragma once
+
+#include <tilewright/device.h>
+#include <tilewright/options.h>
+#include <tilewright/tensor_ref.h>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <initializer_list>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace tw {
+namespace detail {
+class TunerState;
+}
+
+/// The value of a config that has only options.
+struct NoValue {};
+
+/// One way to run a kernel: the value of its last parameter, and options.
+template <class T>
+struct Config {
+  T value;
+  Options options = {};
+};
+
+/// Up to 8 numbers that describe a problem. Launches with the same key, device and argument types share a choice.
+class TuningKey {
+ public:
+  TuningKey(std::initializer_list<detail::Extent> numbers = {}, const char* file = __builtin_FILE(),
+            int line = __builtin_LINE())
+      : file_(file), line_(line) {
+    if (numbers.size() > numbers_.size()) throw LaunchError("a tuning key has at most 8 numbers");
+    for (const detail::Extent number : numbers) numbers_[size_++] = number.value;
+  }
+
+  std::size_t size() const { return size_; }
+  const std::int64_t* begin() const { return numbers_.data(); }
+  const std::int64_t* end() const { return numbers_.data() + size_; }
+  std::int64_t operator[](std::size_t i) const {
+    if (i >= size_) throw LaunchError("the tuning key has no number " + std::to_string(i));
+    return numbers_[i];
+  }
+
+ private:
+  friend class detail::TunerState;
+
+  std::array<std::int64_t, 8> numbers_{};
+  std::size_t size_ = 0;
+  const char* file_;
+  int line_;
+};
+
+/// The least power of two that is at least `size`, so that sizes of one magnitude share a key.
+constexpr std::int64_t bucket(detail::Extent size) {
+  std::int64_t top = 1;
+  while (top < size.value && top <= INT64_MAX / 2) top *= 2;
+  return top;
+}
+
+template <class T>
+struct TuningOptions {
+  /// A JSON file that keeps the choices. Without one, they last as long as the autotuner.
+  std::string file = {};
+  /// Drops a config, for one key, before it is compiled.
+  std::function<bool(const Config<T>&, const TuningKey&)> prune = {};
+  /// Chooses without timing, for a key that the file lacks. If it gives nothing, the configs are timed.
+  std::function<std::optional<Config<T>>(const TuningKey&)> heuristic = {};
+  /// Turn it off for a kernel whose output rightly depends on the config, or on the order of its programs.
+  bool check_results = true;
+  /// How far float outputs may differ, as a share of their size. By default it depends on their type.
+  std::optional<double> tolerance = {};
+  /// About how long to time each config for.
+  double milliseconds = 20;
+  /// Only for a kernel that stores through addresses that it computes from numbers: puts that memory back after a run.
+  std::function<void(const Stream&)> restore = {};
+};
+
+/// How one config fared.
+struct Trial {
+  /// As "{128, 64} warps=4".
+  std::string config;
+  /// The median; empty if it was skipped or rejected.
+  std::optional<double> milliseconds;
+  /// Why it was.
+  std::string problem;
+};
+
+template <class T>
+struct Tuning {
+  Config<T> best;
+  /// Empty for a choice from the file or the heuristic, and for an empty grid.
+  std::vector<Trial> trials;
+};
+
+}  // namespace tw
