@@ -1,1 +1,3 @@
 add_subdirectory(trace)
+add_subdirectory(kernel)
+add_subdirectory(autotuner)
