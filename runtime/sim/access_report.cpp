@@ -1,4 +1,4 @@
-#include "runtime/sim/access_report.h"
+#include <tilewright/access_report.h>
 
 #include <fmt/format.h>
 

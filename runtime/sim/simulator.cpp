@@ -2,15 +2,37 @@
 
 #include <tilewright/error.h>
 
+#include "runtime/sim/parse/kernel_builder.h"
+#include "runtime/sim/run/scheduler.h"
+#include "runtime/sim/text.h"
+
 namespace tw::sim {
 
-static DeviceError unfinished() { return DeviceError("the simulator cannot run PTX yet"); }
+Module Module::parse(std::string_view ptx, std::string_view name) {
+  auto code = std::make_shared<Code>();
+  code->name = name;
+  code->ptx = ptx;
+  parse_module(*code);
+  Module module;
+  module.code_ = std::move(code);
+  return module;
+}
 
-Module Module::parse(std::string_view ptx, std::string_view name) { throw unfinished(); }
-const std::string& Module::target() const { throw unfinished(); }
-const std::vector<Entry>& Module::entries() const { throw unfinished(); }
-const Entry& Module::entry(std::string_view name) const { throw unfinished(); }
-void Module::launch(std::string_view entry, const Launch& launch, const Options& options) const { throw unfinished(); }
-uint32_t max_shared_bytes(int capability) { return (capability >= 90 ? 227 : 163) * 1024; }
+const std::string& Module::target() const { return code_->target; }
+
+const std::vector<Entry>& Module::entries() const { return code_->entries; }
+
+const Entry& Module::entry(std::string_view name) const {
+  for (const Entry& entry : code_->entries)
+    if (entry.name == name) return entry;
+  std::string names;
+  for (const Entry& entry : code_->entries) names += (names.empty() ? "" : ", ") + entry.name;
+  throw LaunchError(text("{} has no entry '{}'; it has {}", code_->name, name, names.empty() ? "none" : names));
+}
+
+void Module::launch(std::string_view name, const Launch& launch, const Options& options) const {
+  const Kernel& kernel = code_->kernels[&entry(name) - code_->entries.data()];
+  run_grid(LaunchState(*code_, kernel, launch, options));
+}
 
 }  // namespace tw::sim

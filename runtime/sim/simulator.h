@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "runtime/sim/access_report.h"
+#include <tilewright/access_report.h>
 
 /// Runs PTX on the CPU. Global memory is host memory: a global address is a host pointer.
 namespace tw::sim {
@@ -41,6 +41,8 @@ struct Options {
   bool check_races = true;
   /// Host threads to use at most; 0 means one for each core.
   int workers = 0;
+  /// If not 0, a program that has run about this many instructions, counted once for a warp, is a fault.
+  uint64_t max_steps = 0;
   /// If set, the launch's accesses are added to it.
   AccessReport* report = nullptr;
 };

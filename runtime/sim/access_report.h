@@ -1,3 +1,0 @@
-#pragma once
-
-#include <tilewright/access_report.h>

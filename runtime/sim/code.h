@@ -1,0 +1,123 @@
+#pragma once
+
+#include <array>
+#include <cstdlib>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "runtime/sim/float_formats.h"
+#include "runtime/sim/lanes.h"
+#include "runtime/sim/simulator.h"
+
+namespace tw::sim {
+
+class Warp;
+
+/// Runs for the lanes in the mask, which is never empty.
+using Action = std::function<void(Warp&, Mask)>;
+
+/// Which threads must meet at a step before it runs.
+enum class Meeting : uint8_t {
+  /// Those that row `b` names, each perhaps at another instruction of the same kind. They exchange row `a`.
+  Members,
+  /// All of the warp that have not exited, each perhaps at another instruction of the same kind.
+  Living,
+  /// All of the warp that have not exited, at this very instruction.
+  Aligned,
+  /// All 32, at this very instruction.
+  WholeWarp,
+};
+
+/// What a warp runs. An instruction is decoded into one or a few steps.
+struct Step {
+  enum class Kind : uint8_t {
+    Loop,         ///< d = loop(a, b, c)
+    RoundedLoop,  ///< the same, with the host rounding as `rounding` says
+    Move,         ///< d = a
+    Act,          ///< action, which may stall
+    Meet,         ///< action, once the threads of `meeting` are there
+    Branch,       ///< to `target`
+    Call,         ///< to `target`, with the way back in d
+    Return,       ///< to the step in a
+    Exit,
+  };
+
+  Kind kind = Kind::Act;
+  bool guarded = false, guard_negated = false;
+  Rounding rounding = Rounding::NearestEven;
+  Meeting meeting = Meeting::Members;
+  Row guard = kZeroRow, d = 0, a = kZeroRow, b = kZeroRow, c = kZeroRow;
+  uint32_t target = 0;
+  /// Of a warp's diverged paths, the one at the lowest rank runs first, which brings them together again.
+  uint32_t rank = 0;
+  uint32_t site = 0;
+  LaneLoop loop = nullptr;
+  Action action;
+};
+
+/// One instruction of the text.
+struct Site {
+  std::string_view text, opcode;
+  int ptx_line = 0;
+  /// From .loc; `line` is 0 if there is none.
+  int file = 0, line = 0;
+  /// For a deadlock report: what a thread that is held here waits for.
+  std::function<std::string(Warp&, int lane)> explain_wait;
+  /// The registers that it reads and writes, which must not belong to a running wgmma. Empty for moves and wgmma.
+  std::vector<Row> reads, writes;
+};
+
+/// A special register whose value is fixed when a thread starts.
+struct SpecialRegister {
+  Row row;
+  Word (*value)(const Warp&, int lane, int axis);
+  int axis;
+};
+
+using Dim3 = std::array<uint32_t, 3>;
+inline uint64_t volume(const Dim3& size) { return uint64_t{size[0]} * size[1] * size[2]; }
+
+/// An entry with the functions that it calls. There is no recursion, so each has its own registers and local memory.
+struct Kernel {
+  Entry entry;
+  Dim3 max_threads = {0, 0, 0}, required_cluster = {0, 0, 0};
+  uint32_t max_registers = 0, min_programs_per_sm = 1;
+
+  std::vector<Step> steps;
+  std::vector<Site> sites;
+  uint32_t start = 0;
+  std::vector<Lanes> constants;
+  std::vector<SpecialRegister> special_registers;
+  uint32_t register_rows = 0, local_bytes = 0;
+  /// With the padding that aligns dynamic shared memory.
+  uint32_t static_shared_bytes = 0;
+  bool uses_wgmma = false;
+};
+
+struct FreeMemory {
+  void operator()(void* memory) const { std::free(memory); }
+};
+/// Zeroed memory that costs nothing until it is touched, with room to align it.
+using ZeroedMemory = std::unique_ptr<void, FreeMemory>;
+std::byte* allocate_zeroed(ZeroedMemory& owner, size_t bytes, size_t alignment);
+
+struct Code {
+  std::string name, ptx, target;
+  /// 90 for sm_90 and sm_90a.
+  int capability = 0;
+  bool is_arch_specific = false;
+  std::map<int, std::string> files;
+  std::vector<Kernel> kernels;
+  std::vector<Entry> entries;
+  /// The module's .global and .const variables, which keep their values between launches.
+  std::vector<ZeroedMemory> variable_memory;
+  std::vector<Allocation> variables;
+
+  /// The user's file and line, or else those of the PTX.
+  std::pair<std::string, int> source_of(const Site& site) const;
+};
+
+}  // namespace tw::sim

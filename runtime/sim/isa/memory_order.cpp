@@ -1,0 +1,46 @@
+#include "runtime/sim/isa/memory_order.h"
+
+namespace tw::sim {
+
+MemoryOrder take_memory_order(Decoder& d) {
+  enum { kWeak, kVolatile, kRelaxed, kAcquire, kRelease, kBoth };
+  int order = d.take_one_of({"weak", "volatile", "relaxed", "acquire", "release", "acq_rel"});
+  if (d.take_one_of({"cluster", "cta", "gpu", "sys"}) == 0) d.need_sm(90);
+  return {order > kWeak, order == kAcquire || order == kBoth, order >= kRelease};
+}
+
+void take_cache_hints(Decoder& d, size_t policy_index) {
+  d.take_one_of({"ca", "cg", "cs", "lu", "cv", "wb", "wt"});
+  d.take_one_of({"L1::evict_normal", "L1::evict_unchanged", "L1::evict_first", "L1::evict_last", "L1::no_allocate"});
+  d.take_one_of({"L2::64B", "L2::128B", "L2::256B"});
+  if (!d.take("L2::cache_hint")) return;
+  d.need_sm(80);
+  d.source(policy_index, Type::B64);
+}
+
+void publish_flag(Warp& warp, int lane, uint64_t address, const MemoryOrder& order) {
+  if (order.releases || warp.has_fenced)
+    warp.cluster.ordering.release(warp.index, lane_bit(lane), warp.cluster.flags[address]);
+}
+
+void observe_flag(Warp& warp, int lane, uint64_t address) {
+  auto flag = warp.cluster.flags.find(address);
+  if (flag != warp.cluster.flags.end()) warp.cluster.ordering.acquire(warp.index, lane_bit(lane), flag->second);
+}
+
+void note_poll(Warp& warp, const Located& located, std::span<const Row> results) {
+  if ((located.global | located.shared) == 0) return;
+  uint64_t signature = mix(warp.site, uint64_t{warp.index} << 32);
+  for (int lane : each_lane(located.global | located.shared)) {
+    signature = mix(signature, located.address[lane]);
+    for (Row row : results) signature = mix(signature, warp.read(row)[lane]);
+  }
+  if (warp.cluster.progress.note_poll(signature, located.global != 0)) {
+    warp.polling_site = warp.site;
+    warp.give_way();
+  } else {
+    warp.polling_site.reset();
+  }
+}
+
+}  // namespace tw::sim

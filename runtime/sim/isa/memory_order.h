@@ -1,0 +1,27 @@
+#pragma once
+
+#include "runtime/sim/parse/decoder.h"
+#include "runtime/sim/run/memory.h"
+
+namespace tw::sim {
+
+struct MemoryOrder {
+  /// Atomic, volatile, or with any order but .weak.
+  bool is_strong = false;
+  bool acquires = false, releases = false;
+};
+
+/// Takes the order and the scope. Every scope is treated as the widest.
+MemoryOrder take_memory_order(Decoder& d);
+
+/// Takes the cache and eviction hints, which change no result. A cache policy is operand `policy_index`.
+void take_cache_hints(Decoder& d, size_t policy_index);
+
+/// A strong write to shared memory publishes what its thread knows, if it releases or follows a fence.
+void publish_flag(Warp& warp, int lane, uint64_t address, const MemoryOrder& order);
+void observe_flag(Warp& warp, int lane, uint64_t address);
+
+/// After a strong read into `results`: a warp that keeps finding the same is waiting for another.
+void note_poll(Warp& warp, const Located& located, std::span<const Row> results);
+
+}  // namespace tw::sim

@@ -1,0 +1,156 @@
+#include "runtime/sim/parse/kernel_builder.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "runtime/sim/isa/special_registers.h"
+#include "runtime/sim/text.h"
+
+namespace tw::sim {
+namespace {
+
+constexpr uint32_t kMaxLocalBytes = 512 * 1024;
+constexpr uint32_t kMaxStaticSharedBytes = 228 * 1024;
+constexpr uint32_t kMaxParameterBytes = 32764;
+constexpr size_t kMaxCallDepth = 200;
+
+/// Decodes callees before their callers, so that they rank lower and a call ends before other paths go past it.
+void parse_with_callees(KernelBuilder& builder, const Function& function, std::vector<const Function*>& callers) {
+  callers.push_back(&function);
+  bool in_call = false;
+  for (size_t i = function.body_begin; i < function.body_end; ++i) {
+    const Token& token = builder.tokens.at(i);
+    in_call = in_call ? token.text != ";" : token.text == "call" || token.text == "call.uni";
+    const Function* callee = in_call ? builder.declarations.find_function(token.text) : nullptr;
+    if (callee == nullptr || callee->is_entry || !callee->is_defined() || builder.callees.contains(callee->name))
+      continue;
+    if (std::ranges::find(callers, callee) != callers.end())
+      builder.tokens.fail(token.line, text("the simulator cannot run the recursive '{}'", printable(callee->name)));
+    if (callers.size() == kMaxCallDepth)
+      builder.tokens.fail(token.line, text("calls are nested more than {} deep", kMaxCallDepth));
+    parse_with_callees(builder, *callee, callers);
+  }
+  callers.pop_back();
+  parse_body(builder, function);
+}
+
+}  // namespace
+
+KernelBuilder::KernelBuilder(Tokens& tokens, const Declarations& declarations, Code& code, Kernel& kernel)
+    : tokens(tokens), declarations(declarations), code(code), kernel(kernel) {
+  constant(0);  // kZeroRow
+}
+
+Row KernelBuilder::new_rows(int bits) {
+  Row row = kernel.register_rows;
+  kernel.register_rows += (bits + 31) / 32;
+  return row;
+}
+
+void KernelBuilder::set_constant(Row row, uint64_t value) {
+  kernel.constants[row - kConstantRow].fill(static_cast<Word>(value));
+  kernel.constants[row - kConstantRow + 1].fill(static_cast<Word>(value >> 32));
+}
+
+Row KernelBuilder::add_constant(uint64_t value) {
+  Row row = kConstantRow + static_cast<Row>(kernel.constants.size());
+  kernel.constants.resize(kernel.constants.size() + 2);
+  set_constant(row, value);
+  return row;
+}
+
+Row KernelBuilder::constant(uint64_t value) {
+  auto [entry, is_new] = constants_.try_emplace(value);
+  if (is_new) entry->second = add_constant(value);
+  return entry->second;
+}
+
+Row KernelBuilder::address_of(const Placement& placement, uint64_t offset) {
+  if (!placement.is_dynamic_shared) return constant(placement.address + offset);
+  return dynamic_shared_addresses_.emplace_back(add_constant(0), offset).first;
+}
+
+Row KernelBuilder::temporary(size_t index) {
+  while (temporaries_.size() <= index) temporaries_.push_back(new_rows(64));
+  return temporaries_[index];
+}
+
+Row KernelBuilder::carry() {
+  if (!carry_) carry_ = new_rows(32);
+  return *carry_;
+}
+
+std::optional<Row> KernelBuilder::special_register(std::string_view name) {
+  if (auto known = special_registers_.find(name); known != special_registers_.end()) return known->second;
+  std::optional<SpecialRegister> special = find_special_register(name, code.capability);
+  if (!special) return std::nullopt;
+  special->row = new_rows(64);
+  kernel.special_registers.push_back(*special);
+  return special_registers_[name] = special->row;
+}
+
+Placement KernelBuilder::place(const Variable& variable) {
+  auto [entry, is_new] = placements_.try_emplace(variable.name.data());
+  Placement& placement = entry->second;
+  if (!is_new) return placement;
+  placement = {variable.space, variable.address, variable.bytes};
+
+  auto take = [&](uint32_t& used, uint32_t start, uint32_t limit, const char* what) {
+    placement.address = round_up(start + used, variable.alignment);
+    if (placement.address - start + variable.bytes > limit)
+      tokens.fail(variable.line, text("the kernel needs more than {} bytes of {} memory", limit, what));
+    used = static_cast<uint32_t>(placement.address - start + variable.bytes);
+  };
+  if (variable.space == Space::Shared && variable.is_unsized) {
+    placement.is_dynamic_shared = true;
+    dynamic_shared_alignment_ = std::max({dynamic_shared_alignment_, variable.alignment, uint64_t{16}});
+  } else if (variable.space == Space::Shared) {
+    take(kernel.static_shared_bytes, kSharedStart, kMaxStaticSharedBytes, "shared");
+  } else if (variable.space == Space::Local || variable.space == Space::Parameter) {
+    placement.space = Space::Local;
+    take(kernel.local_bytes, 0, kMaxLocalBytes, "local");
+  }
+  return placement;
+}
+
+Placement KernelBuilder::place_entry_parameter(const Variable& parameter) {
+  uint64_t offset = round_up(kernel.entry.parameter_bytes, parameter.alignment);
+  if (offset + parameter.bytes > kMaxParameterBytes)
+    tokens.fail(parameter.line, text("the parameters take more than {} bytes", kMaxParameterBytes));
+  kernel.entry.parameters.push_back({static_cast<uint32_t>(offset), static_cast<uint32_t>(parameter.bytes)});
+  kernel.entry.parameter_bytes = static_cast<uint32_t>(offset + parameter.bytes);
+  return {Space::Parameter, offset, parameter.bytes};
+}
+
+void KernelBuilder::finish() {
+  uint64_t dynamic_start = round_up(kSharedStart + kernel.static_shared_bytes, dynamic_shared_alignment_);
+  kernel.static_shared_bytes = static_cast<uint32_t>(dynamic_start - kSharedStart);
+  for (auto [row, offset] : dynamic_shared_addresses_) set_constant(row, dynamic_start + offset);
+  kernel.local_bytes = static_cast<uint32_t>(round_up(kernel.local_bytes, 16));
+}
+
+void parse_module(Code& code) {
+  Tokens tokens(code.ptx, code.name);
+  Declarations declarations = parse_declarations(tokens, code);
+  std::unordered_set<std::string_view> decoded;
+  auto decode = [&](const Function& function) {
+    Kernel kernel = function.directives;
+    kernel.entry.name = function.name;
+    KernelBuilder builder(tokens, declarations, code, kernel);
+    std::vector<const Function*> callers;
+    parse_with_callees(builder, function, callers);
+    builder.finish();
+    for (const auto& callee : builder.callees) decoded.insert(callee.first);
+    return kernel;
+  };
+  for (const Function& function : declarations.functions) {
+    if (!function.is_entry || !function.is_defined()) continue;
+    code.kernels.push_back(decode(function));
+    code.entries.push_back(code.kernels.back().entry);
+  }
+  // A fault in a function that nothing calls is still a fault in the text.
+  for (const Function& function : declarations.functions)
+    if (!function.is_entry && function.is_defined() && !decoded.contains(function.name)) decode(function);
+}
+
+}  // namespace tw::sim
