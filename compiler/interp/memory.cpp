@@ -22,8 +22,8 @@ Memory::Memory(func::FuncOp kernel, const Launch& launch) : arguments_(kernel.ge
   for (auto [number, type] : llvm::enumerate(kernel.getArgumentTypes())) {
     if (!isa<tile::PointerType>(type)) continue;
     arguments_[number].extent = find(launch.arguments[number]);
-    if (auto group = kernel.getArgAttrOfType<IntegerAttr>(number, tile::kAlias))
-      grouped.emplace_back(&arguments_[number], group.getInt());
+    auto group = kernel.getArgAttrOfType<IntegerAttr>(number, tile::kAlias);
+    grouped.emplace_back(&arguments_[number], group ? group.getInt() : INT64_MAX - static_cast<int64_t>(number));
   }
   for (auto [argument, group] : grouped)
     for (auto [other, otherGroup] : grouped)
