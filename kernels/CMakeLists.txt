@@ -1,0 +1,2 @@
+tw_component(tw_kernels cumsum.cpp elementwise.cpp launch.cpp layer_norm.cpp masked_mean.cpp matmul.cpp softmax.cpp
+             tiling.cpp)

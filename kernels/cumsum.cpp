@@ -1,0 +1,41 @@
+#include "kernels/tiling.h"
+
+namespace tw::kernels {
+namespace {
+
+constexpr int kMostHeld = 8192;
+
+template <class T>
+void cumsum_kernel(View<T, 2> out, View<const T, 2> in, RowTile tile) {
+  auto top = tile.top();
+  auto before = zeros<float>({tile.rows, 1});
+  for_each_part(tile, in.size(1), [&](const Index& left) {
+    auto x = in.load({top, left}, tile.shape());
+    out.store({top, left}, cast<T>(before + tw::cumsum(x, axis(1))));
+    before += sum(x, axis(1), keep_dims);
+  });
+}
+
+template <class T>
+void run(const Stream& stream, Matrix<T> out, Matrix<const T> in, const Config& overrides) {
+  static const Kernel kernel("cumsum", cumsum_kernel<T>);
+  expect_sizes("cumsum", "out", out.sizes(), in.sizes());
+  const auto [grid, config, tile] = plan_rows(in.size(0), in.size(1), kMostHeld, overrides);
+  launch(kernel, stream, grid, config, out, in, tile);
+}
+
+}  // namespace
+
+void cumsum(const Stream& stream, Matrix<f16> out, Matrix<const f16> in, const Config& config) {
+  run(stream, out, in, config);
+}
+
+void cumsum(const Stream& stream, Matrix<bf16> out, Matrix<const bf16> in, const Config& config) {
+  run(stream, out, in, config);
+}
+
+void cumsum(const Stream& stream, Matrix<float> out, Matrix<const float> in, const Config& config) {
+  run(stream, out, in, config);
+}
+
+}  // namespace tw::kernels

@@ -1,0 +1,32 @@
+#include "kernels/launch.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace tw::detail {
+namespace {
+
+thread_local CompileOnly* innermost = nullptr;
+
+}  // namespace
+
+CompileOnly::CompileOnly(std::string target) : target(std::move(target)), outer_(std::exchange(innermost, this)) {}
+
+CompileOnly::~CompileOnly() { innermost = outer_; }
+
+CompileOnly* CompileOnly::current() { return innermost; }
+
+}  // namespace tw::detail
+
+namespace tw::kernels {
+
+void expect_sizes(const char* function, const char* argument, std::span<const int64_t> sizes,
+                  std::span<const int64_t> expected) {
+  if (std::ranges::equal(sizes, expected)) return;
+  throw LaunchError(fmt::format("tw::kernels::{}: `{}` has sizes [{}], but the other arguments call for [{}]", function,
+                                argument, fmt::join(sizes, ", "), fmt::join(expected, ", ")));
+}
+
+}  // namespace tw::kernels

@@ -1,0 +1,65 @@
+#include <cmath>
+#include <limits>
+
+#include "kernels/tiling.h"
+
+namespace tw::kernels {
+namespace {
+
+constexpr int kMostHeld = 32768;
+
+template <class T>
+void held_softmax(View<T, 2> out, View<const T, 2> in, RowTile tile) {
+  auto top = tile.top();
+  auto x = cast<float>(in.load({top, 0}, tile.shape(), -INFINITY));
+  auto weight = fast::exp(x - max(x, axis(1), keep_dims));
+  out.store({top, 0}, cast<T>(weight * (1 / sum(weight, axis(1), keep_dims))));
+}
+
+/// Reads a row twice, the second time from the L2 cache.
+template <class T>
+void streamed_softmax(View<T, 2> out, View<const T, 2> in, RowTile tile) {
+  auto top = tile.top();
+  // Finite, so that a row may start with a whole tile of -inf.
+  auto peak = full<float>({tile.rows, 1}, std::numeric_limits<float>::lowest());
+  auto total = zeros<float>({tile.rows, 1});
+  for (auto left : range(0, in.size(1), tile.cols)) {
+    auto x = cast<float>(in.load({top, left}, tile.shape(), -INFINITY));
+    auto new_peak = maximum(peak, max(x, axis(1), keep_dims));
+    total = total * fast::exp(peak - new_peak) + sum(fast::exp(x - new_peak), axis(1), keep_dims);
+    peak = new_peak;
+  }
+  auto scale = 1 / total;
+  for (auto left : range(0, in.size(1), tile.cols)) {
+    auto x = cast<float>(in.load({top, left}, tile.shape(), Eviction::first));
+    out.store({top, left}, cast<T>(fast::exp(x - peak) * scale));
+  }
+}
+
+template <class T>
+void run(const Stream& stream, Matrix<T> out, Matrix<const T> in, const Config& overrides) {
+  static const Kernel held("softmax", held_softmax<T>);
+  static const Kernel streamed("streamed_softmax", streamed_softmax<T>);
+  expect_sizes("softmax", "out", out.sizes(), in.sizes());
+  const auto [grid, config, tile] = plan_rows(in.size(0), in.size(1), kMostHeld, overrides);
+  if (tile.is_whole)
+    launch(held, stream, grid, config, out, in, tile);
+  else
+    launch(streamed, stream, grid, config, out, in, tile);
+}
+
+}  // namespace
+
+void softmax(const Stream& stream, Matrix<f16> out, Matrix<const f16> in, const Config& config) {
+  run(stream, out, in, config);
+}
+
+void softmax(const Stream& stream, Matrix<bf16> out, Matrix<const bf16> in, const Config& config) {
+  run(stream, out, in, config);
+}
+
+void softmax(const Stream& stream, Matrix<float> out, Matrix<const float> in, const Config& config) {
+  run(stream, out, in, config);
+}
+
+}  // namespace tw::kernels

@@ -1,0 +1,41 @@
+// How the library's kernels divide their work.
+#pragma once
+
+#include "kernels/launch.h"
+
+namespace tw::kernels {
+
+/// `choice`, with each field that `overrides` sets. Throws LaunchError for a negative one.
+Config overridden(Config choice, const Config& overrides);
+
+/// The least power of two that holds `size`, kept within `[least, most]`.
+int extent_for(int64_t size, int least, int most);
+
+/// How a kernel that works by rows takes them.
+struct RowTile {
+  int rows, cols;
+  /// A row fits in the tile.
+  bool is_whole;
+
+  Shape shape() const { return {rows, cols}; }
+  /// The first row of this program.
+  Index top() const { return program_id(0) * rows; }
+};
+
+struct RowPlan {
+  Grid grid;
+  Config config;
+  RowTile tile;
+};
+
+/// Rows of up to `most_held` elements are held in registers, and longer ones are streamed.
+RowPlan plan_rows(int64_t rows, int64_t cols, int most_held, const Config& overrides);
+
+/// Calls `body(left)` with the first column of each tile of a row of `cols`.
+template <class Body>
+void for_each_part(const RowTile& tile, const Index& cols, Body body) {
+  if (tile.is_whole) return body(Index(0));
+  for (auto left : range(0, cols, tile.cols)) body(left);
+}
+
+}  // namespace tw::kernels
