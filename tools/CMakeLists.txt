@@ -1,1 +1,3 @@
 add_subdirectory(bench)
+add_subdirectory(fuzz)
+add_subdirectory(tw)

@@ -1,0 +1,8 @@
+tw_test(kernels_test elementwise_test.cpp matmul_test.cpp rows_test.cpp LIBRARIES tw_workloads tilewright)
+
+if(TW_PTXAS)
+  tw_test(spills_test spills_test.cpp LIBRARIES tw_workloads tilewright)
+  set_source_files_properties(spills_test.cpp PROPERTIES COMPILE_DEFINITIONS TW_PTXAS="${TW_PTXAS}")
+else()
+  message(WARNING "ptxas was not found, so the test for register spills is left out")
+endif()

@@ -1,0 +1,61 @@
+#include "test/kernels/operand.h"
+
+namespace tw::test {
+namespace {
+
+template <class T>
+void check_matmul(const Table& a, const Table& b, Layout left, Layout right, const kernels::Config& config = {}) {
+  CAPTURE(a.rows, b.cols, a.cols, left, right);
+  const cli::Expected expected = reference::matmul(a, b, false);
+  on_each_device([&](Device device) {
+    const Operand<T> lhs(device, a, left), rhs(device, b, right), c(device, a.rows, b.cols, left);
+    kernels::matmul(device, c.matrix(), lhs.matrix(), rhs.matrix(), config);
+    c.expect(expected);
+  });
+}
+
+template <class T>
+void check_matmul(int64_t m, int64_t n, int64_t k, Layout left, Layout right, const kernels::Config& config = {}) {
+  check_matmul<T>(random_table(m, k), random_table(k, n, 2), left, right, config);
+}
+
+}  // namespace
+
+TEST_CASE("matmul takes any sizes and layouts") {
+  check_matmul<bf16>(200, 144, 272, Layout::dense, Layout::column_major);
+  check_matmul<f16>(80, 96, 80, Layout::column_major, Layout::dense);
+  check_matmul<f16>(67, 35, 131, Layout::padded, Layout::backward);
+  check_matmul<float>(70, 65, 37, Layout::dense, Layout::dense);
+  check_matmul<bf16>(1, 1, 1, Layout::dense, Layout::dense);
+}
+
+TEST_CASE("matmul is right with the tiles of large problems, and with more than one group of rows") {
+  check_matmul<bf16>(144, 272, 208, Layout::dense, Layout::column_major, {128, 256, 64, 8, 3});
+  check_matmul<f16>(304, 80, 32, Layout::dense, Layout::dense, {16, 32, 16, 1, 2});
+}
+
+TEST_CASE("an empty sum is 0, and an empty result is no work") {
+  check_matmul<float>(3, 5, 0, Layout::dense, Layout::dense);
+  check_matmul<float>(0, 5, 3, Layout::dense, Layout::dense);
+}
+
+TEST_CASE("NaN and infinity reach only their own row and column") {
+  Table a = random_table(40, 24), b = random_table(24, 40, 2);
+  a(3, 23) = NAN;
+  b(0, 39) = INFINITY;
+  check_matmul<bf16>(a, b, Layout::dense, Layout::dense);
+}
+
+TEST_CASE("matmul_tf32 drops the low bits that matmul keeps") {
+  Table a = random_table(48, 40);
+  for (double& value : a.values) value *= 1 + 0x1p-12;
+  const Table b = random_table(40, 32, 2);
+  check_matmul<float>(a, b, Layout::dense, Layout::column_major);
+  on_each_device([&](Device device) {
+    const Operand<float> lhs(device, a), rhs(device, b, Layout::column_major), c(device, a.rows, b.cols);
+    kernels::matmul_tf32(device, c.matrix(), lhs.matrix(), rhs.matrix());
+    c.expect(reference::matmul(a, b, true));
+  });
+}
+
+}  // namespace tw::test

@@ -1,0 +1,67 @@
+// ptxas takes every library kernel, at the sizes that use the most registers, and spills nothing.
+#include <fmt/ranges.h>
+#include <unistd.h>
+
+#include <catch2/catch.hpp>
+#include <filesystem>
+#include <fstream>
+#include <map>
+
+#include "tools/tw/library.h"
+
+namespace tw::test {
+namespace {
+
+using Assignments = std::vector<std::string>;
+
+/// Beside each kernel's defaults.
+const std::multimap<std::string, Assignments> kLargest = {
+    {"relu_add", {"n=1000001", "dtype=bf16"}},
+    {"transpose", {"rows=8191", "cols=8191", "dtype=f16"}},
+    {"softmax", {"cols=32768", "dtype=bf16"}},
+    {"softmax", {"cols=32767"}},
+    {"softmax", {"cols=50257", "dtype=f16"}},
+    {"layer_norm", {"cols=16384", "dtype=bf16"}},
+    {"layer_norm", {"cols=16383"}},
+    {"layer_norm", {"cols=50257", "dtype=f16"}},
+    {"masked_mean", {"cols=50257", "dtype=bf16"}},
+    {"cumsum", {"cols=50257", "dtype=bf16"}},
+    {"matmul", {"m=4096", "n=4096", "k=4096"}},
+    {"matmul", {"m=1500", "n=1500", "k=2008", "dtype=f16"}},
+    {"matmul", {"m=4095", "n=4095", "k=4095"}},
+    {"matmul", {"m=16", "n=8192", "k=8192"}},
+    {"matmul", {"m=4096", "n=4096", "k=4096", "dtype=tf32"}},
+    {"matmul", {"m=4096", "n=4096", "k=4096", "dtype=f32"}},
+};
+
+std::string ptxas_report(const std::string& ptx, const std::string& target) {
+  const auto path = std::filesystem::temp_directory_path() / fmt::format("tw-spills-{}.ptx", getpid());
+  std::ofstream(path) << ptx;
+  std::string report;
+  FILE* output =
+      popen(fmt::format("'{}' -v -arch={} -o /dev/null '{}' 2>&1", TW_PTXAS, target, path.string()).c_str(), "r");
+  REQUIRE(output != nullptr);
+  for (int letter = 0; (letter = std::fgetc(output)) != EOF;) report += static_cast<char>(letter);
+  const int status = pclose(output);
+  std::filesystem::remove(path);
+  INFO(report);
+  CHECK(status == 0);
+  return report;
+}
+
+}  // namespace
+
+TEST_CASE("no library kernel spills", "[ptxas]") {
+  std::multimap<std::string, Assignments> cases = kLargest;
+  for (const cli::LibraryKernel& kernel : cli::library()) cases.emplace(kernel.name, Assignments());
+  for (const auto& [name, assignments] : cases)
+    for (const char* target : {"sm_80", "sm_90a"}) {
+      INFO(fmt::format("{} {} for {}", name, fmt::join(assignments, " "), target));
+      const cli::LibraryKernel& kernel = cli::find_kernel(name);
+      const std::string ptx = cli::compile(kernel, cli::parse_settings(kernel, assignments), target).text(Stage::ptx);
+      CHECK_THAT(ptxas_report(ptx, target),
+                 Catch::Contains(" 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads"));
+    }
+}
+
+}  // namespace tw::test

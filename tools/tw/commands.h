@@ -1,0 +1,16 @@
+// Each function adds one subcommand of `tw`. A command fails by throwing: UsageError exits with 2, all else with 1.
+#pragma once
+
+#include <CLI/CLI.hpp>
+#include <optional>
+
+namespace tw::cli {
+
+void add_list(CLI::App& app);
+void add_run(CLI::App& app);
+void add_dump(CLI::App& app);
+
+/// What follows `--` on the command line, which CLI11 never sees; nothing if there is no `--`.
+const std::optional<std::vector<std::string>>& trailing_command();
+
+}  // namespace tw::cli

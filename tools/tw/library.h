@@ -1,0 +1,64 @@
+// The library's kernels as the command line knows them.
+#pragma once
+
+#include <tilewright/kernel.h>
+#include <tilewright/kernels.h>
+
+#include <functional>
+#include <span>
+#include <stdexcept>
+
+#include "tools/tw/reference.h"
+
+namespace tw::cli {
+
+class UsageError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// What the `name=value`s of a command line say.
+struct Settings {
+  /// In the order of the kernel's `size_names`.
+  std::vector<int64_t> sizes;
+  std::string dtype = "f32";
+  kernels::Config config;
+};
+
+/// A kernel with its inputs on a device.
+struct Workload {
+  std::function<void(const Stream&)> launch;
+  /// Waits for the device's own stream, and compares the output with the reference.
+  std::function<Comparison()> check;
+  /// The size of the inputs and the output.
+  double bytes = 0;
+  /// 0 for a kernel that is bound by memory.
+  double flops = 0;
+};
+
+class Workspace;
+
+struct LibraryKernel {
+  std::string name, summary;
+  std::vector<std::string> size_names;
+  Settings defaults;
+  Workload (*prepare)(Workspace&, const Settings&) = nullptr;
+};
+
+std::span<const LibraryKernel> library();
+
+// These throw UsageError.
+const LibraryKernel& find_kernel(const std::string& name);
+Settings parse_settings(const LibraryKernel& kernel, const std::vector<std::string>& assignments);
+Device open_named_device(const std::string& name);
+
+/// As "rows=64 cols=1000 dtype=f32".
+std::string to_string(const LibraryKernel& kernel, const Settings& settings);
+
+/// Uploads seeded random inputs.
+Workload prepare(const LibraryKernel& kernel, const Settings& settings, const Device& device);
+
+/// The code that `prepare` would launch on a GPU of `target`, which is "sm_80" or "sm_90a". Allocates nothing.
+CompiledKernel compile(const LibraryKernel& kernel, const Settings& settings, const std::string& target);
+
+}  // namespace tw::cli

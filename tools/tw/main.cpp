@@ -1,0 +1,54 @@
+#include <fmt/format.h>
+
+#include "tools/tw/commands.h"
+#include "tools/tw/library.h"
+
+namespace tw::cli {
+namespace {
+
+std::optional<std::vector<std::string>> trailing;
+
+void run_command(int argc, char** argv) {
+  CLI::App app("Runs and inspects Tilewright's kernels.", "tw");
+  app.set_version_flag("--version", "tw " TW_VERSION);
+  app.require_subcommand(0, 1);
+  for (const auto add : {add_list, add_run, add_dump}) add(app);
+
+  char** dashes = std::find(argv, argv + argc, std::string_view("--"));
+  if (dashes != argv + argc) {
+    if (argv[1] != std::string_view("dump")) throw UsageError("only `tw dump` takes `-- PROGRAM`");
+    trailing.emplace(dashes + 1, argv + argc);
+  }
+  try {
+    app.parse(static_cast<int>(dashes - argv), argv);
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+    return;
+  } catch (const CLI::ParseError& error) {
+    throw UsageError(error.what());
+  }
+  if (app.get_subcommands().empty()) throw UsageError("a command is needed");
+}
+
+}  // namespace
+
+const std::optional<std::vector<std::string>>& trailing_command() { return trailing; }
+
+}  // namespace tw::cli
+
+int main(int argc, char** argv) {
+  try {
+    tw::cli::run_command(argc, argv);
+    if (std::fflush(stdout) == 0) return 0;
+    std::perror("tw: cannot write the output");
+  } catch (const tw::cli::UsageError& error) {
+    std::fprintf(stderr, "tw: %s\nRun with --help for more.\n", error.what());
+    return 2;
+  } catch (const std::bad_alloc&) {
+    std::fputs("tw: out of memory\n", stderr);
+  } catch (const std::exception& error) {
+    std::fflush(stdout);
+    std::fprintf(stderr, "tw: %s\n", error.what());
+  }
+  return 1;
+}

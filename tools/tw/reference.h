@@ -1,0 +1,52 @@
+// What the library's kernels compute, in float64 on the host.
+#pragma once
+
+#include <tilewright/types.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace tw::cli {
+
+/// A row-major matrix. A vector is one row.
+struct Table {
+  int64_t rows = 0, cols = 0;
+  std::vector<double> values = std::vector<double>(rows * cols);
+
+  double& operator()(int64_t row, int64_t col) { return values[row * cols + col]; }
+  double operator()(int64_t row, int64_t col) const { return values[row * cols + col]; }
+};
+
+/// An exact result, and how far from it f32 arithmetic may end before the result is rounded to its type.
+struct Expected {
+  Table exact;
+  Table slack{exact.rows, exact.cols};
+};
+
+namespace reference {
+
+Expected copy(const Table& in);
+Expected relu_add(const Table& x, const Table& y);
+Expected transpose(const Table& in);
+Expected softmax(const Table& in);
+Expected layer_norm(const Table& in, const Table& weight, const Table& bias, double epsilon);
+Expected masked_mean(const Table& in, const Table& keep);
+Expected cumsum(const Table& in);
+Expected matmul(const Table& a, const Table& b, bool tf32);
+
+}  // namespace reference
+
+struct Comparison {
+  int64_t checked = 0, wrong = 0;
+  double largest_error = 0;
+  /// Describes the first wrong element.
+  std::string first_wrong;
+};
+
+/// An element is right if some value within the slack rounds to it. NaN matches NaN.
+Comparison compare(const Table& actual, const Expected& expected, DType type);
+
+std::string to_string(const Comparison& comparison);
+
+}  // namespace tw::cli
