@@ -17,9 +17,12 @@ inline uint64_t mix(uint64_t a, uint64_t b) {
   return x ^ x >> 31;
 }
 
+enum class Focus : uint8_t { everything, indices };
+
 /// Decides a kernel.
 struct Recipe {
   uint64_t seed = 0;
+  Focus focus = Focus::everything;
   /// Choices that the shrinker has fixed, by key.
   std::map<uint64_t, int64_t> fixed;
 };

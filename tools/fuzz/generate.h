@@ -5,14 +5,12 @@
 
 namespace tw::fuzz {
 
-enum class Focus : uint8_t { everything, indices };
-
 struct Generated {
   Case test;
   std::vector<Choice> choices;
 };
 
 /// A valid kernel whose results the language defines, so that two devices must agree on them.
-Generated generate(const Recipe& recipe, Focus focus = Focus::everything);
+Generated generate(const Recipe& recipe);
 
 }  // namespace tw::fuzz

@@ -20,7 +20,7 @@ std::vector<Type> type_list(const std::vector<Value>& values) {
   return types;
 }
 
-Generated generate(const Recipe& recipe, Focus focus) { return Generator(recipe, focus).run(); }
+Generated generate(const Recipe& recipe) { return Generator(recipe).run(); }
 
 Generated Generator::run() {
   warps_ = choose_.pick({1, 1, 2, 2, 3, 4, 4, 4, 4, 5, 6, 8, 8, 12, 16, 32});

@@ -57,7 +57,7 @@ struct Combiner;
 
 class Generator {
  public:
-  Generator(const Recipe& recipe, Focus focus) : choose_(recipe), focus_(focus) {}
+  explicit Generator(const Recipe& recipe) : choose_(recipe), focus_(recipe.focus) {}
 
   Generated run();
 

@@ -1,0 +1,12 @@
+tw_test(generator_test generator_test.cpp LIBRARIES tw_fuzz_cases)
+
+# About a minute in all.
+add_test(NAME fuzz_sm_90a COMMAND tw-fuzz --seed 1 --count 150 --device sim --output ${PROJECT_BINARY_DIR}/fuzz)
+add_test(NAME fuzz_sm_80 COMMAND tw-fuzz --seed 2 --count 150 --device sim:sm_80 --output ${PROJECT_BINARY_DIR}/fuzz)
+
+# Shrunk kernels that the compiler once got wrong.
+file(GLOB cases CONFIGURE_DEPENDS cases/*.mlir)
+if(cases)
+  add_test(NAME fuzz_cases_sm_90a COMMAND tw-fuzz --device sim ${cases})
+  add_test(NAME fuzz_cases_sm_80 COMMAND tw-fuzz --device sim:sm_80 ${cases})
+endif()

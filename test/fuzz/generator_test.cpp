@@ -1,0 +1,54 @@
+#include <algorithm>
+#include <catch2/catch.hpp>
+
+#include "tools/fuzz/shrink.h"
+
+namespace tw::fuzz {
+namespace {
+
+bool has(const Case& test, const std::string& text) { return test.ir.find(text) != std::string::npos; }
+
+}  // namespace
+
+TEST_CASE("random kernels use every op that computes") {
+  Case all;
+  for (uint64_t seed = 0; seed < 400; ++seed) all.ir += generate({seed}).test.ir;
+  for (const char* op :
+       {"program_id", "num_programs", "arange", "splat",      "item",       "broadcast",  "reshape",   "permute",
+        "slice",      "concat",       "gather", "add_ptr",    "ptr_to_int", "int_to_ptr", "convert",   "math",
+        "mul_high",   "dp4a",         "assume", "inline_ptx", "load",       "store",      "load_view", "store_view",
+        "atomic",     "atomic_cas",   "dot",    "reduce",     "scan",       "histogram"}) {
+    INFO(op);
+    CHECK(has(all, fmt::format("tile.{} ", op)));
+  }
+  for (const char* text :
+       {"tile.barrier", "tile.exit", "tile.independent", "scf.while", "tf32", "fastAccumulate", "f8E5M2"}) {
+    INFO(text);
+    CHECK(has(all, text));
+  }
+}
+
+TEST_CASE("a case reads back from its text") {
+  for (uint64_t seed = 0; seed < 20; ++seed) {
+    const Case test = generate({seed}).test;
+    Case read = parse_case(to_text(test));
+    read.ir = test.ir;
+    CHECK(to_text(read) == to_text(test));
+    CHECK(to_text(generate({seed}).test) == to_text(test));
+  }
+  CHECK_THROWS_WITH(parse_case("// tw-fuzz case, version 2\n"), Catch::Contains("version 1"));
+  CHECK_THROWS_WITH(parse_case("// tw-fuzz case, version 1\n// pointer: 0 0\n"), Catch::Contains("line 2"));
+}
+
+TEST_CASE("a long kernel shrinks to the op that fails") {
+  auto lines = [](const Case& test) { return std::ranges::count(test.ir, '\n'); };
+  auto fails = [](const Case& test) { return has(test, "tile.scan"); };
+  uint64_t seed = 0;
+  while (!fails(generate({seed}).test) || lines(generate({seed}).test) < 400) ++seed;
+  const Case small = shrink({seed}, fails, 400);
+  INFO(small.ir);
+  CHECK(fails(small));
+  CHECK(lines(small) < 40);
+}
+
+}  // namespace tw::fuzz

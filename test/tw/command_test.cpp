@@ -1,0 +1,144 @@
+// `tw` and `tw-fuzz` as a user runs them.
+#include <fmt/format.h>
+#include <sys/wait.h>
+
+#include <catch2/catch.hpp>
+#include <filesystem>
+#include <fstream>
+
+namespace {
+
+namespace fs = std::filesystem;
+using Catch::Contains;
+using Catch::StartsWith;
+
+/// A folder to run commands in, with the programs that lie beside this one on the path.
+class Shell {
+ public:
+  Shell() { REQUIRE(mkdtemp(folder_.data()) != nullptr); }
+  ~Shell() { fs::remove_all(folder_); }
+  Shell(const Shell&) = delete;
+  Shell& operator=(const Shell&) = delete;
+
+  void write(const char* name, const std::string& text) const { std::ofstream(fs::path(folder_) / name) << text; }
+
+  int run(const std::string& command) {
+    UNSCOPED_INFO(command);
+    const std::string line = fmt::format("cd '{}' && PATH='{}':$PATH && {{ {}; }} >out 2>err", folder_,
+                                         fs::read_symlink("/proc/self/exe").parent_path().string(), command);
+    const int status = std::system(line.c_str());
+    out = read("out");
+    err = read("err");
+    return WEXITSTATUS(status);
+  }
+
+  std::string out, err;
+
+ private:
+  std::string read(const char* name) const {
+    std::ifstream file(fs::path(folder_) / name);
+    return {std::istreambuf_iterator<char>(file), {}};
+  }
+
+  std::string folder_ = fs::temp_directory_path() / "tw-test-XXXXXX";
+};
+
+/// Stores an approximate exp of each element of its buffer, in place.
+std::string exp_case(const char* tolerance) {
+  return fmt::format(R"(// tw-fuzz case, version 1
+// buffer: f32 64 moderate 1 0 {}
+// pointer: 0 0
+func.func @exp(%p: !tile.ptr) {{
+  %i = tile.arange : tensor<64xi64>
+  %base = tile.splat %p : tensor<64x!tile.ptr>
+  %at = tile.add_ptr %base, %i scale 4 : tensor<64x!tile.ptr>
+  %x = tile.load %at : tensor<64xf32>
+  %y = math.exp %x fastmath<afn> : tensor<64xf32>
+  tile.store %at, %y : tensor<64xf32>
+  return
+}})",
+                     tolerance);
+}
+
+}  // namespace
+
+TEST_CASE_METHOD(Shell, "every listed kernel runs and is right") {
+  REQUIRE(run("tw list") == 0);
+  CHECK_THAT(out, Contains("softmax      rows=64 cols=1024 dtype=f32"));
+  for (const char* kernel :
+       {"copy", "relu_add", "transpose", "softmax", "layer_norm", "masked_mean", "cumsum", "matmul"}) {
+    CHECK(run(fmt::format("tw run {} dtype=f16 --device interp", kernel)) == 0);
+    CHECK_THAT(out, StartsWith(kernel) && Contains("dtype=f16 on interp: right"));
+  }
+  CHECK(run("tw run matmul m=0 n=3 k=5 dtype=tf32 --device interp") == 0);
+}
+
+TEST_CASE_METHOD(Shell, "tw run reports accesses on sim") {
+  CHECK(run("tw run softmax rows=2 --device sim --report --no-race-checks") == 0);
+  CHECK_THAT(out, Contains("on sim:unchecked: right") && Contains("softmax.cpp:"));
+}
+
+TEST_CASE_METHOD(Shell, "tw dump prints each stage") {
+  for (const auto& [stage, mark] :
+       {std::pair{"tile", "tile.dot"}, {"tgpu", "tgpu."}, {"llvm", "define "}, {"ptx", ".target sm_80"}}) {
+    // Far more memory than there is.
+    CHECK(run(fmt::format("tw dump matmul m=1000000 n=1000000 --stage {} --target sm_80", stage)) == 0);
+    CHECK_THAT(out, Contains(mark));
+  }
+  for (const char* stage : {"tile", "tgpu"}) {
+    CHECK(run(fmt::format("tw dump softmax --stage {} > k.mlir && tw dump k.mlir --stage ptx", stage)) == 0);
+    CHECK_THAT(out, Contains(".target sm_90a"));
+  }
+}
+
+TEST_CASE_METHOD(Shell, "tw dump prints the kernels of a program, and nothing else") {
+  CHECK(run("tw dump --stage ptx --target sm_80 -- tw run copy n=8 --device interp") == 0);
+  CHECK_THAT(out, Contains(".target sm_80") && !Contains("right in"));
+  CHECK_THAT(err, Contains("right in"));
+}
+
+TEST_CASE_METHOD(Shell, "a usage error exits with 2, and any other failure with 1") {
+  write("bad.mlir", "func.func @k() {\n  tile.nothing\n}");
+  const auto [command, status, message] = GENERATE(table<std::string, int, std::string>({
+      {"tw", 2, "a command is needed"},
+      {"tw frobnicate", 2, "frobnicate"},
+      {"tw run", 2, "kernel is required"},
+      {"tw run sofmax", 2, "no kernel 'sofmax'; it has copy"},
+      {"tw run softmax n=3", 2, "no parameter 'n'; it has rows, cols"},
+      {"tw run softmax rows", 2, "name=value"},
+      {"tw run softmax rows=-1", 2, "rows must be a whole number"},
+      {"tw run softmax rows=1e3", 2, "not '1e3'"},
+      {"tw run softmax rows=4000000000 cols=4000000000", 2, "rows times cols"},
+      {"tw run softmax dtype=tf32", 2, "no dtype 'tf32'"},
+      {"tw run softmax --device tpu", 2, "tpu"},
+      {"tw run softmax --device interp --report", 2, "needs --device sim"},
+      {"tw run softmax -- x", 2, "only `tw dump`"},
+      {"tw dump softmax", 2, "--stage is required"},
+      {"tw dump softmax --stage sass", 2, "sass"},
+      {"tw dump softmax --stage ptx --target sm_50", 2, "sm_50"},
+      {"tw dump --stage ptx", 2, "name a library kernel"},
+      {"tw dump --stage ptx --", 2, "PROGRAM"},
+      {"tw run softmax warps=33 --device interp", 1, "33"},
+      {"tw dump missing.mlir --stage ptx", 1, "cannot read missing.mlir"},
+      {"tw dump bad.mlir --stage ptx", 1, "bad.mlir:2"},
+      {"tw dump --stage ptx -- ./missing", 1, "cannot run ./missing"},
+      {"tw dump --stage ptx -- false", 1, "exited with 1"},
+      {"tw dump --stage ptx -- true", 1, "compiled no kernel"},
+      {"tw list > /dev/full", 1, "cannot write"},
+      {"tw-fuzz --count -1", 2, "--count"},
+      {"tw-fuzz --device tpu", 2, "tpu"},
+  }));
+  CHECK(run(command) == status);
+  CHECK_THAT(err, Contains(message));
+}
+
+TEST_CASE_METHOD(Shell, "tw-fuzz replays a case, and fails on a difference") {
+  write("loose.mlir", exp_case("0.01"));
+  CHECK(run("tw-fuzz loose.mlir") == 0);
+  write("strict.mlir", exp_case("0"));
+  CHECK(run("tw-fuzz strict.mlir") == 1);
+  CHECK_THAT(out, StartsWith("strict.mlir: different: in buffer 0"));
+  write("garbled.mlir", exp_case("x"));
+  CHECK(run("tw-fuzz garbled.mlir") == 1);
+  CHECK_THAT(out, Contains("line 2"));
+}
