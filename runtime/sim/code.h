@@ -91,6 +91,8 @@ struct Kernel {
   uint32_t start = 0;
   std::vector<Lanes> constants;
   std::vector<SpecialRegister> special_registers;
+  /// Rows that hold the address of a shared variable, which depends on the program's rank, and that address in rank 0.
+  std::vector<std::pair<Row, Word>> shared_addresses;
   uint32_t register_rows = 0, local_bytes = 0;
   /// With the padding that aligns dynamic shared memory.
   uint32_t static_shared_bytes = 0;

@@ -159,6 +159,7 @@ void decode_convert(Decoder& d) {
   bool is_scalar = !is_pair(to) && to != TF32;
   if (is_scalar) {
     conversion.flushes = (to == F32 || from == F32) && d.take("ftz");
+    if (conversion.flushes && from == BF16) d.need_sm(90);
     conversion.saturates = d.take("sat");
   }
   if (!is_scalar || (from == F32 && (to == F16 || to == BF16))) {

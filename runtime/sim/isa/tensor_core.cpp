@@ -58,8 +58,8 @@ float sum_block(const Summation& how, const float* a, const float* b, size_t b_s
 }
 
 constexpr int kWidth = 8;
-using Floats = float __attribute__((vector_size(kWidth * 4), aligned(4), may_alias));
-using Ints = int32_t __attribute__((vector_size(kWidth * 4), aligned(4), may_alias));
+typedef float Floats __attribute__((vector_size(kWidth * 4), aligned(4), may_alias));
+typedef int32_t Ints __attribute__((vector_size(kWidth * 4), aligned(4), may_alias));
 using Doubles = double __attribute__((vector_size(kWidth * 8)));
 using Longs = int64_t __attribute__((vector_size(kWidth * 8)));
 

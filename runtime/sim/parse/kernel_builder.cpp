@@ -47,27 +47,20 @@ Row KernelBuilder::new_rows(int bits) {
   return row;
 }
 
-void KernelBuilder::set_constant(Row row, uint64_t value) {
-  kernel.constants[row - kConstantRow].fill(static_cast<Word>(value));
-  kernel.constants[row - kConstantRow + 1].fill(static_cast<Word>(value >> 32));
-}
-
-Row KernelBuilder::add_constant(uint64_t value) {
-  Row row = kConstantRow + static_cast<Row>(kernel.constants.size());
-  kernel.constants.resize(kernel.constants.size() + 2);
-  set_constant(row, value);
-  return row;
-}
-
 Row KernelBuilder::constant(uint64_t value) {
-  auto [entry, is_new] = constants_.try_emplace(value);
-  if (is_new) entry->second = add_constant(value);
+  auto [entry, is_new] = constants_.try_emplace(value, kConstantRow + static_cast<Row>(kernel.constants.size()));
+  if (is_new) {
+    kernel.constants.emplace_back().fill(static_cast<Word>(value));
+    kernel.constants.emplace_back().fill(static_cast<Word>(value >> 32));
+  }
   return entry->second;
 }
 
 Row KernelBuilder::address_of(const Placement& placement, uint64_t offset) {
-  if (!placement.is_dynamic_shared) return constant(placement.address + offset);
-  return dynamic_shared_addresses_.emplace_back(add_constant(0), offset).first;
+  if (placement.space != Space::Shared) return constant(placement.address + offset);
+  auto [entry, is_new] = shared_rows_.try_emplace({placement.is_dynamic_shared, placement.address + offset});
+  if (is_new) entry->second = new_rows(64);
+  return entry->second;
 }
 
 Row KernelBuilder::temporary(size_t index) {
@@ -125,7 +118,8 @@ Placement KernelBuilder::place_entry_parameter(const Variable& parameter) {
 void KernelBuilder::finish() {
   uint64_t dynamic_start = round_up(kSharedStart + kernel.static_shared_bytes, dynamic_shared_alignment_);
   kernel.static_shared_bytes = static_cast<uint32_t>(dynamic_start - kSharedStart);
-  for (auto [row, offset] : dynamic_shared_addresses_) set_constant(row, dynamic_start + offset);
+  for (auto [address, row] : shared_rows_)
+    kernel.shared_addresses.emplace_back(row, static_cast<Word>(address.second + (address.first ? dynamic_start : 0)));
   kernel.local_bytes = static_cast<uint32_t>(round_up(kernel.local_bytes, 16));
 }
 

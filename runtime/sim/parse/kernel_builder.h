@@ -50,16 +50,14 @@ class KernelBuilder {
   void finish();
 
  private:
-  Row add_constant(uint64_t value);
-  void set_constant(Row row, uint64_t value);
-
   std::unordered_map<uint64_t, Row> constants_;
   std::unordered_map<std::string_view, Row> special_registers_;
   /// By where the variable's name is in the text.
   std::unordered_map<const char*, Placement> placements_;
   std::vector<Row> temporaries_;
   std::optional<Row> carry_;
-  std::vector<std::pair<Row, uint64_t>> dynamic_shared_addresses_;
+  /// By whether the address counts from dynamic shared memory, and the address.
+  std::map<std::pair<bool, uint64_t>, Row> shared_rows_;
   uint64_t dynamic_shared_alignment_ = 1;
 };
 

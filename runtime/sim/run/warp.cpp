@@ -46,6 +46,8 @@ void Warp::start() {
   paths_ = {{kernel.start, living, State::Ready}};
   for (const SpecialRegister& special : kernel.special_registers)
     for (int lane = 0; lane < kLanes; ++lane) registers_[special.row][lane] = special.value(*this, lane, special.axis);
+  for (auto [row, address] : kernel.shared_addresses)
+    registers_[row].fill((program.rank << kSharedRankShift) + address);
   held_at = polling_site = std::nullopt;
   cluster_arrived = register_limit = 0;
   has_fenced = false;
