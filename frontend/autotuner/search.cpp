@@ -103,7 +103,8 @@ class Search {
       code_[i]->finish();
       if (code_[i]->variant->trace->ir().writes_computed_addresses && !options_.restore)
         throw LaunchError(
-            "it may store through an address made from a number, which tuning cannot undo; set TuningOptions::restore");
+            "it may store through an address that no argument holds, which tuning cannot undo; set "
+            "TuningOptions::restore");
     });
   }
 

@@ -23,7 +23,11 @@ std::string symbol_for(std::string_view name) {
 
 bool writes_computed_addresses(mlir::ModuleOp module) {
   llvm::SetVector<mlir::Operation*> reached;
-  module.walk([&](tile::IntToPtrOp op) { reached.insert(op); });
+  module.walk([&](mlir::Operation* op) {
+    if (llvm::isa<tile::IntToPtrOp, tile::LoadOp, tile::LoadViewOp, tile::AtomicOp, tile::AtomicCasOp>(op) &&
+        llvm::isa<tile::PointerType>(mlir::getElementTypeOrSelf(op->getResult(0))))
+      reached.insert(op);
+  });
   for (size_t i = 0; i < reached.size(); ++i) {
     for (mlir::Operation* user : reached[i]->getUsers()) {
       if (llvm::isa<tile::LoadOp, tile::LoadViewOp>(user)) continue;

@@ -16,7 +16,8 @@ namespace tw::detail {
 struct TracedIr {
   /// With source locations, and without options or facts.
   std::string text;
-  /// It may store through an address that it made from a number, so its arguments do not show all that it writes.
+  /// It may store through an address that it loaded or made from a number, so its arguments do not show all that it
+  /// writes.
   bool writes_computed_addresses = false;
 };
 

@@ -3,6 +3,9 @@ target_link_libraries(tilewright_bench PRIVATE tilewright)
 
 add_executable(tw-unroll unroll.cpp)
 target_link_libraries(tw-unroll PRIVATE tilewright tw_internal)
+add_executable(tw-latency latency.cpp)
+target_include_directories(tw-latency SYSTEM PRIVATE ${TW_CUDA_INCLUDE})
+target_link_libraries(tw-latency PRIVATE tw_internal tilewright)
 
 # What pack.sh builds.
-add_custom_target(tw_bench_programs DEPENDS tilewright_bench)
+add_custom_target(tw_bench_programs DEPENDS tilewright_bench tw-latency)

@@ -47,6 +47,7 @@ for file in build/bin/* build/lib/*.so; do
     *) if $tests && [[ $(readelf -d "$file" 2>/dev/null) == *libtilewright* ]]; then add_stripped "$name"; fi ;;
   esac
 done
+if $tests && [[ -d build/lib/stand_in ]]; then cp -rL build/lib/stand_in "$pack/lib"; fi
 cp -r {runtime,frontend,kernels}/include/tilewright "$pack/include"
 cp build/relocatable/tilewright.pc tools/bench/*.py LICENSE "$pack"
 cp docs/examples/*.{cpp,cu} "$pack/examples"

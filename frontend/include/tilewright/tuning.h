@@ -77,7 +77,7 @@ struct TuningOptions {
   std::optional<double> tolerance = {};
   /// About how long to time each config for.
   double milliseconds = 20;
-  /// Only for a kernel that stores through addresses that it computes from numbers: puts that memory back after a run.
+  /// Only for a kernel that stores through addresses that it loads or computes: puts that memory back after a run.
   std::function<void(const Stream&)> restore = {};
 };
 

@@ -1,0 +1,44 @@
+# Programs that the tests start. The second is the first after an edit to a kernel's helper.
+add_executable(runtime_probe probe.cpp)
+add_executable(runtime_probe_edited probe.cpp)
+target_compile_definitions(runtime_probe PRIVATE INCREMENT=1)
+target_compile_definitions(runtime_probe_edited PRIVATE INCREMENT=2)
+foreach(probe runtime_probe runtime_probe_edited)
+  target_link_libraries(${probe} PRIVATE tw_test_settings tilewright)
+endforeach()
+
+tw_test(runtime_test autotuner_test.cpp buffer_test.cpp constants_test.cpp disk_cache_test.cpp launch_test.cpp
+        threads_test.cpp types_test.cpp warm_up_test.cpp LIBRARIES tilewright)
+add_dependencies(runtime_test runtime_probe runtime_probe_edited)
+
+# It has the driver's name, so it lies in a folder of its own, where only driver_test looks.
+add_library(stand_in_driver SHARED stand_in/stand_in.cpp)
+set_target_properties(stand_in_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1
+                      LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/stand_in)
+target_include_directories(stand_in_driver SYSTEM PRIVATE ${TW_CUDA_INCLUDE})
+target_link_libraries(stand_in_driver PRIVATE tw_test_settings tw_sim)
+
+tw_test(driver_test driver_test.cpp LIBRARIES tilewright stand_in_driver)
+target_include_directories(driver_test_objects SYSTEM PRIVATE ${TW_CUDA_INCLUDE})
+if(TW_SANITIZE)
+  target_compile_definitions(driver_test_objects PRIVATE TW_SANITIZE)
+endif()
+# An RPATH, unlike a RUNPATH, wins over a real driver in LD_LIBRARY_PATH.
+target_link_options(driver_test PRIVATE LINKER:--disable-new-dtags)
+add_dependencies(driver_test runtime_probe)
+
+find_library(cudart cudart_static PATHS ${TW_CUDA_INCLUDE}/../lib64 NO_DEFAULT_PATH NO_CACHE)
+if(cudart)
+  tw_test(guest_test guest_test.cpp LIBRARIES tilewright ${cudart} Threads::Threads ${CMAKE_DL_LIBS} rt)
+  target_include_directories(guest_test_objects SYSTEM PRIVATE ${TW_CUDA_INCLUDE})
+  set_tests_properties(guest_test PROPERTIES SKIP_RETURN_CODE 77)
+endif()
+
+function(tw_refused name case message)
+  add_test(NAME refuses_${name} COMMAND_EXPAND_LISTS COMMAND ${CMAKE_CXX_COMPILER} -std=c++17 -fsyntax-only -DCASE=${case}
+           "-I$<JOIN:$<TARGET_PROPERTY:tw_headers,INTERFACE_INCLUDE_DIRECTORIES>,;-I>" ${CMAKE_CURRENT_SOURCE_DIR}/refused.cpp)
+  set_tests_properties(refuses_${name} PROPERTIES PASS_REGULAR_EXPRESSION "${message}")
+endfunction()
+tw_refused(pointer_parameter 1 "cannot be compiled in")
+tw_refused(capturing_parameter 2 "cannot be compiled in")
+tw_refused(kernel_with_reference 3 "may capture only numbers")

@@ -1,0 +1,171 @@
+#include <fmt/format.h>
+
+#include "test/runtime/support.h"
+#include "test/support/devices.h"
+
+using namespace tw::test;
+
+namespace {
+
+struct Step {
+  int tile;
+  bool wrong;
+};
+
+void increment(tw::Ptr<float> x, tw::Index n, Step step) {
+  auto i = tw::program_id(0) * step.tile + tw::arange(step.tile);
+  tw::store(x + i, tw::load(x + i, i < n) + (step.wrong ? 2 : 1), i < n);
+}
+
+constexpr auto kGrid = [](Step step) { return tw::Grid(tw::ceil_div(100, step.tile)); };
+
+auto tuner_with(const tw::TuningOptions<Step>& options) {
+  return tw::Autotuner(tw::Kernel("increment", increment), tw::product<Step>({{32, 64}, {false}}, {1, 2}), options);
+}
+
+tw::Tuning<Step> tune(const tw::TuningOptions<Step>& options, int64_t key = 7) {
+  const auto device = tw::Device::open("interp");
+  return tuner_with(options).tune(device, {key}, kGrid, device.allocate<float>(100), 100);
+}
+
+std::string file_with(const std::string& values, const std::string& options) {
+  return fmt::format(R"({{"version": 1, "note": "mine", "choices": [
+    {{"kernel": "increment", "types": "f32*, i64", "device": "{}", "key": [7], "values": {}, "options": {}}}]}})",
+                     tw::Device::open("interp").info().model, values, options);
+}
+
+}  // namespace
+
+TEST_CASE("tuning x += 1 leaves x one greater") {
+  const tw::Device device = GENERATE(from_range(devices()));
+  const auto tuner = tuner_with({.milliseconds = 1});
+  const auto x = device.upload(count_from(0, 102));
+  tuner.launch(device, {tw::bucket(100)}, kGrid, x.data() + 1, 100);
+  std::vector<float> expected = count_from(1, 102);
+  expected.front() = 0, expected.back() = 101;
+  CHECK(x.download() == expected);
+
+  const auto tuning = tuner.tune(device, {tw::bucket(128)}, kGrid, x.slice(1, 100), 100);
+  CHECK(x.download() == expected);
+  REQUIRE(tuning.trials.size() == 4);
+  const auto fastest =
+      std::ranges::min(tuning.trials, {}, [](const tw::Trial& trial) { return trial.milliseconds.value(); });
+  CHECK(fastest.config == fmt::format("{{{}, 0}} warps={}", tuning.best.value.tile, *tuning.best.options.warps));
+}
+
+TEST_CASE("arguments that overlap are tuned as one") {
+  const auto device = tw::Device::open("interp");
+  // Both configs give the same result only if the load through `in` sees the store through `out`.
+  const tw::Kernel kernel("overlap", [](tw::View<int, 1> out, tw::Ptr<const int> in, bool reload) {
+    out.store({1}, tw::full<int>({1}, 5));
+    tw::store(out.data(), reload ? tw::load(in) : tw::Scalar<int>(5));
+  });
+  const auto x = device.allocate<int>(2);
+  const auto tuning = tw::Autotuner(kernel, tw::product<bool>({{false, true}})).tune(device, {}, {1}, x, x.slice(1));
+  CHECK(tuning.trials.at(1).problem.empty());
+  CHECK(x.download() == std::vector{0, 0});
+}
+
+TEST_CASE("a config whose result differs from most is rejected by name") {
+  const auto device = tw::Device::open("interp");
+  const std::vector<tw::Config<Step>> configs = {{{128, true}}, {{16, false}}, {{32, false}}};
+  const tw::Autotuner tuner(tw::Kernel("increment", increment), configs);
+  const auto x = device.upload(count_from(0, 100));
+  CHECK_THAT(stderr_of([&] { tuner.launch(device, {}, kGrid, x, 100); }),
+             Contains("rejects the config {128, 1}") && Contains("element 0 of argument 1 is 2, not 1"));
+  CHECK(x.download() == count_from(1, 100));
+}
+
+TEST_CASE("sums taken in another order agree") {
+  const auto device = tw::Device::open("interp");
+  const tw::Kernel kernel("total", [](tw::Ptr<float> out, tw::Ptr<const float> in, int tile) {
+    tw::atomic_add(out, tw::sum(tw::load(in + tw::program_id(0) * tile + tw::arange(tile))));
+  });
+  const auto in = device.upload(std::vector<float>(1024, 0.1F)), out = device.allocate<float>(1);
+  const auto rejected = [&](std::optional<double> tolerance) {
+    const tw::Autotuner tuner(kernel, tw::product<int>({{2, 32}}), {.tolerance = tolerance});
+    return !stderr_of([&] { tuner.tune(device, {}, [](int tile) { return 1024 / tile; }, out, in); }).empty();
+  };
+  CHECK(rejected(0));
+  CHECK_FALSE(rejected({}));
+}
+
+TEST_CASE("a config that does not fit is skipped, and if all are, each reason is given") {
+  const auto device = tw::Device::open("sim:sm_80");
+  const tw::Kernel kernel("product",
+                          [](tw::View<float, 2> c, tw::View<const tw::f16, 2> a, int depth) {
+                            c.store({0, 0}, tw::dot(a.load({0, 0}, {128, depth}), a.load({0, 0}, {depth, 128})));
+                          },
+                          {.warps = 16});
+  const auto a = device.allocate<tw::f16>(16 * 16);
+  const auto c = device.allocate<float>(16 * 16);
+  const auto tuning =
+      tw::Autotuner(kernel, tw::product<int>({{1024, 16}})).tune(device, {}, {1}, c.view(16, 16), a.view(16, 16));
+  CHECK(tuning.best.value == 16);
+  CHECK_THAT(tuning.trials.at(0).problem, Contains("shared memory"));
+  CHECK_THROWS_WITH(
+      tw::Autotuner(kernel, tw::product<int>({{1024, 0}})).launch(device, {}, {1}, c.view(16, 16), a.view(16, 16)),
+      Contains("{1024}: ") && Contains("shared memory") && Contains("{0}: "));
+}
+
+TEST_CASE("options alone can be tuned") {
+  const auto device = tw::Device::open("interp");
+  const tw::Autotuner tuner(tw::Kernel("mark", [](tw::Ptr<int> out) { tw::store(out, 1); }),
+                            tw::product<tw::NoValue>({}, {33, 2}));
+  CHECK(tuner.tune(device, {}, {1}, device.allocate<int>(1)).best.options.warps == 2);
+}
+
+TEST_CASE("configs are pruned, and a heuristic chooses without timing") {
+  const auto prune = [](const tw::Config<Step>& config, const tw::TuningKey& key) {
+    return config.value.tile > key[0];
+  };
+  CHECK(tune({.prune = prune}, 32).trials.size() == 2);
+  CHECK_THROWS_WITH(tune({.prune = prune}, 8), Contains("every config is pruned for the key [8]"));
+  const auto tuning =
+      tune({.heuristic = [](const tw::TuningKey& key) { return tw::Config<Step>{{int(key[0]), false}}; }});
+  CHECK((tuning.best.value.tile == 7 && tuning.trials.empty()));
+  CHECK_THROWS_WITH(tw::product<Step>({{32}}), Contains("one list for each field"));
+}
+
+TEST_CASE("a store through an address from memory needs a way to be undone") {
+  const auto device = tw::Device::open("interp");
+  const tw::Kernel kernel("indirect", [](tw::Ptr<int* const> table) { tw::atomic_add(tw::load(table), 1); });
+  const auto x = device.allocate<int>(1);
+  const auto table = device.upload(std::vector{x.data()});
+  const auto configs = tw::product<tw::NoValue>({}, {1, 2});
+  CHECK_THROWS_WITH(tw::Autotuner(kernel, configs).launch(device, {}, {1}, table), Contains("TuningOptions::restore"));
+  tw::Autotuner(kernel, configs, {.restore = [&](const tw::Stream& stream) { stream.fill_bytes(x.data(), 0, 4); }})
+      .launch(device, {}, {1}, table);
+  CHECK(x.download()[0] == 1);
+}
+
+TEST_CASE("choices are kept in a file that a user can edit") {
+  const TemporaryFolder folder;
+  const std::string file = folder.path / "choices.json";
+  std::ofstream(file) << file_with("[50, 0]", R"({"warps": 3})");
+  const auto timed = tune({.file = file}, 8), again = tune({.file = file}, 8), edited = tune({.file = file});
+  CHECK((timed.trials.size() == 4 && again.trials.empty()));
+  CHECK((again.best.value.tile == timed.best.value.tile && again.best.options.warps == timed.best.options.warps));
+  CHECK((edited.best.value.tile == 50 && edited.best.options.warps == 3));
+  CHECK_THAT(contents_of(file), Contains(R"("note": "mine")"));
+}
+
+TEST_CASE("a bad file is refused with the place, and left as it was") {
+  const auto [text, message] = GENERATE(table<std::string, std::string>({
+      {"{\n  \"version\": 1,\n  oops", "line 3, column 3"},
+      {"[]", "the top level: expected an object"},
+      {R"({"version": 2, "choices": []})", "version: it is 2"},
+      {R"({"version": 1, "choices": [{}]})", "choices[0]: \"kernel\" is missing"},
+      {std::string(100'000, '['), "nest"},
+      {file_with("[32.5, 0]", "{}"), "choices[0].values[0]: expected an integer"},
+      {file_with("[32]", "{}"), "choices[0].values: these do not fit"},
+      {file_with("[32, 2]", "{}"), "choices[0].values: these do not fit"},
+      {file_with("[32, 0]", R"({"warps": 64})"), "choices[0].options.warps: warps is 64"},
+      {file_with("[32, 0]", R"({"wraps": 4})"), "choices[0].options.wraps: there is no such option"},
+  }));
+  const TemporaryFolder folder;
+  const std::string file = folder.path / "choices.json";
+  std::ofstream(file) << text;
+  CHECK_THROWS_WITH(tune({.file = file}), Contains(file) && Contains(message));
+  CHECK(contents_of(file) == text);
+}

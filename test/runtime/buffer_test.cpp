@@ -1,0 +1,115 @@
+#include "test/runtime/support.h"
+#include "test/support/devices.h"
+
+using namespace tw::test;
+
+TEST_CASE("buffers start as zeros, and slices share their memory") {
+  const tw::Device device = GENERATE(from_range(devices()));
+  tw::Buffer<float> tail;
+  {
+    const auto whole = device.allocate<float>(6);
+    whole.slice(1, 2).upload({7, 8});
+    CHECK(whole.download() == std::vector<float>{0, 7, 8, 0, 0, 0});
+    tail = whole.slice(2);
+  }
+  CHECK(tail.download() == std::vector<float>{8, 0, 0, 0});
+  CHECK(device.upload(std::vector{true, false, true}).download() == std::vector{true, false, true});
+  CHECK(device.allocate<int>(0).download().empty());
+}
+
+TEST_CASE("copies are ordered by streams and events") {
+  const tw::Device device = GENERATE(from_range(devices()));
+  const auto from = device.allocate_host<int>(1 << 20), to = device.allocate_host<int>(1 << 20);
+  const auto between = device.allocate<int>(1 << 20);
+  std::iota(from.data(), from.data() + from.size(), 0);
+  const tw::Stream first = device.create_stream(), second = device.create_stream();
+  const tw::Event start = first.record();
+  between.copy_from(from, first);
+  second.wait(first.record());
+  to.copy_from(between, second);
+  const tw::Event end = second.record();
+  CHECK(end.milliseconds_since(start) > 0);
+  CHECK(end.done());
+  CHECK(std::equal(from.data(), from.data() + from.size(), to.data()));
+}
+
+TEST_CASE("sizes that do not fit are refused") {
+  const auto device = tw::Device::open("interp");
+  const auto buffer = device.allocate<float>(12);
+  CHECK_THROWS_WITH(buffer.slice(10, 3), Contains("3 elements at offset 10 out of 12"));
+  CHECK_THROWS_AS(buffer.slice(13), tw::LaunchError);
+  CHECK_THROWS_WITH(buffer.view(3, 5), Contains("reaches element 14 of a buffer of 12"));
+  CHECK_THROWS_WITH(buffer.view({3}, {-1}), Contains("reaches element -2"));
+  CHECK_THROWS_WITH(buffer.view(3, -4), Contains("negative"));
+  CHECK_THROWS_WITH(buffer.view(int64_t{1} << 40, int64_t{1} << 40), Contains("larger than any memory"));
+  CHECK_THROWS_WITH(buffer.view(3, 4).size(2), Contains("no dimension 2"));
+  CHECK_THROWS_WITH(buffer.upload({1, 2}), Contains("2 elements into a buffer of 12"));
+  CHECK_THROWS_AS(device.allocate<float>(-1), tw::LaunchError);
+}
+
+TEST_CASE("views are sliced and transposed without moving data") {
+  float data[24];
+  const auto part = tw::view(data, 2, 3, 4).slice(2, 1, 2).transposed();
+  CHECK(part.data() == data + 1);
+  CHECK(part.sizes() == std::array<int64_t, 3>{2, 2, 3});
+  CHECK(part.strides() == std::array<int64_t, 3>{12, 1, 4});
+}
+
+TEST_CASE("host memory is open to kernels only while it is borrowed") {
+  const auto device = tw::Device::open(GENERATE("interp", "sim"));
+  const tw::Kernel kernel("add_one", add_one);
+  std::vector<float> values = count_from(0, 4);
+  {
+    const auto borrowed = device.borrow(values.data(), values.size());
+    kernel.launch(device, {1}, values.data(), values.data(), 4, 4);
+  }
+  CHECK_THROWS_AS(kernel.launch(device, {1}, values.data(), values.data(), 4, 4), tw::DeviceError);
+  CHECK(values == count_from(1, 4));
+}
+
+TEST_CASE("devices are opened by name") {
+  CHECK(tw::Device::open("sim") == tw::Device::open("sim:sm_90a"));
+  CHECK(tw::Device::open("sim:sm_80:unchecked").info().compute_capability == 80);
+  for (const char* name : {"", "gpu", "cuda:", "cuda:-1", "cuda:0x", "sim:sm_70", "interp:unchecked"})
+    CHECK_THROWS_AS(tw::Device::open(name), tw::LaunchError);
+  const ScopedVariable chosen("TW_DEVICE", "interp");
+  CHECK(tw::Device::open("auto").name() == "interp");
+}
+
+TEST_CASE("PTX from elsewhere is launched, and its accesses are recorded") {
+  const auto device = tw::Device::open("sim");
+  const tw::PtxKernel kernel(device, R"(.version 8.0
+.target sm_80
+.address_size 64
+.visible .entry fill(.param .u32 value, .param .u64 out) {
+  .reg .b32 %r<2>;
+  .reg .b64 %rd<2>;
+  ld.param.u32 %r0, [value];
+  ld.param.u64 %rd0, [out];
+  mov.u32 %r1, %tid.x;
+  mad.wide.u32 %rd1, %r1, 4, %rd0;
+  st.global.u32 [%rd1], %r0;
+  ret;
+})",
+                             "fill");
+  const auto out = device.allocate<int>(32);
+  const tw::sim::AccessRecorder recorder;
+  kernel.launch(device, {.threads = 32}, 7, out);
+  CHECK(out.download() == std::vector<int>(32, 7));
+  REQUIRE(recorder.report().lines.size() == 1);
+  CHECK(recorder.report().lines[0].sectors == 4);
+  CHECK_THROWS_WITH(kernel.launch(device, {.threads = 32}, out, 7), Contains("[4, 8] bytes"));
+  CHECK_THROWS_WITH(kernel.launch(device, {.threads = 2048}, 7, out), Contains("1 to 1024"));
+}
+
+TEST_CASE("a benchmark skips its first run, and interpolates quantiles") {
+  int runs = 0, resets = 0;
+  const tw::Timing timing = tw::benchmark(tw::Device::open("interp"), [&] { ++runs; },
+                                          {.milliseconds = 0, .min_runs = 5, .before_each = [&] { ++resets; }});
+  CHECK(timing.runs().size() == 5);
+  CHECK((runs == 6 && resets == 6));
+  const tw::Timing known({4, 1, 2, 3});
+  CHECK(known.median() == 2.5);
+  CHECK((known.quantile(0) == 1 && known.quantile(1) == 4));
+  CHECK_THROWS_AS(known.quantile(1.5), tw::LaunchError);
+}

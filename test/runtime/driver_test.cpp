@@ -1,0 +1,205 @@
+// The CUDA backend, against the stand-in driver.
+#include <thread>
+
+#include "test/runtime/stand_in/stand_in.h"
+#include "test/runtime/support.h"
+
+using namespace tw::test;
+
+namespace {
+
+thread_local int allocations = 0;
+
+template <class Kernel>
+bool adds_one(const Kernel& kernel, const tw::Stream& stream) {
+  const auto data = stream.device().upload(count_from(0, 16));
+  kernel.launch(stream, {1}, data.data(), data.data(), 16, 16);
+  return data.download(stream) == count_from(1, 16);
+}
+
+std::string probe(const std::string& variables, const std::string& steps) {
+  return output_of("LD_LIBRARY_PATH=../lib/stand_in TW_DEVICE= " + variables + " ./runtime_probe " + steps);
+}
+
+}  // namespace
+
+#ifndef TW_SANITIZE
+TW_API void* operator new(size_t bytes) {
+  ++allocations;
+  if (void* data = std::malloc(bytes)) return data;
+  throw std::bad_alloc();
+}
+TW_API void operator delete(void* data) noexcept { std::free(data); }
+TW_API void operator delete(void* data, size_t) noexcept { std::free(data); }
+
+TEST_CASE("a cached launch allocates nothing") {
+  const auto device = tw::Device::open("cuda:0");
+  const tw::Stream stream = device.create_stream();
+  const tw::Kernel kernel("add_one", add_one);
+  const tw::Autotuner tuner(kernel, tw::product<int>({{16, 32}}), {.milliseconds = 0});
+  const auto data = device.allocate<float>(16);
+  const auto allocations_in_launches = [&] {
+    const int before = allocations;
+    kernel.launch(device, {1}, data, data, 16, 16);
+    kernel.launch(stream.native(), {1}, {.warps = 1}, data.data(), data.data(), 16, 16);
+    tuner.launch(stream, {16}, {1}, data, data, 16);
+    return allocations - before;
+  };
+  CHECK(allocations_in_launches() > 0);
+  stand_in::skip_launches(true);
+  CHECK(allocations_in_launches() == 0);
+  stand_in::skip_launches(false);
+}
+#endif
+
+TEST_CASE("a driver that is missing, old or broken is named, with what is needed") {
+  CHECK_THAT(probe("STAND_IN_VERSION=11080", "launch cuda:0"),
+             Contains("supports CUDA 11.8") && Contains("driver 525"));
+  CHECK_THAT(probe("STAND_IN_MISSING=cuCtxGetId", "launch cuda:0"),
+             Contains("has no cuCtxGetId") && Contains("driver 525"));
+  CHECK_THAT(probe("STAND_IN_INIT_ERROR=100", "launch cuda:0"),
+             Contains("cuInit failed") && Contains("CUDA_VISIBLE_DEVICES"));
+  CHECK_THAT(probe("", "launch cuda:3"), Contains("no cuda:3") && Contains("3 GPUs"));
+  CHECK_THAT(probe("", "launch cuda:2"), Contains("error") && Contains("7.5"));
+  if (output_of("/sbin/ldconfig -p | grep libcuda.so.1").empty())
+    CHECK_THAT(output_of("LD_LIBRARY_PATH= ./runtime_probe launch cuda:0"),
+               Contains("cannot load") && Contains("driver 525"));
+}
+
+TEST_CASE("auto takes a GPU, and else falls back to sim and says so once") {
+  CHECK_THAT(probe("", "launch auto"), Catch::StartsWith("result 2 on cuda:0"));
+  const std::string said = probe("STAND_IN_INIT_ERROR=100", "launch auto launch auto");
+  CHECK_THAT(said, Contains("no usable GPU") && Contains("result 2 on sim"));
+  CHECK(said.find("no usable GPU") == said.rfind("no usable GPU"));
+}
+
+TEST_CASE("a child can use the GPU if its parent has not") {
+  CHECK_THAT(probe("", "launch sim exit-early fork launch cuda:0"), Contains("result 2 on cuda:0"));
+  CHECK_THAT(probe("", "launch cuda:0 fork launch cuda:0"), Contains("does not survive fork"));
+}
+
+TEST_CASE("each GPU and context gets its own code, and the caller's context stays current") {
+  const tw::Kernel kernel("add_one", add_one);
+  CUcontext mine = stand_in::create_context(0), before = GENERATE_COPY(as<CUcontext>(), nullptr, mine);
+  stand_in::set_current_context(before);
+  CHECK(adds_one(kernel, tw::Device::open("cuda:0")));
+  CHECK(adds_one(kernel, tw::Device::open("cuda:1")));
+  CHECK(adds_one(kernel, stand_in::create_stream(mine)));
+  CHECK(adds_one(kernel, nullptr));
+  CHECK(tw::Stream(nullptr).device() == (before ? tw::Device::from_context(before) : tw::Device::open("cuda:0")));
+  CHECK(stand_in::current_context() == before);
+  CHECK(variants(kernel) == 2);
+  stand_in::set_current_context(nullptr);
+}
+
+TEST_CASE("a buffer of another device is refused") {
+  const tw::Kernel kernel("add_one", add_one);
+  const auto gpu = tw::Device::open("cuda:0");
+  const auto out = gpu.allocate<float>(1);
+  CHECK_THROWS_WITH(kernel.launch(gpu, {1}, out, tw::Device::open("cuda:1").allocate<float>(1), 1, 1),
+                    Contains("argument 2 lies in the memory of cuda:1"));
+  CHECK_THROWS_WITH(kernel.launch(tw::Device::open("sim"), {1}, out, out, 1, 1),
+                    Contains("argument 1 lies in the memory of cuda:0"));
+}
+
+TEST_CASE("eight threads with no context share one compile and one module", "[threads]") {
+  const tw::Kernel kernel("add_one", add_one);
+  const int loads = stand_in::calls("cuModuleLoadData");
+  std::atomic<int> right = 0;
+  std::vector<std::jthread> threads;
+  for (int i = 0; i < 8; ++i)
+    threads.emplace_back([&] { right += adds_one(kernel, nullptr) && !stand_in::current_context(); });
+  threads.clear();
+  CHECK(right == 8);
+  CHECK(variants(kernel) == 1);
+  CHECK(stand_in::calls("cuModuleLoadData") == loads + 1);
+}
+
+TEST_CASE("a failed call names itself, the kernel and the cure, and can be tried again") {
+  const FreshCache cache;
+  const auto device = tw::Device::open("cuda:0");
+  CHECK_THROWS_WITH(device.allocate<char>(size_t{1} << 40),
+                    Contains("cuMemAlloc of 1099511627776 bytes") && Contains("free some"));
+  const tw::Kernel kernel("add_one", add_one);
+  for (const std::string call : {"cuModuleLoadData", "cuLaunchKernel"}) {
+    stand_in::fail_next(call, CUDA_ERROR_OUT_OF_MEMORY);
+    CHECK_THROWS_WITH(adds_one(kernel, device),
+                      Contains(call + " failed for kernel 'add_one' on cuda:0") && Contains("free some"));
+    CHECK(stand_in::current_context() == nullptr);
+  }
+  CHECK(adds_one(kernel, device));
+}
+
+TEST_CASE("a fault is blamed on the last kernel, and a reset context is noticed") {
+  CUcontext context = stand_in::create_context(0);
+  const auto device = tw::Device::from_context(context);
+  const tw::Kernel innocent("innocent", add_one);
+  CHECK(adds_one(innocent, device));
+  tw::Kernel("stray", add_one).launch(device, {1}, nullptr, nullptr, 1, 1);
+  CHECK_THROWS_WITH(device.synchronize(),
+                    Contains("'stray'") && !Contains("innocent") && Contains("cannot be used again"));
+  stand_in::reset_context(context);
+  CHECK_THROWS_WITH(device.synchronize(), Contains("has been reset"));
+  CHECK(adds_one(innocent, tw::Device::from_context(context)));
+}
+
+TEST_CASE("machine code is cached, and gives way to the PTX if it does not load") {
+  const FreshCache cache;
+  const auto assembled = [] {
+    const int before = stand_in::calls("cuLinkComplete");
+    CHECK(adds_one(tw::Kernel("add_one", add_one), tw::Device::open("cuda:0")));
+    return stand_in::calls("cuLinkComplete") - before;
+  };
+  CHECK(assembled() == 1);
+  CHECK(assembled() == 0);
+  stand_in::fail_next("cuModuleLoadData", CUDA_ERROR_INVALID_IMAGE);
+  CHECK(assembled() == 1);
+
+  tw::clear_disk_cache();
+  probe("", "launch cuda:0");
+  probe("STAND_IN_VERSION=13010", "launch cuda:0");
+  CHECK(tw::disk_cache_status().entries.size() == 3);
+}
+
+TEST_CASE("a first launch can be captured, and its code outlives the kernel") {
+  const tw::Stream stream = stand_in::create_stream(stand_in::create_context(0));
+  const auto data = stream.device().upload(count_from(0, 16));
+  stand_in::begin_capture(stream.native());
+  {
+    const tw::Kernel kernel("add_one", add_one);
+    kernel.launch(stream, {1}, data, data, 16, 16);
+    CHECK(stream.device().allocate<int>(1).download()[0] == 0);
+    CHECK_THROWS_WITH(tw::Autotuner(kernel, tw::product<int>({{16, 32}})).launch(stream, {16}, {1}, data, data, 16),
+                      Contains("before the capture"));
+    CHECK_THROWS_AS(data.download(stream), tw::LaunchError);
+    CHECK_THROWS_AS(stream.synchronize(), tw::LaunchError);
+  }
+  CHECK(stand_in::end_capture(stream.native()));
+  CHECK(data.download() == count_from(0, 16));
+  CHECK(stand_in::replay(stream.native()));
+  CHECK(data.download() == count_from(1, 16));
+}
+
+TEST_CASE("kernels, buffers, streams and events give back what they took") {
+  const auto device = tw::Device::open("cuda:0");
+  tw::Stream(device).synchronize();
+  const int before = stand_in::live_objects();
+  {
+    const tw::Kernel kernel("add_one", add_one);
+    const tw::Stream stream = device.create_stream();
+    tw::benchmark(stream, [&] { adds_one(kernel, stream); }, {.milliseconds = 0});
+    CHECK(stand_in::live_objects() == before + 2);
+  }
+  CHECK(stand_in::live_objects() == before);
+}
+
+TEST_CASE("a kernel on a GPU tells its resources, and can be a dependent launch") {
+  const auto device = tw::Device::open("cuda:0");
+  const tw::Kernel kernel("add_one", add_one, {.dependent_launch = true});
+  const auto resources = kernel.compile(device, nullptr, nullptr, 16, 16).resources();
+  CHECK((resources && resources->registers == 40 && resources->occupancy == 0.75));
+  const int before = stand_in::calls("cuLaunchKernelEx");
+  CHECK(adds_one(kernel, device));
+  CHECK(adds_one(kernel, tw::Device::open("cuda:1")));
+  CHECK(stand_in::calls("cuLaunchKernelEx") == before + 1);
+}

@@ -1,0 +1,349 @@
+#include "test/runtime/stand_in/stand_in.h"
+
+#include <tilewright/error.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cstring>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <set>
+#include <string_view>
+
+#include "runtime/sim/simulator.h"
+
+struct CUctx_st {
+  int device = 0;
+  unsigned long long id = 0;
+  CUresult fault = CUDA_SUCCESS;
+};
+struct CUstream_st {
+  CUcontext context;
+  bool capturing = false, spoiled = false;
+  std::vector<std::function<bool()>> graph;
+};
+struct CUfunc_st {
+  CUcontext context;
+  tw::sim::Module module;
+  std::string entry;
+  unsigned max_shared = 48 << 10;
+};
+struct CUmod_st {
+  std::shared_ptr<CUfunc_st> function;
+};
+struct CUlinkState_st {
+  std::string code;
+};
+struct CUevent_st {
+  std::chrono::steady_clock::time_point time;
+};
+
+namespace {
+
+constexpr std::array kCapabilities = {90, 86, 75};
+constexpr std::string_view kMachineCode = "machine code\n";
+
+struct State {
+  std::recursive_mutex mutex;
+  std::map<std::string, int, std::less<>> calls;
+  std::map<std::string, CUresult, std::less<>> failures;
+  std::map<CUdeviceptr, size_t> allocations;
+  std::map<CUfunction, std::weak_ptr<CUfunc_st>> functions;
+  std::set<CUstream> captures;
+  std::array<CUctx_st, 3> primary = {{{0, 1}, {1, 2}, {2, 3}}};
+  std::vector<std::unique_ptr<CUctx_st>> contexts;
+  std::vector<std::unique_ptr<CUstream_st>> streams;
+  unsigned long long last_id = 3;
+  int objects = 0;
+  bool skip_launches = false;
+  pid_t process = 0;
+};
+State& state = *new State;
+
+struct ContextStack {
+  std::array<CUcontext, 8> contexts{};
+  int top = 0;
+  CUcontext& current() { return contexts.at(top); }
+};
+thread_local ContextStack stack;
+thread_local CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+
+int setting(const char* name, int otherwise) { return std::getenv(name) ? std::atoi(std::getenv(name)) : otherwise; }
+
+enum Needs { kNothing, kDriver, kContext, kNoCapture };
+
+/// Counts a call, and gives the reason why it must fail, if there is one.
+CUresult enter(std::string_view name, Needs needs) {
+  auto count = state.calls.find(name);
+  ++(count == state.calls.end() ? state.calls[std::string(name)] : count->second);
+  if (const auto planned = state.failures.find(name); planned != state.failures.end())
+    return state.failures.extract(planned).mapped();
+  if (needs >= kDriver && state.process != getpid()) return CUDA_ERROR_NOT_INITIALIZED;
+  if (needs >= kContext && !stack.current()) return CUDA_ERROR_INVALID_CONTEXT;
+  if (needs == kNoCapture && capture_mode != CU_STREAM_CAPTURE_MODE_RELAXED && !state.captures.empty()) {
+    for (CUstream stream : state.captures) stream->spoiled = true;
+    return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  }
+  return needs >= kContext ? stack.current()->fault : CUDA_SUCCESS;
+}
+
+CUresult allocate(void* address, size_t bytes) {
+  void* data = bytes > size_t{1} << 32 ? nullptr : std::aligned_alloc(256, (bytes + 511) / 256 * 256);
+  if (!data) return CUDA_ERROR_OUT_OF_MEMORY;
+  std::memset(data, 0xab, std::min<size_t>(bytes, 1 << 16));
+  state.allocations[reinterpret_cast<CUdeviceptr>(data)] = bytes;
+  std::memcpy(address, static_cast<void*>(&data), sizeof data);
+  return CUDA_SUCCESS;
+}
+
+void release(CUdeviceptr address) {
+  state.allocations.erase(address);
+  std::free(reinterpret_cast<void*>(address));
+}
+
+CUresult launch(CUfunction function, tw::sim::Launch shape, CUstream stream, void** arguments) {
+  if (function->context != stack.current() || (stream && stream->context != function->context))
+    return CUDA_ERROR_INVALID_HANDLE;
+  if (shape.dynamic_shared_bytes > function->max_shared) return CUDA_ERROR_INVALID_VALUE;
+  if (state.skip_launches) return CUDA_SUCCESS;
+  const tw::sim::Entry& entry = function->module.entry(function->entry);
+  std::vector<std::byte> block(entry.parameter_bytes);
+  for (const auto& [offset, bytes] : entry.parameters) std::memcpy(&block[offset], *arguments++, bytes);
+
+  auto run = [weak = state.functions.at(function), shape, block]() mutable {
+    const auto code = weak.lock();
+    if (!code) return false;
+    std::vector<tw::sim::Allocation> allocations;
+    for (const auto& [base, bytes] : state.allocations) allocations.push_back({reinterpret_cast<void*>(base), bytes});
+    shape.parameters = block;
+    shape.allocations = allocations;
+    try {
+      code->module.launch(code->entry, shape, {.capability = code->context->device == 0 ? 90 : 80});
+    } catch (const tw::Error&) {
+      code->context->fault = CUDA_ERROR_ILLEGAL_ADDRESS;
+    }
+    return true;
+  };
+  if (stream && stream->capturing)
+    stream->graph.emplace_back(run);
+  else
+    run();
+  return CUDA_SUCCESS;
+}
+
+int device_attribute(CUdevice_attribute which, int device) {
+  switch (which) {
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
+      return kCapabilities.at(device) / 10;
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR:
+      return kCapabilities.at(device) % 10;
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN:
+      return (device == 0 ? 227 : 99) << 10;
+    case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR:
+      return 2048;
+    default:
+      return 128;
+  }
+}
+
+using Table = std::map<std::string, void*>;
+
+/// Adds a function that does `Body` after the checks of `enter`. A body that gives nothing succeeds.
+template <Needs needs, class Body, class Result, class... Arguments>
+void add(Table& table, const char* name, Result (Body::*)(Arguments...) const) {
+  static const char* const own_name = name;
+  table[name] = reinterpret_cast<void*>(+[](Arguments... arguments) {
+    const std::lock_guard lock(state.mutex);
+    if (const CUresult refused = enter(own_name, needs)) return refused;
+    if constexpr (std::is_void_v<Result>)
+      return Body()(arguments...), CUDA_SUCCESS;
+    else
+      return Body()(arguments...);
+  });
+}
+
+template <Needs needs, class Body>
+void add(Table& table, const char* name, Body) {
+  add<needs>(table, name, &Body::operator());
+}
+
+void add_devices(Table& t) {
+  add<kNothing>(t, "cuInit", [](unsigned) {
+    state.process = getpid();
+    return static_cast<CUresult>(setting("STAND_IN_INIT_ERROR", 0));
+  });
+  add<kNothing>(t, "cuGetErrorName", [](CUresult, const char**) { return CUDA_ERROR_INVALID_VALUE; });
+  add<kNothing>(t, "cuGetErrorString", [](CUresult, const char** text) { *text = "stand-in error"; });
+  add<kDriver>(t, "cuDeviceGetCount", [](int* count) { *count = kCapabilities.size(); });
+  add<kDriver>(t, "cuDeviceGet", [](CUdevice* device, int ordinal) { *device = ordinal; });
+  add<kDriver>(t, "cuDeviceGetName",
+               [](char* name, int size, CUdevice device) { std::snprintf(name, size, "Stand-in %d", device); });
+  add<kDriver>(t, "cuDeviceGetAttribute",
+               [](int* value, CUdevice_attribute which, CUdevice device) { *value = device_attribute(which, device); });
+  add<kDriver>(t, "cuDevicePrimaryCtxRetain",
+               [](CUcontext* context, CUdevice device) { *context = &state.primary.at(device); });
+  add<kDriver>(t, "cuCtxGetCurrent", [](CUcontext* context) { *context = stack.current(); });
+  add<kDriver>(t, "cuCtxPushCurrent", [](CUcontext context) { stack.contexts.at(++stack.top) = context; });
+  add<kDriver>(t, "cuCtxPopCurrent", [](CUcontext* context) { *context = stack.contexts.at(stack.top--); });
+  add<kDriver>(t, "cuCtxGetId", [](CUcontext context, unsigned long long* id) { *id = context->id; });
+  add<kContext>(t, "cuCtxGetDevice", [](CUdevice* device) { *device = stack.current()->device; });
+  add<kNoCapture>(t, "cuCtxSynchronize", [] {});
+}
+
+void add_memory(Table& t) {
+  add<kNoCapture>(t, "cuMemAlloc", [](CUdeviceptr* address, size_t bytes) { return allocate(address, bytes); });
+  add<kNoCapture>(t, "cuMemHostAlloc", [](void* address, size_t bytes, unsigned) { return allocate(address, bytes); });
+  add<kNoCapture>(t, "cuMemFree", [](CUdeviceptr address) { release(address); });
+  add<kNoCapture>(t, "cuMemFreeHost", [](CUdeviceptr address) { release(address); });
+  add<kContext>(t, "cuMemcpyAsync",
+                [](void* to, const void* from, size_t bytes, CUstream) { std::memmove(to, from, bytes); });
+  add<kContext>(t, "cuMemsetD8Async",
+                [](void* to, unsigned char value, size_t bytes, CUstream) { std::memset(to, value, bytes); });
+  add<kContext>(t, "cuPointerGetAttribute",
+                [](void*, CUpointer_attribute, CUdeviceptr) { return CUDA_ERROR_NOT_SUPPORTED; });
+  add<kContext>(t, "cuMemGetAddressRange", [](CUdeviceptr* base, size_t* bytes, CUdeviceptr address) {
+    for (const auto& allocation : state.allocations)
+      if (address - allocation.first < allocation.second) return std::tie(*base, *bytes) = allocation, CUDA_SUCCESS;
+    return CUDA_ERROR_NOT_FOUND;
+  });
+}
+
+void add_streams(Table& t) {
+  add<kContext>(t, "cuStreamCreate",
+                [](CUstream* stream, unsigned) { *stream = new CUstream_st{stack.current()}, ++state.objects; });
+  add<kContext>(t, "cuStreamDestroy", [](CUstream stream) { delete stream, --state.objects; });
+  add<kDriver>(t, "cuStreamGetCtx", [](CUstream stream, CUcontext* context) { *context = stream->context; });
+  add<kContext>(t, "cuStreamIsCapturing", [](CUstream stream, CUstreamCaptureStatus* status) {
+    *status = stream && stream->capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+  });
+  add<kNoCapture>(t, "cuStreamSynchronize", [](CUstream stream) {
+    if (!stream || !stream->capturing) return CUDA_SUCCESS;
+    stream->spoiled = true;
+    return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  });
+  add<kContext>(t, "cuStreamWaitEvent", [](CUstream, CUevent, unsigned) {});
+  add<kDriver>(t, "cuThreadExchangeStreamCaptureMode",
+               [](CUstreamCaptureMode* mode) { std::swap(*mode, capture_mode); });
+  add<kContext>(t, "cuEventCreate", [](CUevent* event, unsigned) { *event = new CUevent_st, ++state.objects; });
+  add<kContext>(t, "cuEventDestroy", [](CUevent event) { delete event, --state.objects; });
+  add<kContext>(t, "cuEventRecord", [](CUevent event, CUstream) { event->time = std::chrono::steady_clock::now(); });
+  add<kNoCapture>(t, "cuEventQuery", [](CUevent) {});
+  add<kNoCapture>(t, "cuEventSynchronize", [](CUevent) {});
+  add<kContext>(t, "cuEventElapsedTime", [](float* time, CUevent start, CUevent end) {
+    *time = std::chrono::duration<float, std::milli>(end->time - start->time).count();
+  });
+}
+
+void add_code(Table& t) {
+  add<kContext>(t, "cuLinkCreate",
+                [](unsigned, CUjit_option*, void**, CUlinkState* link) { *link = new CUlinkState_st; });
+  add<kContext>(t, "cuLinkAddData",
+                [](CUlinkState link, CUjitInputType, char* ptx, size_t, const char*, unsigned, CUjit_option*, void**) {
+                  link->code = std::string(kMachineCode) + ptx;
+                });
+  add<kContext>(t, "cuLinkComplete", [](CUlinkState link, void** code, size_t* bytes) {
+    *code = link->code.data(), *bytes = link->code.size() + 1;
+  });
+  add<kDriver>(t, "cuLinkDestroy", [](CUlinkState link) { delete link; });
+  add<kNoCapture>(t, "cuModuleLoadData", [](CUmodule* module, const char* code) {
+    if (!std::string_view(code).starts_with(kMachineCode)) return CUDA_ERROR_INVALID_IMAGE;
+    *module = new CUmod_st{
+        std::make_shared<CUfunc_st>(CUfunc_st{stack.current(), tw::sim::Module::parse(code + kMachineCode.size())})};
+    state.functions[(*module)->function.get()] = (*module)->function;
+    ++state.objects;
+    return CUDA_SUCCESS;
+  });
+  add<kNoCapture>(t, "cuModuleUnload", [](CUmodule module) {
+    state.functions.erase(module->function.get()), delete module, --state.objects;
+  });
+  add<kContext>(t, "cuModuleGetFunction", [](CUfunction* function, CUmodule module, const char* name) {
+    (*function = module->function.get())->entry = name;
+  });
+  add<kContext>(t, "cuFuncGetAttribute", [](int* value, CUfunction_attribute which, CUfunction) {
+    *value = which == CU_FUNC_ATTRIBUTE_NUM_REGS ? 40 : 0;
+  });
+  add<kContext>(t, "cuFuncSetAttribute", [](CUfunction function, CUfunction_attribute which, int value) {
+    if (which == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) function->max_shared = value;
+  });
+  add<kContext>(t, "cuOccupancyMaxActiveBlocksPerMultiprocessor",
+                [](int* blocks, CUfunction, int, size_t) { *blocks = 12; });
+  add<kContext>(t, "cuLaunchKernel",
+                [](CUfunction function, unsigned x, unsigned y, unsigned z, unsigned tx, unsigned ty, unsigned tz,
+                   unsigned shared, CUstream stream, void** arguments, void**) {
+                  return launch(function, {.grid = {x, y, z}, .threads = {tx, ty, tz}, .dynamic_shared_bytes = shared},
+                                stream, arguments);
+                });
+  add<kContext>(t, "cuLaunchKernelEx", [](const CUlaunchConfig* c, CUfunction function, void** arguments, void**) {
+    return launch(function,
+                  {.grid = {c->gridDimX, c->gridDimY, c->gridDimZ},
+                   .threads = {c->blockDimX, c->blockDimY, c->blockDimZ},
+                   .dynamic_shared_bytes = c->sharedMemBytes},
+                  c->hStream, arguments);
+  });
+}
+
+template <class Action>
+auto locked(Action action) {
+  const std::lock_guard lock(state.mutex);
+  return action();
+}
+
+}  // namespace
+
+extern "C" TW_API CUresult cuDriverGetVersion(int* version) {
+  *version = setting("STAND_IN_VERSION", 13000);
+  return CUDA_SUCCESS;
+}
+
+extern "C" TW_API CUresult cuGetProcAddress_v2(const char* name, void** address, int, cuuint64_t,
+                                               CUdriverProcAddressQueryResult*) {
+  static const Table table = [] {
+    Table functions;
+    for (const auto add_part : {add_devices, add_memory, add_streams, add_code}) add_part(functions);
+    if (const char* missing = std::getenv("STAND_IN_MISSING")) functions.erase(missing);
+    return functions;
+  }();
+  *address = table.contains(name) ? table.at(name) : nullptr;
+  return CUDA_SUCCESS;
+}
+
+namespace stand_in {
+
+void fail_next(const std::string& function, CUresult result) {
+  locked([&] { state.failures[function] = result; });
+}
+int calls(const std::string& function) {
+  return locked([&] { return state.calls[function]; });
+}
+int live_objects() {
+  return locked([] { return state.objects + static_cast<int>(state.allocations.size()); });
+}
+void skip_launches(bool skip) {
+  locked([&] { state.skip_launches = skip; });
+}
+
+CUcontext create_context(int device) {
+  return locked([&] { return state.contexts.emplace_back(new CUctx_st{device, ++state.last_id}).get(); });
+}
+void reset_context(CUcontext context) {
+  locked([&] { *context = {context->device, ++state.last_id}; });
+}
+CUcontext current_context() { return stack.current(); }
+void set_current_context(CUcontext context) { stack.current() = context; }
+CUstream create_stream(CUcontext context) {
+  return locked([&] { return state.streams.emplace_back(new CUstream_st{context}).get(); });
+}
+
+void begin_capture(CUstream stream) {
+  locked([&] { *stream = {stream->context, true}, state.captures.insert(stream); });
+}
+bool end_capture(CUstream stream) {
+  return locked([&] { return stream->capturing = false, state.captures.erase(stream), !stream->spoiled; });
+}
+bool replay(CUstream stream) {
+  return locked([&] { return std::ranges::all_of(stream->graph, [](auto& run) { return run(); }); });
+}
+
+}  // namespace stand_in
