@@ -88,6 +88,7 @@ CudaBackend::CudaBackend(CUcontext context, unsigned long long id, CudaBackend* 
   check(cuda_.cuDeviceGetName(model.data(), model.size() - 1, device_), "cuDeviceGetName");
   info_ = {.name = fmt::format("cuda:{}", device_),
            .model = model.data(),
+           .driver = fmt::format("CUDA {}, {}", cuda_version_name(cuda_.version), cuda_.path),
            .is_gpu = true,
            .compute_capability = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                                  attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),

@@ -125,8 +125,7 @@ class CudaFunction final : public Function {
 
   void load_module(const Image& image) {
     const DeviceInfo& gpu = backend_.info();
-    const std::string compiler = fmt::format("sm_{} {} {}", gpu.compute_capability, cuda_.version, cuda_.path);
-    const CacheKey key({"machine code", image.code, gpu.model, compiler});
+    const CacheKey key({"machine code", image.code, gpu.model, gpu.driver});
     CUmodule module = nullptr;
     const auto stored = read_cache(key);
     if (!stored || cuda_.cuModuleLoadData(&module, stored->data()) != CUDA_SUCCESS) {

@@ -7,9 +7,9 @@ foreach(probe runtime_probe runtime_probe_edited)
   target_link_libraries(${probe} PRIVATE tw_test_settings tilewright)
 endforeach()
 
-tw_test(runtime_test autotuner_test.cpp buffer_test.cpp constants_test.cpp disk_cache_test.cpp launch_test.cpp
+tw_test(runtime_test autotuner_test.cpp buffer_test.cpp commands_test.cpp constants_test.cpp disk_cache_test.cpp launch_test.cpp
         threads_test.cpp types_test.cpp warm_up_test.cpp LIBRARIES tilewright)
-add_dependencies(runtime_test runtime_probe runtime_probe_edited)
+add_dependencies(runtime_test runtime_probe runtime_probe_edited stand_in_driver tw)
 
 # It has the driver's name, so it lies in a folder of its own, where only driver_test looks.
 add_library(stand_in_driver SHARED stand_in/stand_in.cpp)

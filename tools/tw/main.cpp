@@ -12,7 +12,7 @@ void run_command(int argc, char** argv) {
   CLI::App app("Runs and inspects Tilewright's kernels.", "tw");
   app.set_version_flag("--version", "tw " TW_VERSION);
   app.require_subcommand(0, 1);
-  for (const auto add : {add_list, add_run, add_dump}) add(app);
+  for (const auto add : {add_list, add_run, add_dump, add_bench, add_doctor, add_cache}) add(app);
 
   char** dashes = std::find(argv, argv + argc, std::string_view("--"));
   if (dashes != argv + argc) {

@@ -32,6 +32,8 @@ struct DeviceInfo {
   std::string name;
   /// As "NVIDIA H100 80GB HBM3".
   std::string model;
+  /// As "CUDA 13.0, /usr/lib/libcuda.so.580.65"; empty if it is not a GPU.
+  std::string driver;
   bool is_gpu = false;
   /// 90 for 9.0.
   int compute_capability = 0;

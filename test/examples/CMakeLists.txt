@@ -1,0 +1,30 @@
+if(TW_SANITIZE)
+  return()  # a user's build line has no sanitizer's runtime
+endif()
+
+function(tw_example_test source compiler_name devices)
+  get_filename_component(name ${source} NAME_WE)
+  add_test(NAME example_${name}_${compiler_name}
+           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/build_and_run.sh ${PROJECT_BINARY_DIR}/tilewright.pc ${source} "${devices}" ${ARGN})
+endfunction()
+
+find_program(gxx g++ NO_CACHE)
+file(GLOB examples CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/docs/examples/*.cpp)
+foreach(source ${examples})
+  tw_example_test(${source} default "interp sim:sm_80 sim cuda" ${CMAKE_CXX_COMPILER} -std=c++20 -Wall -Wextra -Werror)
+  if(gxx)
+    tw_example_test(${source} gcc "interp" ${gxx} -std=c++20 -Wall -Werror)
+    tw_example_test(${source} gcc17 "interp" ${gxx} -std=c++17 -Wall -Werror)
+  endif()
+
+  # So that the linters see it.
+  get_filename_component(name ${source} NAME_WE)
+  add_library(example_${name} OBJECT ${source})
+  target_link_libraries(example_${name} PRIVATE tw_test_settings)
+endforeach()
+
+# NVIDIA's wheels, as the set-up installs them, lack the headers that nvcc needs.
+get_filename_component(toolkit ${TW_CUDA_INCLUDE} DIRECTORY)
+if(EXISTS ${toolkit}/bin/nvcc AND EXISTS ${toolkit}/include/crt/host_config.h)
+  tw_example_test(${PROJECT_SOURCE_DIR}/docs/examples/cuda_stream.cu nvcc "cuda" ${toolkit}/bin/nvcc -std=c++17 -arch=sm_80)
+endif()
