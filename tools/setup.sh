@@ -7,14 +7,16 @@ usage() {
   cat <<'END'
 options: --ignore-toolkit   take cuda.h, libdevice and ptxas from NVIDIA's wheels even if a CUDA toolkit is installed
          --linters          install the linters too
+         --sanitizers       install clang's sanitizers too
 END
 }
 
-ignore_toolkit=false linters=false
+ignore_toolkit=false linters=false sanitizers=false
 for option in "$@"; do
   case $option in
     --ignore-toolkit) ignore_toolkit=true ;;
     --linters) linters=true ;;
+    --sanitizers) sanitizers=true ;;
     -h | --help) usage; exit 0 ;;
     *) echo "unknown option '$option'" >&2; usage >&2; exit 2 ;;
   esac
@@ -68,11 +70,11 @@ packages=(
   libfmt-dev libcli11-dev nlohmann-json3-dev libxxhash-dev catch2
 )
 $linters && packages+=(clang-format-22 clang-tidy-22 git)
+$sanitizers && packages+=(libclang-rt-22-dev)
 install_packages "${packages[@]}"
-if $linters; then
-  install_wheels .deps/linters ruff==0.14.0 mypy==1.18.2
-  [[ -f build/build.ninja ]] && ! $ignore_toolkit && exit 0  # lint the build as it was made
-fi
+$linters && install_wheels .deps/linters ruff==0.14.0 mypy==1.18.2
+# Extras leave an existing build as it was configured.
+if ($linters || $sanitizers) && ! $ignore_toolkit && [[ -f build/build.ninja ]]; then exit 0; fi
 
 cuda=
 if ! $ignore_toolkit; then

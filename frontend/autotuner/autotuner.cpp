@@ -133,13 +133,13 @@ Choice TunerBase::tune(const Stream& stream, const TuningKey& key, BindCandidate
   return state_->tune(stream, key, bind);
 }
 
-std::vector<Candidate> product(const std::vector<std::vector<int64_t>>& fields, const std::vector<int>& warps,
-                               const std::vector<int>& stages, bool (*holds)(const Candidate&)) {
+std::vector<Candidate> all_configs(const std::vector<std::vector<int64_t>>& fields, const std::vector<int>& warps,
+                                   const std::vector<int>& stages, bool (*holds)(const Candidate&)) {
   constexpr size_t kMaxConfigs = 100'000;
   std::vector<Candidate> all(1);
   const auto multiply = [&](const auto& values, auto set) {
     if (all.size() * values.size() > kMaxConfigs)
-      throw LaunchError(fmt::format("tw::product makes at most {} configs", kMaxConfigs));
+      throw LaunchError(fmt::format("tw::all_configs makes at most {} configs", kMaxConfigs));
     std::vector<Candidate> longer;
     for (const Candidate& candidate : all)
       for (const auto value : values) set(longer.emplace_back(candidate), value);
@@ -152,7 +152,7 @@ std::vector<Candidate> product(const std::vector<std::vector<int64_t>>& fields, 
   for (const Candidate& candidate : all)
     if (!holds(candidate))
       throw LaunchError(fmt::format(
-          "tw::product needs one list for each field of its type, of values that fit; {} is not such a config",
+          "tw::all_configs needs one list for each field of its type, of values that fit; {} is not such a config",
           to_string(candidate)));
   return all;
 }

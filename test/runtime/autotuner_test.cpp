@@ -20,7 +20,7 @@ void increment(tw::Ptr<float> x, tw::Index n, Step step) {
 constexpr auto kGrid = [](Step step) { return tw::Grid(tw::ceil_div(100, step.tile)); };
 
 auto tuner_with(const tw::TuningOptions<Step>& options) {
-  return tw::Autotuner(tw::Kernel("increment", increment), tw::product<Step>({{32, 64}, {false}}, {1, 2}), options);
+  return tw::Autotuner(tw::Kernel("increment", increment), tw::all_configs<Step>({{32, 64}, {false}}, {1, 2}), options);
 }
 
 tw::Tuning<Step> tune(const tw::TuningOptions<Step>& options, int64_t key = 7) {
@@ -61,7 +61,8 @@ TEST_CASE("arguments that overlap are tuned as one") {
     tw::store(out.data(), reload ? tw::load(in) : tw::Scalar<int>(5));
   });
   const auto x = device.allocate<int>(2);
-  const auto tuning = tw::Autotuner(kernel, tw::product<bool>({{false, true}})).tune(device, {}, {1}, x, x.slice(1));
+  const auto tuning =
+      tw::Autotuner(kernel, tw::all_configs<bool>({{false, true}})).tune(device, {}, {1}, x, x.slice(1));
   CHECK(tuning.trials.at(1).problem.empty());
   CHECK(x.download() == std::vector{0, 0});
 }
@@ -83,7 +84,7 @@ TEST_CASE("sums taken in another order agree") {
   });
   const auto in = device.upload(std::vector<float>(1024, 0.1F)), out = device.allocate<float>(1);
   const auto rejected = [&](std::optional<double> tolerance) {
-    const tw::Autotuner tuner(kernel, tw::product<int>({{2, 32}}), {.tolerance = tolerance});
+    const tw::Autotuner tuner(kernel, tw::all_configs<int>({{2, 32}}), {.tolerance = tolerance});
     return !stderr_of([&] { tuner.tune(device, {}, [](int tile) { return 1024 / tile; }, out, in); }).empty();
   };
   CHECK(rejected(0));
@@ -100,18 +101,18 @@ TEST_CASE("a config that does not fit is skipped, and if all are, each reason is
   const auto a = device.allocate<tw::f16>(16 * 16);
   const auto c = device.allocate<float>(16 * 16);
   const auto tuning =
-      tw::Autotuner(kernel, tw::product<int>({{1024, 16}})).tune(device, {}, {1}, c.view(16, 16), a.view(16, 16));
+      tw::Autotuner(kernel, tw::all_configs<int>({{1024, 16}})).tune(device, {}, {1}, c.view(16, 16), a.view(16, 16));
   CHECK(tuning.best.value == 16);
   CHECK_THAT(tuning.trials.at(0).problem, Contains("shared memory"));
   CHECK_THROWS_WITH(
-      tw::Autotuner(kernel, tw::product<int>({{1024, 0}})).launch(device, {}, {1}, c.view(16, 16), a.view(16, 16)),
+      tw::Autotuner(kernel, tw::all_configs<int>({{1024, 0}})).launch(device, {}, {1}, c.view(16, 16), a.view(16, 16)),
       Contains("{1024}: ") && Contains("shared memory") && Contains("{0}: "));
 }
 
 TEST_CASE("options alone can be tuned") {
   const auto device = tw::Device::open("interp");
   const tw::Autotuner tuner(tw::Kernel("mark", [](tw::Ptr<int> out) { tw::store(out, 1); }),
-                            tw::product<tw::NoValue>({}, {33, 2}));
+                            tw::all_configs<tw::NoValue>({}, {33, 2}));
   CHECK(tuner.tune(device, {}, {1}, device.allocate<int>(1)).best.options.warps == 2);
 }
 
@@ -124,7 +125,7 @@ TEST_CASE("configs are pruned, and a heuristic chooses without timing") {
   const auto tuning =
       tune({.heuristic = [](const tw::TuningKey& key) { return tw::Config<Step>{{int(key[0]), false}}; }});
   CHECK((tuning.best.value.tile == 7 && tuning.trials.empty()));
-  CHECK_THROWS_WITH(tw::product<Step>({{32}}), Contains("one list for each field"));
+  CHECK_THROWS_WITH(tw::all_configs<Step>({{32}}), Contains("one list for each field"));
 }
 
 TEST_CASE("a store through an address from memory needs a way to be undone") {
@@ -132,7 +133,7 @@ TEST_CASE("a store through an address from memory needs a way to be undone") {
   const tw::Kernel kernel("indirect", [](tw::Ptr<int* const> table) { tw::atomic_add(tw::load(table), 1); });
   const auto x = device.allocate<int>(1);
   const auto table = device.upload(std::vector{x.data()});
-  const auto configs = tw::product<tw::NoValue>({}, {1, 2});
+  const auto configs = tw::all_configs<tw::NoValue>({}, {1, 2});
   CHECK_THROWS_WITH(tw::Autotuner(kernel, configs).launch(device, {}, {1}, table), Contains("TuningOptions::restore"));
   tw::Autotuner(kernel, configs, {.restore = [&](const tw::Stream& stream) { stream.fill_bytes(x.data(), 0, 4); }})
       .launch(device, {}, {1}, table);

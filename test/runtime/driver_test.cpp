@@ -36,7 +36,7 @@ TEST_CASE("a cached launch allocates nothing") {
   const auto device = tw::Device::open("cuda:0");
   const tw::Stream stream = device.create_stream();
   const tw::Kernel kernel("add_one", add_one);
-  const tw::Autotuner tuner(kernel, tw::product<int>({{16, 32}}), {.milliseconds = 0});
+  const tw::Autotuner tuner(kernel, tw::all_configs<int>({{16, 32}}), {.milliseconds = 0});
   const auto data = device.allocate<float>(16);
   const auto allocations_in_launches = [&] {
     const int before = allocations;
@@ -169,7 +169,7 @@ TEST_CASE("a first launch can be captured, and its code outlives the kernel") {
     const tw::Kernel kernel("add_one", add_one);
     kernel.launch(stream, {1}, data, data, 16, 16);
     CHECK(stream.device().allocate<int>(1).download()[0] == 0);
-    CHECK_THROWS_WITH(tw::Autotuner(kernel, tw::product<int>({{16, 32}})).launch(stream, {16}, {1}, data, data, 16),
+    CHECK_THROWS_WITH(tw::Autotuner(kernel, tw::all_configs<int>({{16, 32}})).launch(stream, {16}, {1}, data, data, 16),
                       Contains("before the capture"));
     CHECK_THROWS_AS(data.download(stream), tw::LaunchError);
     CHECK_THROWS_AS(stream.synchronize(), tw::LaunchError);

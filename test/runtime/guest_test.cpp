@@ -58,8 +58,9 @@ TEST_CASE_METHOD(Host, "a capture survives a first launch, an allocation and the
     kernel.launch(stream, {4}, data, data, 1024, 256);
     kernel.compile(tw::Stream(stream).device(), data, data, 1024, 64);
     CHECK(tw::Stream(stream).device().upload(std::vector{7}).download()[0] == 7);
-    CHECK_THROWS_WITH(tw::Autotuner(kernel, tw::product<int>({{1024, 2048}})).launch(stream, {}, {1}, data, data, 1024),
-                      Contains("before the capture"));
+    CHECK_THROWS_WITH(
+        tw::Autotuner(kernel, tw::all_configs<int>({{1024, 2048}})).launch(stream, {}, {1}, data, data, 1024),
+        Contains("before the capture"));
   }
   cudaGraph_t graph = nullptr;
   cudaGraphExec_t runnable = nullptr;
@@ -82,7 +83,7 @@ TEST_CASE_METHOD(Host, "a chain of dependent launches sees each other's stores")
 }
 
 TEST_CASE_METHOD(Host, "the autotuner finds the extent of a raw pointer") {
-  const tw::Autotuner tuner(tw::Kernel("add_one", add_one), tw::product<int>({{128, 512}}), {.milliseconds = 1});
+  const tw::Autotuner tuner(tw::Kernel("add_one", add_one), tw::all_configs<int>({{128, 512}}), {.milliseconds = 1});
   tuner.launch(stream, {}, [](int tile) { return 1024 / tile; }, data, data, 1024);
   CHECK(values() == count_from(1, 1024));
 }

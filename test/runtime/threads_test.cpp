@@ -65,7 +65,7 @@ TEST_CASE("threads launch while others add variants", "[threads]") {
 TEST_CASE("threads that meet one new key tune it once", "[threads]") {
   const auto device = tw::Device::open("interp");
   std::atomic<int> searches = 0;
-  const tw::Autotuner tuner(tw::Kernel("add_one", add_one), tw::product<int>({{32, 64}}),
+  const tw::Autotuner tuner(tw::Kernel("add_one", add_one), tw::all_configs<int>({{32, 64}}),
                             {.heuristic = [&](const tw::TuningKey&) {
                               ++searches;
                               return std::nullopt;

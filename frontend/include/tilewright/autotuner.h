@@ -12,10 +12,10 @@ namespace tw {
 
 /// Every combination of one list of values for each field of T, of `warps` and of `stages`.
 template <class T>
-std::vector<Config<T>> product(const std::vector<std::vector<std::int64_t>>& fields, const std::vector<int>& warps = {},
-                               const std::vector<int>& stages = {}) {
+std::vector<Config<T>> all_configs(const std::vector<std::vector<std::int64_t>>& fields,
+                                   const std::vector<int>& warps = {}, const std::vector<int>& stages = {}) {
   std::vector<Config<T>> configs;
-  for (const detail::Candidate& each : detail::product(fields, warps, stages, detail::holds<T>))
+  for (const detail::Candidate& each : detail::all_configs(fields, warps, stages, detail::holds<T>))
     configs.push_back(detail::to_config<T>(each));
   return configs;
 }

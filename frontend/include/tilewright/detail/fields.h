@@ -1,6 +1,8 @@
 // Reaches the fields of an aggregate, without their names.
 #pragma once
 
+#include <array>
+#include <cstddef>
 #include <type_traits>
 
 namespace tw::detail {
@@ -52,10 +54,20 @@ void visit_fields(T&, Visit&&, AtMost<0>) {
                 "or give it a member kernel_key()");
 }
 
-/// Calls `visit` once, with all fields of `value`. It does not compile for more than kMaxFields, or with a base class.
+template <class T>
+inline constexpr bool is_std_array = false;
+template <class T, std::size_t N>
+inline constexpr bool is_std_array<std::array<T, N>> = true;
+
+/// Passes the fields of `value` to `visit`, in order. It does not compile for more than kMaxFields, or with a base
+/// class.
 template <class T, class Visit>
 void visit_fields(T& value, Visit&& visit) {
-  visit_fields(value, visit, AtMost<kMaxFields>());
+  if constexpr (is_std_array<std::remove_const_t<T>>) {
+    for (auto& element : value) visit(element);
+  } else {
+    visit_fields(value, visit, AtMost<kMaxFields>());
+  }
 }
 
 }  // namespace tw::detail

@@ -54,9 +54,9 @@ bool holds(const Candidate& candidate) {
 }
 
 /// Every combination, with the last list changing fastest. An empty `warps` or `stages` leaves that option unset.
-TW_API std::vector<Candidate> product(const std::vector<std::vector<std::int64_t>>& fields,
-                                      const std::vector<int>& warps, const std::vector<int>& stages,
-                                      bool (*holds)(const Candidate&));
+TW_API std::vector<Candidate> all_configs(const std::vector<std::vector<std::int64_t>>& fields,
+                                          const std::vector<int>& warps, const std::vector<int>& stages,
+                                          bool (*holds)(const Candidate&));
 
 /// Binds a launch's arguments for one candidate, and passes on its grid and its call.
 using BindCandidate = Callback<const Candidate&, Callback<const Grid&, Call&>>;
