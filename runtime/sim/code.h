@@ -66,8 +66,14 @@ struct Site {
   int file = 0, line = 0;
   /// For a deadlock report: what a thread that is held here waits for.
   std::function<std::string(Warp&, int lane)> explain_wait;
-  /// The registers that it reads and writes, which must not belong to a running wgmma. Empty for moves and wgmma.
+  /// The first rows of its registers.
   std::vector<Row> reads, writes;
+  /// mov and wgmma.
+  bool may_use_wgmma_registers = false;
+  /// It may write shared or local memory.
+  bool writes_program_memory = false;
+  /// Its result can decide a branch. Known only in a kernel that `may_poll`.
+  bool steers = false;
 };
 
 /// A special register whose value is fixed when a thread starts.
@@ -97,6 +103,8 @@ struct Kernel {
   /// With the padding that aligns dynamic shared memory.
   uint32_t static_shared_bytes = 0;
   bool uses_wgmma = false;
+  /// It has atomics or strong loads.
+  bool may_poll = false;
 };
 
 struct FreeMemory {

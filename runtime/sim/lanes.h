@@ -34,6 +34,8 @@ struct each_lane {
 using Word = uint32_t;
 struct alignas(64) Lanes : std::array<Word, kLanes> {};
 
+using LaneAddresses = std::array<uint64_t, kLanes>;
+
 /// The index of a row in a warp's registers or, with `kConstantRow`, in the kernel's constants.
 using Row = uint32_t;
 constexpr Row kConstantRow = 1U << 31;

@@ -10,7 +10,6 @@ namespace tw::sim {
 struct LaunchState;
 
 enum class Verb : uint8_t { Load, Store, Atomic };
-using LaneAddresses = std::array<uint64_t, kLanes>;
 
 constexpr uint64_t kSectorBytes = 32;
 

@@ -144,6 +144,37 @@ void SharedChecker::read(const Accessor& who, uint32_t address, uint32_t bytes) 
   remember(chunk.reads, access);
 }
 
+inline bool SharedChecker::is_settled(const Accessor& who, const Chunk& chunk, uint32_t bytes) const {
+  return (bytes & ~chunk.written) == 0 && chunk.strong_writes.empty() &&
+         std::ranges::all_of(chunk.writes,
+                             [&](const Access& w) { return (w.bytes & bytes) == 0 || unseen(who, w) == 0; });
+}
+
+void SharedChecker::read_each(Warp& warp, const LaneAddresses& addresses, Mask lanes, uint32_t bytes) {
+  // Threads often read the same, and what the whole warp knows is usually enough for them all.
+  std::array<Mask, kLanes> readers{};
+  std::array<int8_t, 64> first_by_hash{};
+  Mask leaders = 0;
+  for (int lane : each_lane(lanes)) {
+    int8_t& first = first_by_hash[static_cast<uint32_t>(addresses[lane]) * 0x9e3779b1U >> 26];
+    if (!has_lane(leaders, first) || addresses[first] != addresses[lane]) first = static_cast<int8_t>(lane);
+    leaders |= lane_bit(first);
+    readers[first] |= lane_bit(lane);
+  }
+  Accessor who = whole_warp(warp);
+  who.how = How::Plain;
+  for (int leader : each_lane(leaders)) {
+    auto address = static_cast<uint32_t>(addresses[leader]);
+    Chunk& chunk = chunk_at(address);
+    who.lanes = readers[leader];
+    if (Access access = record(who, address, bytes); is_settled(who, chunk, access.bytes)) {
+      remember(chunk.reads, access);
+      continue;
+    }
+    for (int lane : each_lane(readers[leader])) read(thread(warp, lane), address, bytes);
+  }
+}
+
 void SharedChecker::write(const Accessor& who, uint32_t address, uint32_t bytes, const std::byte* data, uint32_t tag) {
   Chunk& chunk = chunk_at(address);
   Access access = record(who, address, bytes);

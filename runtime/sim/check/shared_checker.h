@@ -47,6 +47,8 @@ class SharedChecker {
 
   /// An access of at most 16 aligned bytes.
   void read(const Accessor& who, uint32_t address, uint32_t bytes);
+  /// A plain read by each of `lanes`.
+  void read_each(Warp& warp, const LaneAddresses& addresses, Mask lanes, uint32_t bytes);
   /// Threads that write the same to one place do not race, so this takes the data, before it is stored. A cp.async has
   /// none yet, and gives a `tag` for its source.
   void write(const Accessor& who, uint32_t address, uint32_t bytes, const std::byte* data, uint32_t tag = 0);
@@ -69,6 +71,8 @@ class SharedChecker {
   Chunk& chunk_at(uint32_t address);
   Access record(const Accessor& who, uint32_t address, uint32_t bytes) const;
   static void remember(std::vector<Access>& accesses, const Access& access);
+  /// Whether the bytes are written, by writes that `who` knows of.
+  bool is_settled(const Accessor& who, const Chunk& chunk, uint32_t bytes) const;
   /// The lanes of `earlier` that `who` does not know to be over.
   Mask unseen(const Accessor& who, const Access& earlier) const;
   void check_fenced(const Accessor& who, uint32_t address, const Access& write, const char* verb) const;

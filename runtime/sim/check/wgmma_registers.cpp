@@ -14,6 +14,7 @@ void WgmmaRegisters::fail_busy(const Warp& warp, int lane, const char* verb, con
 void WgmmaRegisters::before_step(const Warp& warp, const Step& step, Mask lanes) {
   const Site& site = warp.launch.kernel.sites[step.site];
   if (step.kind == Step::Kind::Move) rows_[step.d] = step.a < kConstantRow ? rows_[step.a] : State{};
+  if (site.may_use_wgmma_registers) return;
   for (Row row : site.reads)
     if (rows_[row].time > waited_ && rows_[row].is_accumulator) fail_busy(warp, first_lane(lanes), "reads", rows_[row]);
   for (Row row : site.writes) {

@@ -83,6 +83,8 @@ void decode_atomic(Decoder& d) {
   atomic.operands = d.sources(first + 1, type, count);
   if (kind == AtomicOperation::kCompareAndSwap) atomic.swapped_in = d.source(first + 2, type);
   take_cache_hints(d, first + 2);
+  d.builder.kernel.may_poll |= has_result;
+  d.site().writes_program_memory = space == Space::Shared || space == Space::ClusterShared;
   d.emit(std::move(atomic));
 }
 

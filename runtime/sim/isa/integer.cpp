@@ -219,6 +219,20 @@ void decode_sum_of_differences(Decoder& d) {
   });
 }
 
+/// The one video instruction that nvcc still emits: bytewise absolute differences, or their sum.
+void decode_byte_differences(Decoder& d) {
+  d.take_type({U32, S32});
+  Type a_type = d.take_type({U32, S32}) == S32 ? S8 : U8, b_type = d.take_type({U32, S32}) == S32 ? S8 : U8;
+  d.emit_scalar(B32, {B32, B32, B32}, [=, sums = d.take("add")](uint64_t a, uint64_t b, uint64_t c, uint64_t) {
+    uint64_t result = sums ? c : 0;
+    for (int shift = 0; shift < 32; shift += 8) {
+      uint64_t difference = std::abs(static_cast<int64_t>(extend(a >> shift, a_type) - extend(b >> shift, b_type)));
+      result += sums ? difference : (difference & 0xff) << shift;
+    }
+    return result;
+  });
+}
+
 template <class A, class B>
 LaneLoop dot_4_loop() {
   return loop_of([](Word a, Word b, Word c) {
@@ -253,6 +267,7 @@ void add_integer_instructions(InstructionTable& table) {
   table.add({"min", "max"}, decode_extreme);
   table.add({"abs", "neg"}, decode_sign);
   table.add({"sad"}, decode_sum_of_differences);
+  table.add({"vabsdiff4"}, decode_byte_differences);
   table.add({"dp4a", "dp2a"}, decode_dot);
 }
 

@@ -31,11 +31,14 @@ template <class T>
 void load(Warp& warp, Mask mask, const Transfer& transfer) {
   Located located = locate(warp, transfer.address, mask, transfer.bytes, Verb::Load);
   count_access(warp, located, transfer.bytes, Verb::Load);
-  if (SharedChecker* checker = warp.cluster.checker.get()) {
-    for (int lane : each_lane(located.shared)) {
-      checker->read(checker->thread(warp, lane, transfer.order.is_strong ? How::Strong : How::Plain),
-                    located.address[lane], transfer.bytes);
-      if (transfer.order.is_strong) observe_flag(warp, lane, located.address[lane]);
+  if (SharedChecker* checker = warp.cluster.checker.get(); checker != nullptr && located.shared != 0) {
+    if (transfer.order.is_strong) {
+      for (int lane : each_lane(located.shared)) {
+        checker->read(checker->thread(warp, lane, How::Strong), located.address[lane], transfer.bytes);
+        observe_flag(warp, lane, located.address[lane]);
+      }
+    } else {
+      checker->read_each(warp, located.address, located.shared, transfer.bytes);
     }
   }
   for (size_t i = 0; i < transfer.pieces.size(); ++i) {
@@ -89,6 +92,8 @@ Transfer decode_transfer(Decoder& d, bool is_load) {
   transfer.is_signed = is_signed(type);
   if (transfer.bytes > 16) d.fail("a thread moves at most 16 bytes at once");
   transfer.address = d.address(is_load ? 1 : 0, space);
+  d.builder.kernel.may_poll |= is_load && transfer.order.is_strong;
+  d.site().writes_program_memory = !is_load && space != Space::Global;
 
   std::span<const Operand> elements = d.elements(d.operand(is_load ? 0 : 1), count);
   for (const Operand& element : elements) {

@@ -58,8 +58,7 @@ void decode_move(Decoder& d) {
   } else {
     d.emit_move(d.result(0, type), d.source(1, type), bits_of(type));
   }
-  d.site().reads = {};
-  d.site().writes = {};
+  d.site().may_use_wgmma_registers = true;
 }
 
 void decode_convert_address(Decoder& d) {

@@ -183,8 +183,7 @@ void decode_multiply(Decoder& d) {
     wgmma.transposes_b = d.immediate(next, 0, 1) != 0;
   }
   d.builder.kernel.uses_wgmma = true;
-  d.site().reads = {};
-  d.site().writes = {};
+  d.site().may_use_wgmma_registers = true;
   d.emit_meeting(Meeting::WholeWarp, std::move(wgmma));
   d.emit([](Warp& warp, Mask) {
     if (warp.held_at) warp.stall();

@@ -31,6 +31,7 @@ Decoder::Decoder(KernelBuilder& builder, FunctionState& function, const Statemen
   if (!statement.guard) return;
   if (statement.guard->kind != Kind::Register || statement.guard->bits != 1) fail("the guard is not a predicate");
   guard_ = statement.guard->row;
+  site().reads.push_back(guard_);
   if (mentions(statement.operands, guard_)) {
     // One step may overwrite the guard of the next.
     Step& copy = emit(Step::Kind::Move);

@@ -121,6 +121,7 @@ void KernelBuilder::finish() {
   for (auto [address, row] : shared_rows_)
     kernel.shared_addresses.emplace_back(row, static_cast<Word>(address.second + (address.first ? dynamic_start : 0)));
   kernel.local_bytes = static_cast<uint32_t>(round_up(kernel.local_bytes, 16));
+  if (kernel.may_poll) find_steering_sites(kernel);
 }
 
 void parse_module(Code& code) {

@@ -67,6 +67,8 @@ void parse_module(Code& code);
 /// Appends the steps of one function, whose callees are already decoded.
 void parse_body(KernelBuilder& builder, const Function& function);
 
+void find_steering_sites(Kernel& kernel);
+
 /// Sets the ranks of one function's steps, which start at index `first`.
 void rank_steps(std::span<Step> steps, uint32_t first);
 

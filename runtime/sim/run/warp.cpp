@@ -143,7 +143,9 @@ void Warp::run(Path path, uint32_t rank_limit) {
         step.action(*this, active);
         break;
       case Step::Kind::Branch:
-        if (steps[step.target].rank <= step.rank && --loops_left_ < 0) {
+        if (steps[step.target].rank <= step.rank && (gives_way_ || --loops_left_ < 0)) {
+          // A long loop that polls nothing is work, which other warps may be waiting for.
+          if (!std::exchange(gives_way_, false)) cluster.progress.found_news = true;
           add_path(next, lanes & ~active);
           loops_left_ = kLoopsPerTurn;
           return add_path(step.target, active, State::Yielded);

@@ -65,7 +65,7 @@ class Warp {
   /// From an action: the threads cannot go on yet, and will run the step again on their next turn.
   void stall() { is_stalled_ = true; }
   /// From an action: the threads seem to be waiting for another, so end their turn when they loop.
-  void give_way() { loops_left_ = 0; }
+  void give_way() { gives_way_ = true; }
   /// Throws DeviceError. A lane of -1 stands for the warp.
   [[noreturn]] void fail(int lane, const std::string& message) const;
 
@@ -109,7 +109,7 @@ class Warp {
   std::array<const Lanes*, 2> rows_;
   std::vector<Path> paths_;
   int loops_left_ = 0;
-  bool is_stalled_ = false;
+  bool is_stalled_ = false, gives_way_ = false;
 };
 
 }  // namespace tw::sim
