@@ -3,22 +3,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <utility>
-
-namespace tw::detail {
-namespace {
-
-thread_local CompileOnly* innermost = nullptr;
-
-}  // namespace
-
-CompileOnly::CompileOnly(std::string target) : target(std::move(target)), outer_(std::exchange(innermost, this)) {}
-
-CompileOnly::~CompileOnly() { innermost = outer_; }
-
-CompileOnly* CompileOnly::current() { return innermost; }
-
-}  // namespace tw::detail
 
 namespace tw::kernels {
 

@@ -121,8 +121,11 @@ std::vector<File> list_files(const fs::path& folder) {
 /// Removes the least recently used files, and what killed writers left. Returns the bytes that stay.
 uint64_t trim(const fs::path& folder, uint64_t limit) {
   constexpr time_t kLongestWrite = 600;
-  uint64_t kept = 0;
-  for (const File& file : list_files(folder)) {
+  const std::vector<File> files = list_files(folder);
+  uint64_t total = 0, kept = 0;
+  for (const File& file : files) total += file.bytes;
+  if (total > limit) limit -= limit / 8;  // or every later write would have to trim again
+  for (const File& file : files) {
     if (kept + file.bytes > limit || (file.unfinished && file.used.first < std::time(nullptr) - kLongestWrite))
       unlink(file.path.c_str());
     else

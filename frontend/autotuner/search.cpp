@@ -93,6 +93,7 @@ class Search {
     const Device device = stream_.device();
     for_each_candidate("tracing", [&](size_t i) {
       bind_(candidates_[i], [&](const Grid& grid, const Call& call) {
+        const Words refuse_bad_arguments(call, Handles::backend(device).memory());
         if (!checked_grid(grid)) throw LaunchError("its grid is empty");
         code_[i] = kernel_.prepare(target_of(device), &Handles::backend(device), candidates_[i].options, call,
                                    /*general=*/false);

@@ -16,15 +16,18 @@ bool is_raw(const RunTimeValue& value) { return value.is_pointer && value.rank =
 /// All that a kernel may touch through a value. For a raw pointer, that is the whole allocation that it points into.
 AddressRange reach_of(const RunTimeValue& value, Backend& backend, bool written) {
   if (!value.is_pointer) return {};
-  if (!is_raw(value)) return known_range(value);
-  const std::span<const std::byte> whole = backend.allocation_at(reinterpret_cast<const void*>(value.bits));
-  if (whole.empty() && written)
-    throw LaunchError(
-        fmt::format("argument {} points into no allocation that {} knows, so the autotuner cannot copy it\n"
-                    "  pass a view, or a buffer from Device::borrow",
-                    value.parameter + 1, backend.info().name));
-  const auto begin = reinterpret_cast<uint64_t>(whole.data());
-  return {begin, begin + whole.size()};
+  const AddressRange known = known_range(value);
+  // Only the host's allocations are sure to be whole in one answer.
+  if (known.begin == known.end || (!is_raw(value) && backend.info().is_gpu)) return known;
+  const std::span<const std::byte> allocation = backend.allocation_at(reinterpret_cast<const void*>(known.begin));
+  const auto begin = reinterpret_cast<uint64_t>(allocation.data());
+  const AddressRange whole{begin, begin + allocation.size()};
+  if (whole.end >= known.end) return is_raw(value) ? whole : known;
+  if (!written) return {};
+  throw LaunchError(
+      fmt::format("argument {} lies in no allocation that {} knows, so the autotuner cannot copy it\n  pass a buffer "
+                  "from Device::borrow",
+                  value.parameter + 1, backend.info().name));
 }
 
 template <class T>

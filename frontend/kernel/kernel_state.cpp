@@ -1,6 +1,7 @@
 #include "frontend/kernel/kernel_state.h"
 
 #include <fmt/format.h>
+#include <tilewright/warm_up.h>
 
 #include <algorithm>
 #include <bit>
@@ -44,6 +45,11 @@ CompilePolicy KernelState::policy() const {
 
 void KernelState::launch(const Stream& stream, const Grid& grid, const Options& launch_options, const Call& call) {
   Backend* backend = &Handles::backend(stream.device());
+  if (WarmUp* warm_up = WarmUp::current()) {
+    const bool named = !warm_up->target_.empty();
+    return warm_up->add(prepare(named ? warm_up->target_ : target_of(stream.device()), named ? nullptr : backend,
+                                launch_options, call, warm_up->variant_ == WarmUp::Variant::general));
+  }
   check_options(launch_options);
   const Words words(call, backend->memory());
   const auto programs = checked_grid(grid);

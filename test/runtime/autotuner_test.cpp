@@ -109,6 +109,13 @@ TEST_CASE("a config that does not fit is skipped, and if all are, each reason is
       Contains("{1024}: ") && Contains("shared memory") && Contains("{0}: "));
 }
 
+TEST_CASE("memory that the device does not know is not copied") {
+  const tw::Autotuner tuner(tw::Kernel("mark", [](tw::View<int, 1> out) { out.store({0}, 1); }),
+                            tw::all_configs<tw::NoValue>({}, {1, 2}));
+  CHECK_THROWS_WITH(tuner.launch(tw::Device::open("interp"), {}, {1}, tw::view<int>(nullptr, 4)),
+                    Contains("argument 1 lies in no allocation"));
+}
+
 TEST_CASE("options alone can be tuned") {
   const auto device = tw::Device::open("interp");
   const tw::Autotuner tuner(tw::Kernel("mark", [](tw::Ptr<int> out) { tw::store(out, 1); }),

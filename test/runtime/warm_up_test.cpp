@@ -1,4 +1,6 @@
 // Compiles ahead of time, general variants and policies.
+#include <tilewright/kernels.h>
+
 #include "test/runtime/support.h"
 #include "test/support/devices.h"
 
@@ -59,6 +61,23 @@ TEST_CASE("a specialised variant takes over from the general one") {
   tw::wait_for_compiles();
   CHECK(variants(kernel) == 2);
   CHECK(widest_access() == 16);
+}
+
+TEST_CASE("after a warm-up, a library kernel needs no compile for any length") {
+  const auto device = tw::Device::open("interp");
+  {
+    const tw::WarmUp warm_up;
+    for (int cols = 1; cols <= 8192; ++cols)
+      tw::kernels::softmax(device, tw::view<float>(nullptr, 1, cols), tw::view<float>(nullptr, 1, cols));
+    CHECK(warm_up.wait().size() < 100);
+  }
+  tw::set_compile_policy(tw::CompilePolicy::forbid);
+  const auto in = device.allocate<float>(3 * 8192), out = device.allocate<float>(3 * 8192);
+  for (int cols = 1; cols <= 8192; cols += 1 + cols / 8) {
+    CHECK_NOTHROW(tw::kernels::softmax(device, out.view(3, cols), in.view(3, cols)));
+    CHECK(out.download()[3 * cols - 1] == Approx(1.0 / cols));
+  }
+  tw::set_compile_policy(tw::CompilePolicy::wait);
 }
 
 TEST_CASE("a forbidden compile says what was new") {

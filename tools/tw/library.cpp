@@ -1,9 +1,9 @@
 #include "tools/tw/library.h"
 
+#include <tilewright/warm_up.h>
+
 #include <algorithm>
 #include <random>
-
-#include "kernels/launch.h"
 
 namespace tw::cli {
 
@@ -207,9 +207,9 @@ Workload prepare(const LibraryKernel& kernel, const Settings& settings, const De
 
 CompiledKernel compile(const LibraryKernel& kernel, const Settings& settings, const std::string& target) {
   Workspace space(std::nullopt);
-  detail::CompileOnly scope(target);
+  const WarmUp warm_up(WarmUp::Variant::specialized, target);
   kernel.prepare(space, settings).launch(Device::open(target == "sm_80" ? "sim:sm_80" : "sim"));
-  return scope.kernels.front();
+  return warm_up.wait().front();
 }
 
 }  // namespace tw::cli

@@ -57,6 +57,7 @@ class TW_API CompiledKernel {
 
  private:
   friend class detail::KernelBase;
+  friend class WarmUp;
   explicit CompiledKernel(std::shared_ptr<detail::LoadedVariant> loaded) : loaded_(std::move(loaded)) {}
 
   std::shared_ptr<detail::LoadedVariant> loaded_;

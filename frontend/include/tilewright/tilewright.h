@@ -6,3 +6,4 @@
 #include <tilewright/kernel.h>
 #include <tilewright/language.h>
 #include <tilewright/runtime.h>
+#include <tilewright/warm_up.h>
