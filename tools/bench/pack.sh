@@ -41,7 +41,7 @@ for file in build/bin/* build/lib/*.so; do
   name=${file#build/}
   case $name in
     lib/libtilewright.so | lib/libtilewright_bench.so) ;;
-    bin/tw | bin/tw-fuzz | bin/tw-latency) add_stripped "$name" ;;
+    bin/tw | bin/tw-fuzz | bin/tw-latency | bin/tw-unroll) add_stripped "$name" ;;
     lib/*) if $tests; then add_stripped "$name"; fi ;;
     # A program with an LLVM of its own would not fit.
     *) if $tests && [[ $(readelf -d "$file" 2>/dev/null) == *libtilewright* ]]; then add_stripped "$name"; fi ;;
@@ -54,6 +54,7 @@ cp docs/examples/*.{cpp,cu} "$pack/examples"
 
 bytes=$(du -scb "${packed[@]}" "$pack"/{include,examples,*.py} | tail -n 1 | cut -f 1)
 echo "Packed $((bytes / 1000000)) MB into $pack"
+echo "Build against it with: c++ -std=c++20 x.cpp \$(pkg-config --cflags --libs $pack/tilewright.pc)"
 if ! $tests && ((bytes >= 50000000)); then
   echo "error: a pack must be under 50 MB" >&2
   exit 1
