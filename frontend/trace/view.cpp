@@ -66,6 +66,11 @@ llvm::SmallVector<Value> place_box(Site& site, const ViewRef& view, Window& wind
   return places;
 }
 
+Value use_size(Site& site, const Input& size) {
+  if (size.number < 0) site.fail("the size of a view cannot be {}", static_cast<std::int64_t>(size.number));
+  return site.use_scalar(size, "the size of a view");
+}
+
 Index index_of(Site& site, Value value) { return site.result(value, tracer::kIndex); }
 
 }  // namespace
@@ -82,9 +87,7 @@ void op::make_view(const Input& data, const Input* sizes, const Input* strides, 
     site.fail("a view starts at one pointer, not at a tile of shape {}", tracer::describe(shape));
   Value dense = site.index(1);
   for (int dim = rank - 1; dim >= 0; --dim) {
-    if (sizes[dim].number < 0)
-      site.fail("the size of a view cannot be {}", static_cast<std::int64_t>(sizes[dim].number));
-    const Value size = site.use_scalar(sizes[dim], "the size of a view");
+    const Value size = use_size(site, sizes[dim]);
     axes[dim].size = axes[dim].extent = index_of(site, size);
     axes[dim].stride = index_of(site, strides ? site.use_scalar(strides[dim], "the stride of a view") : dense);
     axes[dim].origin = index_of(site, site.index(0));
@@ -98,7 +101,7 @@ Handle op::subview(const ViewRef& view, const Input* offsets, const Input* sizes
   const Value zero = site.index(0);
   for (int dim = 0; dim < view.rank; ++dim) {
     const Value place = place_of(site, view.axes[dim], offsets[dim]);
-    const Value size = site.use_scalar(sizes[dim], "the size of a view");
+    const Value size = use_size(site, sizes[dim]);
     const Value first = site.create<arith::MaxSIOp>(place, zero);
     const Value end = site.create<arith::MinSIOp>(site.create<arith::AddIOp>(place, size), window.extents[dim]);
     window.advance(site, dim, first);

@@ -1,2 +1,2 @@
-file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp)
 tw_test(language_test probe.cpp ${sources} LIBRARIES tilewright)

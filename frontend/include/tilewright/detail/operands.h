@@ -70,9 +70,10 @@ struct Offset : LocatedInput {
 template <class T>
 struct Counter {
   Counter(Tile<T>& variable, const char* file = __builtin_FILE(), int line = __builtin_LINE())
-      : tile(variable), one(1, file, line) {}
+      : tile(variable), file(file), line(line) {}
   Tile<T>& tile;
-  Offset one;
+  const char* file;
+  int line;
 };
 
 }  // namespace tw::detail

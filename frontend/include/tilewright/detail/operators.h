@@ -97,16 +97,16 @@ struct Logic {
 
 template <class T>
 struct Counting {
-  friend Tile<T>& operator++(Counter<T> x) { return x.tile += {1, x.one.where.file(), x.one.where.line()}; }
-  friend Tile<T>& operator--(Counter<T> x) { return x.tile -= {1, x.one.where.file(), x.one.where.line()}; }
+  friend Tile<T>& operator++(Counter<T> x) { return x.tile += {1, x.file, x.line}; }
+  friend Tile<T>& operator--(Counter<T> x) { return x.tile -= {1, x.file, x.line}; }
   friend Tile<T> operator++(Counter<T> x, int) {
     Tile<T> before = x.tile;
-    ++x;
+    x.tile += {1, x.file, x.line};
     return before;
   }
   friend Tile<T> operator--(Counter<T> x, int) {
     Tile<T> before = x.tile;
-    --x;
+    x.tile -= {1, x.file, x.line};
     return before;
   }
 };
