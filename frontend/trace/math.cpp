@@ -22,15 +22,29 @@ std::string op_name(std::string_view function) {
 
 Tile<double> power_of_two(const Index& exponent) { return bitcast<double>((exponent + 1023) << 52); }
 
+// A step in f32 would round back to where it began, so this one is taken on the bits.
+template <class T>
+Handle next_narrow_float(const Input& from, const Input& toward, Location line) {
+  const PinnedLine pinned(line);
+  const Tile<T> x = op::convert(from, nullptr, line), y = op::convert(toward, nullptr, line);
+  const Tile<int> bits =
+      where(x == 0, where(y < 0, 0x8001, 1), bitcast<std::uint16_t>(x) + where((x < y) == (x > 0), 1, -1));
+  const Tile<T> next = where(x == y || isnan(y), y, bitcast<T>(cast<std::uint16_t>(bits)));
+  return op::select(as_is(isnan(x)), as_is(x), as_is(next), line);
+}
+
 }  // namespace
 
 Handle op::math(const char* function, std::initializer_list<Input> arguments, bool fast, Location where) {
+  const Input* first = arguments.begin();
+  const Element element = first->element;
+  if (std::string_view(function) == "nextafter" && size_of(element.dtype) == 2)
+    return (element.dtype == DType::f16 ? next_narrow_float<f16> : next_narrow_float<bf16>)(first[0], first[1], where);
   Site site(where);
   auto values = llvm::map_to_vector(arguments, [&](const Input& argument) { return site.use(argument); });
   site.broadcast_together(fmt::format("apply tw::{} to", function),
                           llvm::map_to_vector(values, [](Value& value) { return &value; }));
   const mlir::Type type = values[0].getType();
-  const Element element = arguments.begin()->element;
   if (std::ranges::count(tile::kMathFunctions, function, &tile::MathFunction::name) != 0)
     return site.result(site.create<tile::MathOp>(type, function, values), element);
   mlir::Operation* op = site.create(op_name(function), values, type);

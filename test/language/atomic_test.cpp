@@ -73,7 +73,8 @@ TEST_CASE("float atomic_max and atomic_min order negative values and zeros") {
 TEST_CASE("programs meet at one address, with every order and scope") {
   check_kernel(
       [](Probe& p) {
-        for (const auto order : {MemoryOrder::relaxed, MemoryOrder::acquire, MemoryOrder::release, MemoryOrder::acq_rel}) {
+        for (const auto order :
+             {MemoryOrder::relaxed, MemoryOrder::acquire, MemoryOrder::release, MemoryOrder::acq_rel}) {
           for (const Scope scope : {Scope::gpu, Scope::system})
             atomic_add(p.memory(std::vector<int>(5), [](int) { return 7 * 20; }) + arange(100) % 5, 1, order, scope);
           atomic_add(p.memory(std::vector<int>(7), [](int) { return 100; }) + program_id(0), full<int>({100}, 1), order,

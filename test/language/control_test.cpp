@@ -64,7 +64,9 @@ TEST_CASE("when and otherwise run one side, and can give a tile its first value"
       const auto marks = p.memory(std::vector<int>(3), [&](int i) { return i == choice; });
       auto kept = arange(50), cleared = arange(50);
       Tile<float> first;
-      when(which == 0, [&] { first = full<float>({5}, 10), kept += 100, store(marks, 1); }).otherwise([&, before = kept] {
+      when(which == 0, [&] {
+        first = full<float>({5}, 10), kept += 100, store(marks, 1);
+      }).otherwise([&, before = kept] {
         first = full<float>({5}, 20);
         kept = before + 1;
         when(which == 1, [&] { store(marks + 1, 1); }).otherwise([&] { cleared = 0, store(marks + 2, 1); });
@@ -80,10 +82,11 @@ TEST_CASE("a while loop may reduce in its condition") {
   check_kernel([](Probe& p) {
     auto x = arange(1, 28);
     auto steps = zeros<int>({27});
-    while_loop([&] { return any(x != 1); }, [&] {
-      steps += x != 1;
-      x = where(x == 1, 1, where(x % 2 == 0, x / 2, 3 * x + 1));
-    });
+    while_loop([&] { return any(x != 1); },
+               [&] {
+                 steps += x != 1;
+                 x = where(x == 1, 1, where(x % 2 == 0, x / 2, 3 * x + 1));
+               });
     p.expect(steps, [](int i) {
       int count = 0;
       for (int n = i + 1; n != 1; n = n % 2 == 0 ? n / 2 : 3 * n + 1) ++count;
@@ -123,10 +126,12 @@ Block random_block(std::mt19937& random, int depth, bool is_in_loop) {
     auto kind = static_cast<Statement::Kind>(random() % 6);
     const bool is_jump = kind >= Statement::leave, is_region = !is_jump && kind != Statement::assign;
     if ((is_jump && !is_in_loop) || (is_region && depth == 0)) kind = Statement::assign;
-    statement = {kind, unsigned(random() % kVariables), unsigned(random() % kVariables), unsigned(random() % 997), {}, {}};
+    statement = {kind, unsigned(random() % kVariables), unsigned(random() % kVariables), unsigned(random() % 997), {},
+                 {}};
     if (!is_region || depth == 0) continue;
     statement.body = random_block(random, depth - 1, is_in_loop || kind != Statement::branch);
-    if (kind == Statement::branch && random() % 2 == 0) statement.alternative = random_block(random, depth - 1, is_in_loop);
+    if (kind == Statement::branch && random() % 2 == 0)
+      statement.alternative = random_block(random, depth - 1, is_in_loop);
   }
   return block;
 }
@@ -191,7 +196,8 @@ TEST_CASE("random nests of loops, branches and jumps agree with plain C++") {
   const Block program = random_block(random, 3, false), more = random_block(random, 3, false);
   const Kernel kernel("nest", unchanging([&](Ptr<unsigned> out, Ptr<const unsigned> in) {
                         Traced traced{{}, cast<unsigned>(arange(kWidth))};
-                        for (int i = 0; i < kVariables; ++i) traced.scalars.push_back(load(in + program_id(0) * kVariables + i));
+                        for (int i = 0; i < kVariables; ++i)
+                          traced.scalars.push_back(load(in + program_id(0) * kVariables + i));
                         traced.run(program), traced.run(more);
                         store(out + program_id(0) * kWidth + arange(kWidth), traced.trail + traced.scalars[0]);
                       }));

@@ -57,13 +57,14 @@ TEST_CASE("device_print prints a line for each element") {
       CHECK(output_of([&] {
               kernel.launch(device, {1, 2}, in, 0xfffffff1);
               device.synchronize();
-            }) == "program (0, 1, 0): hello {} {%s} \"3\"\n"
-                  "program (0, 1, 0) element [0, 0]: 0.50 0 false\n"
-                  "program (0, 1, 0) element [0, 1]: -1.00 0 true\n"
-                  "program (0, 1, 0) element [1, 0]: inf -1 false\n"
-                  "program (0, 1, 0) element [1, 1]: 3.00 -1 true\n"
-                  "program (0, 1, 0): 0xfffffff1 -1 0\n"
-                  "program (0, 1, 0): 0xfffffff1 0 0.1\n");
+            }) ==
+            "program (0, 1, 0): hello {} {%s} \"3\"\n"
+            "program (0, 1, 0) element [0, 0]: 0.50 0 false\n"
+            "program (0, 1, 0) element [0, 1]: -1.00 0 true\n"
+            "program (0, 1, 0) element [1, 0]: inf -1 false\n"
+            "program (0, 1, 0) element [1, 1]: 3.00 -1 true\n"
+            "program (0, 1, 0): 0xfffffff1 -1 0\n"
+            "program (0, 1, 0): 0xfffffff1 0 0.1\n");
     }
   });
 }
@@ -102,11 +103,10 @@ TEST_CASE("a failed device_assert ends its program, reaches the host with its li
     auto values = iota<int>(900);
     values[450] = -7, values[590] = -8;
     const auto out = device.allocate<int>(900), in = device.upload(values);
-    CHECK_THROWS_MATCHES(
-        (kernel.launch(device, {3}, out, in), out.download()), DeviceError,
-        Catch::Message(fmt::format("{}:{}: error: assertion failed: -7 at 450 is negative\n"
-                                   "  in kernel 'checked', program (1, 0, 0) element [1, 50]",
-                                   __FILE__, line)));
+    CHECK_THROWS_MATCHES((kernel.launch(device, {3}, out, in), out.download()), DeviceError,
+                         Catch::Message(fmt::format("{}:{}: error: assertion failed: -7 at 450 is negative\n"
+                                                    "  in kernel 'checked', program (1, 0, 0) element [1, 50]",
+                                                    __FILE__, line)));
     CHECK(out.download() == tabulate<int>(900, [](int i) { return i / 300 == 1 ? 0 : i; }));
 
     in.upload(iota<int>(900));
@@ -124,8 +124,8 @@ TEST_CASE("inline PTX runs on each element") {
     const auto words = p.input(x);
     p.expect(inline_ptx<std::uint32_t>("prmt.b32 %0, %1, 0, %2;", words, 0x0123),
              [&](int i) { return __builtin_bswap32(x[i]); });
-    const auto [is_small, wide] =
-        inline_ptx<bool, std::uint64_t>("{ .reg .b32 t; mov.b32 t, %2; setp.lt.u32 %0, t, 50; mul.wide.u32 %1, t, t; }", words);
+    const auto [is_small, wide] = inline_ptx<bool, std::uint64_t>(
+        "{ .reg .b32 t; mov.b32 t, %2; setp.lt.u32 %0, t, 50; mul.wide.u32 %1, t, t; }", words);
     p.expect(is_small, [&](int i) { return x[i] < 50; });
     p.expect(wide, [&](int i) { return std::uint64_t{x[i]} * x[i]; });
 

@@ -14,7 +14,8 @@ struct Matrix {
   Matrix operator*(const Matrix& other) const {
     const auto element = [&](int i) {
       Exact sum = 0;
-      for (int k = 0; k < cols; ++k) sum += values[i / other.cols * cols + k] * other.values[k * other.cols + i % other.cols];
+      for (int k = 0; k < cols; ++k)
+        sum += values[i / other.cols * cols + k] * other.values[k * other.cols + i % other.cols];
       return sum;
     };
     return {tabulate<Exact>(std::ssize(values) / cols * other.cols, element), other.cols};
@@ -107,7 +108,9 @@ TEST_CASE("dots chain, and share an accumulator that is used afterwards") {
         p.expect(dot(left, middle, shared), [&](int i) { return 2 * ab.values[i]; }, kAnyZero);
         p.expect(dot(left * 2, middle, shared), [&](int i) { return 3 * ab.values[i]; }, kAnyZero);
         p.expect(shared, ab.plus(0), kAnyZero);
-        p.expect(max(shared, axis(1)), [&](int row) { return std::ranges::max(std::span(&ab.values[row * 48], 48)); }, kAnyZero);
+        p.expect(
+            max(shared, axis(1)), [&](int row) { return std::ranges::max(std::span(&ab.values[row * 48], 48)); },
+            kAnyZero);
       },
       {.warps = warps});
 }

@@ -14,7 +14,8 @@ using Catch::StartsWith;
 using Data = Ptr<float>;
 
 void refuses(const std::string& cause, const std::function<void(Data)>& body, Location where = Location::here()) {
-  CHECK_THAT(trace_error(body), StartsWith(fmt::format("{}:{}: error: ", where.file(), where.line())) && Contains(cause));
+  CHECK_THAT(trace_error(body),
+             StartsWith(fmt::format("{}:{}: error: ", where.file(), where.line())) && Contains(cause));
 }
 
 Tile<float> tile(const Shape& shape) { return zeros<float>(shape); }

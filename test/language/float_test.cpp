@@ -26,15 +26,18 @@ void check_operators(Probe& p) {
   p.expect(1.5 - a, [&](int i) { return P(1.5 - x[i]); });
   p.expect(-a, [&](int i) { return -x[i]; });
   p.expect(abs(a), [&](int i) { return std::abs(x[i]); });
-  p.expect((a < b) + 2 * (a <= b) + 4 * (a == b) + 8 * (a != b) + 16 * (a >= b) + 32 * (a > b),
-           [&](int i) { return has_nan(i) ? 8 : x[i] < y[i] ? 11 : x[i] == y[i] ? 22 : 56; });
+  p.expect((a < b) + 2 * (a <= b) + 4 * (a == b) + 8 * (a != b) + 16 * (a >= b) + 32 * (a > b), [&](int i) {
+    return has_nan(i) ? 8 : x[i] < y[i] ? 11 : x[i] == y[i] ? 22 : 56;
+  });
   p.expect(maximum(a, b), [&](int i) { return greater_of(x[i], y[i]); });
   p.expect(minimum(a, b), [&](int i) { return lesser_of(x[i], y[i]); });
   p.expect(maximum(a, b, keep_nan), [&](int i) { return has_nan(i) ? NAN : greater_of(x[i], y[i]); });
   p.expect(minimum(a, b, keep_nan), [&](int i) { return has_nan(i) ? NAN : lesser_of(x[i], y[i]); });
   p.expect(clamp(a, -1, 2), [&](int i) { return lesser_of(greater_of(x[i], -1), 2); });
   p.expect(where(a < b, a, b), [&](int i) { return x[i] < y[i] ? x[i] : y[i]; });
-  p.expect(isnan(a) + 2 * isinf(a) + 4 * isfinite(a), [&](int i) { return std::isnan(x[i]) ? 1 : std::isinf(x[i]) ? 2 : 4; });
+  p.expect(isnan(a) + 2 * isinf(a) + 4 * isfinite(a), [&](int i) {
+    return std::isnan(x[i]) ? 1 : std::isinf(x[i]) ? 2 : 4;
+  });
   p.expect(signbit(a), [&](int i) { return std::signbit(x[i]); });
   p.expect(copysign(a, where(isnan(b), 1, b)), [&](int i) { return std::copysign(x[i], std::isnan(y[i]) ? 1 : y[i]); });
   p.expect(floor(a), [&](int i) { return std::floor(x[i]); });
@@ -77,6 +80,15 @@ TEST_CASE("a plain number takes the tile's type, rounded once") {
     p.expect(p.scalar(f16(3)) * p.scalar(0.1f), 3 * 0.1f);
     p.expect(p.scalar(f8e4m3(448)) * p.scalar(f16(448)), 448 * 448);
     p.expect(where(p.scalar(false), 0, -INFINITY), -INFINITY);
+  });
+}
+
+TEST_CASE("nextafter steps in the tile's own type") {
+  check_kernel([](Probe& p) {
+    const auto x = p.input(std::vector{f16(1), f16(1), f16(-1), f16(0), f16(65504), f16(2), f16(NAN), f16(1)});
+    const auto y = p.input(std::vector{f16(2), f16(0), f16(0), f16(-1), f16(INFINITY), f16(2), f16(1), f16(NAN)});
+    p.expect_values(nextafter(x, y), {1 + 0x1p-10, 1 - 0x1p-11, -1 + 0x1p-11, -0x1p-24, INFINITY, 2, NAN, NAN});
+    p.expect(nextafter(p.scalar(bf16(1)), 2), 1 + 0x1p-7);
   });
 }
 

@@ -28,8 +28,9 @@ void check_operators(Probe& p) {
   p.expect(abs(a), [&](int i) { return P(Wide(x[i]) < 0 ? -Wide(x[i]) : x[i]); });
   p.expect(a << b, [&](int i) { return is_oversized(i) ? P(0) : P(std::uint64_t(x[i]) << y[i]); });
   p.expect(a >> b, [&](int i) { return P(Wide(x[i]) >> (is_oversized(i) ? 100 : y[i])); });
-  p.expect((a < b) + 2 * (a <= b) + 4 * (a == b) + 8 * (a != b) + 16 * (a >= b) + 32 * (a > b),
-           [&](int i) { return x[i] < y[i] ? 11 : x[i] == y[i] ? 22 : 56; });
+  p.expect((a < b) + 2 * (a <= b) + 4 * (a == b) + 8 * (a != b) + 16 * (a >= b) + 32 * (a > b), [&](int i) {
+    return x[i] < y[i] ? 11 : x[i] == y[i] ? 22 : 56;
+  });
   p.expect(maximum(a, b), [&](int i) { return std::max(x[i], y[i]); });
   p.expect(minimum(a, b), [&](int i) { return std::min(x[i], y[i]); });
   p.expect(clamp(a, 3, 40), [&](int i) { return std::clamp<T>(x[i], 3, 40); });

@@ -44,8 +44,9 @@ struct Checker {
               Exact (*reference)(Exact, Exact), double low, double high, Ulps ulps) {
     const auto x = uniform<T>(128, low, high, ++seed), y = uniform<T>(128, -5, 5, ++seed);
     p.label = name;
-    p.expect(function(p.input(x), p.input(y), Location::here()), [&](int i) { return reference(x[i], y[i]); },
-             tolerance(ulps, 0));
+    p.expect(
+        function(p.input(x), p.input(y), Location::here()), [&](int i) { return reference(x[i], y[i]); },
+        tolerance(ulps, 0));
   }
 
   Probe& p;
@@ -95,7 +96,8 @@ void check_other_functions(Probe& p) {
   check.binary("fmod", fmod, fmodl, -100, 100, {0, 0});
   check.binary("remainder", remainder, remainderl, -100, 100, {0, 0});
   check.binary("fdim", fdim, [](Exact x, Exact y) -> Exact { return std::fdim(T(x), T(y)); }, -5, 5, {0, 0});
-  check.binary("nextafter", nextafter, [](Exact x, Exact y) -> Exact { return std::nextafter(T(x), T(y)); }, -5, 5, {0, 0});
+  check.binary("nextafter", nextafter, [](Exact x, Exact y) -> Exact { return std::nextafter(T(x), T(y)); }, -5, 5,
+               {0, 0});
 }
 
 template <class T>
@@ -104,7 +106,8 @@ void check_special_functions(Probe& p) {
   check.unary("erfc", erfc, erfcl, -3, 8, {4, 5});
   check.unary("erfcx", erfcx, [](Exact x) { return std::exp(x * x) * std::erfc(x); }, -3, 8, {4, 4});
   check.unary("erfinv", erfinv, [](Exact y) { return invert(erfl, y); }, -0.99, 0.99, {2, 5});
-  check.unary("erfcinv", erfcinv, [](Exact y) { return -invert([](Exact x) { return std::erfc(-x); }, y); }, 0.01, 0.9, {4, 6});
+  check.unary("erfcinv", erfcinv, [](Exact y) { return -invert([](Exact x) { return std::erfc(-x); }, y); }, 0.01, 0.9,
+              {4, 6});
   check.unary("normcdf", normcdf, normal_cdf, -6, 6, {5, 5});
   check.unary("normcdfinv", normcdfinv, [](Exact y) { return invert(normal_cdf, y); }, 0.01, 0.45, {5, 8});
   check.unary("lgamma", lgamma, lgammal, 0, 50, {6, 4});

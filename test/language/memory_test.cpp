@@ -139,12 +139,14 @@ TEST_CASE("scalar arguments of mixed widths arrive whole") {
   const Kernel kernel("echo", [](Scalar<bool> yes, Scalar<f16> half, Scalar<std::int8_t> byte, Ptr<double> out,
                                  Scalar<bf16> brain, Index big, Scalar<bool> no, Scalar<std::uint16_t> word,
                                  Scalar<f8e4m3> tiny, Scalar<double> precise, Scalar<std::uint8_t> top) {
-    for (const auto& value : std::vector<Scalar<double>>{yes, half, byte, brain, cast<double>(big), no, word, tiny, precise, top})
+    for (const auto& value :
+         std::vector<Scalar<double>>{yes, half, byte, brain, cast<double>(big), no, word, tiny, precise, top})
       store(out++, value);
   });
   on_each_device([&](const Device& device) {
     const auto out = device.allocate<double>(10);
-    kernel.launch(device, {1}, true, f16(-1.5), -7, out, bf16(384), -(1LL << 50) - 1, false, 65535, f8e4m3(-448), 0.1, 255);
+    kernel.launch(device, {1}, true, f16(-1.5), -7, out, bf16(384), -(1LL << 50) - 1, false, 65535, f8e4m3(-448), 0.1,
+                  255);
     CHECK(out.download() == std::vector<double>{1, -1.5, -7, 384, -0x1p50 - 1, 0, 65535, -448, 0.1, 255});
   });
 }
@@ -190,7 +192,8 @@ struct Record {
 
 TEST_CASE("pointers step by structs, point at their members, and are cast, compared and subtracted") {
   check_kernel([](Probe& p) {
-    const auto host = tabulate<Record>(40, [](int i) { return Record{std::uint8_t(i), i / 2.0f, {0, std::int16_t(-i), 9}}; });
+    const auto host =
+        tabulate<Record>(40, [](int i) { return Record{std::uint8_t(i), i / 2.0f, {0, std::int16_t(-i), 9}}; });
     const auto first = p.table(host), records = first + arange(40);
     p.expect(load(field(records, &Record::weight)), [](int i) { return i / 2.0; });
     p.expect(load(field(records, &Record::parts) + 1), [](int i) { return -i; });
@@ -229,7 +232,8 @@ TEST_CASE("promises that hold change no result") {
   const Kernel kernel("promising", promising);
   on_each_device([&](const Device& device) {
     const auto out = device.allocate<float>(512);
-    kernel.launch(device, {1}, out, device.upload(iota<float>(600)), device.upload(std::vector<std::uint8_t>{132, 150, 8}));
+    kernel.launch(device, {1}, out, device.upload(iota<float>(600)),
+                  device.upload(std::vector<std::uint8_t>{132, 150, 8}));
     CHECK(out.download() == tabulate<float>(512, [](int i) { return i < 150 ? 140 + i : 0; }));
   });
 }
@@ -238,9 +242,10 @@ TEST_CASE("interp reports a promise that is broken", "[faults]") {
   const Device device = Device::open("interp");
   const auto numbers = GENERATE(std::vector<std::uint8_t>{6, 150, 8}, std::vector<std::uint8_t>{4, 201, 8},
                                 std::vector<std::uint8_t>{4, 150, 2});
-  CHECK_THROWS_WITH(Kernel("promising", promising).launch(device, {1}, device.allocate<float>(512),
-                                                           device.allocate<float>(600), device.upload(numbers)),
-                    Catch::Contains("memory_test.cpp:") && Catch::Contains("promise"));
+  CHECK_THROWS_WITH(
+      Kernel("promising", promising)
+          .launch(device, {1}, device.allocate<float>(512), device.allocate<float>(600), device.upload(numbers)),
+      Catch::Contains("memory_test.cpp:") && Catch::Contains("promise"));
 }
 
 }  // namespace

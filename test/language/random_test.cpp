@@ -42,13 +42,17 @@ TEST_CASE("a random number depends on its seed and offset alone") {
           return philox_on_host(kSeed, {std::uint32_t(kStart + i), std::uint32_t((kStart + i) >> 32), 0, 0})[which];
         };
         const auto unit = [&](int i, int which) { return std::ldexp(word(i, which) >> 8, -24); };
-        const auto radius = [&](int i, int which) { return std::sqrt(-2 * std::log(std::ldexp(word(i, which) + 0.5, -32))); };
+        const auto radius = [&](int i, int which) {
+          return std::sqrt(-2 * std::log(std::ldexp(word(i, which) + 0.5, -32)));
+        };
         constexpr double kTurn = 2 * std::numbers::pi;
         p.expect(randint(kSeed, offsets), [&](int i) { return word(i, 0); });
         p.expect(rand(p.scalar(kSeed), offsets), [&](int i) { return unit(i, 0); });
         p.expect(rand4x(kSeed, offsets)[3], [&](int i) { return unit(i, 3); });
-        p.expect(randn(kSeed, offsets), [&](int i) { return radius(i, 0) * std::cos(kTurn * unit(i, 1)); }, {.absolute = 1e-5});
-        p.expect(randn4x(kSeed, offsets)[3], [&](int i) { return radius(i, 2) * std::sin(kTurn * unit(i, 3)); }, {.absolute = 1e-5});
+        p.expect(randn(kSeed, offsets), [&](int i) { return radius(i, 0) * std::cos(kTurn * unit(i, 1)); },
+                 {.absolute = 1e-5});
+        p.expect(randn4x(kSeed, offsets)[3], [&](int i) { return radius(i, 2) * std::sin(kTurn * unit(i, 3)); },
+                 {.absolute = 1e-5});
       },
       {.warps = warps});
 }

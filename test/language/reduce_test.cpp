@@ -18,7 +18,8 @@ struct Lines {
   }
 
   Line line(std::int64_t number) const {
-    return tabulate<Exact>(length, [&](int i) { return values[(number / stride * length + i) * stride + number % stride]; });
+    return tabulate<Exact>(length,
+                           [&](int i) { return values[(number / stride * length + i) * stride + number % stride]; });
   }
   Reference reduced(Exact (*reduce)(const Line&)) const {
     return [=, this](int i) { return reduce(line(i)); };
@@ -74,8 +75,15 @@ TEST_CASE("copies of an element count once when a tile is smaller than its warps
 }
 
 TEST_CASE("reductions and scans take any shape and warps") {
-  const auto [shape, warps] = GENERATE(table<Shape, int>({{{3}, 1}, {{96}, 4}, {{1000}, 3}, {{4099}, 8}, {{4099}, 32},
-                                                          {{32, 64}, 4}, {{7, 130}, 2}, {{100, 3}, 4}, {{5, 1, 33}, 6}}));
+  const auto [shape, warps] = GENERATE(table<Shape, int>({{{3}, 1},
+                                                          {{96}, 4},
+                                                          {{1000}, 3},
+                                                          {{4099}, 8},
+                                                          {{4099}, 32},
+                                                          {{32, 64}, 4},
+                                                          {{7, 130}, 2},
+                                                          {{100, 3}, 4},
+                                                          {{5, 1, 33}, 6}}));
   check_kernel([&](Probe& p) { check_each_axis<float>(p, shape); }, {.warps = warps});
 }
 
@@ -160,18 +168,21 @@ TEST_CASE("a user's combiner needs no identity, and may use scalars from outside
   check_kernel([](Probe& p) {
     const auto values = uniform<double>(3 * 333, 10, 20);
     const auto x = p.input(values, {3, 333});
-    const auto [count, mean, squares] = reduce(std::tuple{Tile<double>(1), x, zeros_like(x)}, axis(1), [](auto a, auto b) {
-      const auto [count_a, mean_a, squares_a] = a;
-      const auto [count_b, mean_b, squares_b] = b;
-      const auto both = count_a + count_b, gap = mean_b - mean_a;
-      return std::tuple{both, mean_a + gap * count_b / both, squares_a + squares_b + gap * gap * count_a * count_b / both};
-    });
+    const auto [count, mean, squares] =
+        reduce(std::tuple{Tile<double>(1), x, zeros_like(x)}, axis(1), [](auto a, auto b) {
+          const auto [count_a, mean_a, squares_a] = a;
+          const auto [count_b, mean_b, squares_b] = b;
+          const auto both = count_a + count_b, gap = mean_b - mean_a;
+          return std::tuple{both, mean_a + gap * count_b / both,
+                            squares_a + squares_b + gap * gap * count_a * count_b / both};
+        });
     const Lines lines(values, {3, 333}, 1);
     p.expect(count, 333);
     p.expect(mean, lines.reduced([](const Line& line) { return total(line) / 333; }), {.absolute = 1e-12});
     p.expect(squares, lines.reduced([](const Line& line) {
       return std::inner_product(line.begin(), line.end(), line.begin(), 0.0L) - total(line) * total(line) / 333;
-    }), {.absolute = 1e-9});
+    }),
+             {.absolute = 1e-9});
 
     const auto modulus = p.scalar<std::int64_t>(1009);
     p.expect(reduce(arange(1, 1009), [&](auto a, auto b) { return a * b % modulus; }), 1008);
@@ -186,7 +197,8 @@ TEST_CASE("histogram counts what is in range and unmasked") {
     const auto values = whole<int>(n, -2, bins + 1);
     const auto x = p.input(values);
     p.expect(histogram(x, bins), [&](int bin) { return std::ranges::count(values, bin); });
-    p.expect(histogram(x, bins, arange(n) < n / 2), [&](int bin) { return std::count(&values[0], &values[n / 2], bin); });
+    p.expect(histogram(x, bins, arange(n) < n / 2),
+             [&](int bin) { return std::count(&values[0], &values[n / 2], bin); });
     p.expect(histogram(x + (arange(n) << 32), bins), [&](int bin) { return values[0] == bin; });
   });
 }

@@ -36,7 +36,8 @@ void check_moves(Probe& p, int rows, int cols) {
   const int thirds = (cols + 1) / 3;
   p.expect(slice(x, axis(-1), 1, cols, 3), [&](int i) { return at(i / thirds, 1 + i % thirds * 3); });
   p.expect(concat(x, slice(x, axis(1), 0, 1), 1), [&](int i) { return at(i / (cols + 1), i % (cols + 1) % cols); });
-  p.expect(concat(slice(x, axis(0), rows - 1, rows), x), [&](int i) { return at((i / cols + rows - 1) % rows, i % cols); });
+  p.expect(concat(slice(x, axis(0), rows - 1, rows), x),
+           [&](int i) { return at((i / cols + rows - 1) % rows, i % cols); });
 
   const auto pairs = join(x, flip(x, 0));
   p.expect(pairs, [&](int i) { return at(i % 2 == 0 ? i / 2 / cols : rows - 1 - i / 2 / cols, i / 2 % cols); });
@@ -45,7 +46,8 @@ void check_moves(Probe& p, int rows, int cols) {
   p.expect(flip(second, 0), [&](int i) { return at(0, i); });
 
   const auto picks = whole<int>(rows * 5, -2, cols + 2), lines = whole<int>(3 * cols, 0, rows - 1);
-  p.expect(gather(x, p.input(picks, {rows, 5}), 1), [&](int i) { return at(i / 5, std::clamp(picks[i], 0, cols - 1)); });
+  p.expect(gather(x, p.input(picks, {rows, 5}), 1),
+           [&](int i) { return at(i / 5, std::clamp(picks[i], 0, cols - 1)); });
   p.expect(gather(x, p.input(lines, {3, cols}), 0), [&](int i) { return at(lines[i], i % cols); });
 }
 

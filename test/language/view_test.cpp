@@ -18,7 +18,8 @@ TEST_CASE("a view masks every edge, whatever its strides") {
       const auto view = in.slice(start).data();
       for (const auto [row, col] : {std::pair(0, 0), {-3, -5}, {7, 11}, {-100, 100}}) {
         const auto out = device.upload(std::vector<f16>(10 * 32, f16(-2)));
-        kernel.launch(device, {1}, out.view({10, 21}, {32, 1}), tw::view(view, {9, 16}, {row_stride, col_stride}), row, col);
+        kernel.launch(device, {1}, out.view({10, 21}, {32, 1}), tw::view(view, {9, 16}, {row_stride, col_stride}), row,
+                      col);
         CHECK(out.download() == tabulate<f16>(10 * 32, [&](int i) {
                 const int r = row + i / 32 + 1, c = col + i % 32 - 2;
                 if (!is_in(i % 32 - 2, 19)) return -2;
@@ -42,7 +43,8 @@ TEST_CASE("views of rank 1 and 5, and of bools, are made inside a kernel") {
     p.expect(block.load({1, 3, 2, 0, 0}, {5, 6}, -1), -1);
     p.expect(block.stride(1) * 10 + block.size(-1), 1206);
 
-    const View<bool, 2> flags(p.memory(std::vector<bool>(12), [](int i) { return i == 6 || i == 7 || i == 8; }), {3, 4});
+    const View<bool, 2> flags(p.memory(std::vector<bool>(12), [](int i) { return i == 6 || i == 7 || i == 8; }),
+                              {3, 4});
     flags.store({1, 1}, arange(8) > 0);
     flags.store({2, 0}, true);
     flags.store({3, 0}, true);
@@ -82,10 +84,11 @@ TEST_CASE("a view is indexed, permuted, transposed and carried round a loop") {
 
     View<const int, 1> rest(cube.data(), {60});
     auto total = zeros<int>({16});
-    while_loop([&] { return rest.size(0) > 0; }, [&] {
-      total += rest.load({0}, {16});
-      rest = rest.subview({16}, {rest.size(0) - 16});
-    });
+    while_loop([&] { return rest.size(0) > 0; },
+               [&] {
+                 total += rest.load({0}, {16});
+                 rest = rest.subview({16}, {rest.size(0) - 16});
+               });
     p.expect(sum(total), 59 * 60 / 2);
   });
 }

@@ -37,7 +37,8 @@ double normalized(const std::vector<double>& row, int col) {
 
 TEST_CASE("layer norm backward") {
   constexpr int kRows = 9, kCols = 50;
-  const auto x = tw::test::uniform<float>(kRows * kCols, -2, 3, 1), dy = tw::test::uniform<float>(kRows * kCols, -1, 1, 2);
+  const auto x = tw::test::uniform<float>(kRows * kCols, -2, 3, 1),
+             dy = tw::test::uniform<float>(kRows * kCols, -1, 1, 2);
   const auto weight = tw::test::uniform<float>(kCols, 0.5, 1.5, 3);
 
   // The reference for dx is a central difference of the forward pass.

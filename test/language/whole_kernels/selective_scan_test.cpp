@@ -16,8 +16,9 @@ void selective_scan(tw::View<float, 2> y, Matrix u, Matrix delta, Matrix a, Matr
   for (auto t : tw::range(0, u.size(1), chunk)) {
     auto step = delta.load({channel, t}, {chunk});
     auto drive = step * u.load({channel, t}, {chunk}) * b.load({0, t}, {states, chunk});
-    auto [decay, driven] = tw::scan(std::tuple{tw::exp(step * decay_rate), drive}, tw::axis(1),
-                                    [](auto a1, auto b1, auto a2, auto b2) { return std::tuple{a1 * a2, b1 * a2 + b2}; });
+    auto [decay, driven] =
+        tw::scan(std::tuple{tw::exp(step * decay_rate), drive}, tw::axis(1),
+                 [](auto a1, auto b1, auto a2, auto b2) { return std::tuple{a1 * a2, b1 * a2 + b2}; });
     auto h = decay * state + driven;
     y.store({channel, t}, tw::sum(h * c.load({0, t}, {states, chunk}), tw::axis(0)));
     state = tw::slice(h, tw::axis(1), chunk - 1, chunk);

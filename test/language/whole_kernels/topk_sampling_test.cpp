@@ -31,7 +31,8 @@ TEST_CASE("top-k sampling") {
   constexpr int kRows = 6, kVocabulary = 700, kTop = 5;
   constexpr float kTemperature = 0.05f;
   const auto logits = tw::test::uniform<float>(kRows * kVocabulary, -5, 5);
-  const tw::Kernel kernel("sample_top_k", sample_top_k), draws("draw", draw);
+  const tw::Kernel kernel("sample_top_k", sample_top_k);
+  const tw::Kernel draws("draw", draw);
   tw::test::on_each_device([&](const tw::Device& device) {
     const auto in = device.upload(logits), uniforms = device.allocate<float>(kRows);
     const auto tokens = device.allocate<std::int64_t>(kRows);
@@ -45,7 +46,8 @@ TEST_CASE("top-k sampling") {
       std::ranges::stable_sort(order, [&](int a, int b) { return row[a] > row[b]; });
       std::vector<double> cumulative;
       double total = 0;
-      for (int i = 0; i < kTop; ++i) cumulative.push_back(total += std::exp((row[order[i]] - row[order[0]]) / kTemperature));
+      for (int i = 0; i < kTop; ++i)
+        cumulative.push_back(total += std::exp((row[order[i]] - row[order[0]]) / kTemperature));
       expected.push_back(order[std::ranges::upper_bound(cumulative, uniform * total) - cumulative.begin()]);
     }
     CHECK(tokens.download() == expected);
