@@ -343,7 +343,7 @@ def Tile_ExitOp : Tile_Op<"exit", [MemoryEffects<[MemRead, MemWrite]>]> {
 def Tile_PrintOp : Tile_Op<"print", [MemoryEffects<[MemWrite]>]> {
   let summary = "Prints a line for each element, in fmt's syntax; the values have one shape";
   let arguments = (ins StrAttr:$format, Variadic<Tile_Any>:$values, DenseBoolArrayAttr:$isUnsigned);
-  let assemblyFormat = "$format `(` $values `)` `unsigned` $isUnsigned attr-dict `:` `(` type($values) `)`";
+  let assemblyFormat = "$format `(` $values `)` `unsigned` $isUnsigned attr-dict (`:` type($values)^)?";
 }
 
 def Tile_AssertOp : Tile_Op<"assert", [MemoryEffects<[MemRead, MemWrite]>]> {
@@ -351,6 +351,6 @@ def Tile_AssertOp : Tile_Op<"assert", [MemoryEffects<[MemRead, MemWrite]>]> {
   let arguments = (ins Tile_Mask:$condition, StrAttr:$format, Variadic<Tile_Any>:$values,
                    DenseBoolArrayAttr:$isUnsigned);
   let assemblyFormat = [{
-    $condition `:` type($condition) `,` $format `(` $values `)` `unsigned` $isUnsigned attr-dict `:` `(` type($values) `)`
+    $condition `:` type($condition) `,` $format `(` $values `)` `unsigned` $isUnsigned attr-dict (`:` type($values)^)?
   }];
 }

@@ -29,6 +29,8 @@ std::pair<Tile<float>, Tile<float>> radius_and_half_turns(const Word& first, con
 std::array<Word, 4> philox(detail::Seed seed, const std::array<Word, 4>& counter, Location where) {
   const detail::PinnedLine line(where);
   auto [key0, key1] = halves(seed, where);
+  // Shapes that clash are reported as such, and not from the middle of a round.
+  for (const Word& word : counter) detail::op::common_shape(detail::as_is(key0), detail::as_is(word), where);
   std::array<Word, 4> words = counter;
   for (int round = 0; round < kRounds; ++round) {
     words = {mul_high(words[2], kMultiplier1) ^ words[1] ^ key0, words[2] * kMultiplier1,
