@@ -1,25 +1,110 @@
 #include "compiler/compile.h"
 
+#include <llvm/Support/FileSystem.h>
+#include <mlir/IR/Verifier.h>
 #include <tilewright/error.h>
 
+#include "compiler/analysis/accesses.h"
+#include "compiler/diagnostics.h"
+#include "compiler/emit/emit.h"
+#include "compiler/options.h"
 #include "compiler/passes/expand_debug.h"
-#include "dialects/tile/tile.h"
+#include "compiler/passes/passes.h"
+#include "compiler/pipeline.h"
 
 using namespace mlir;
 
 namespace tw::compiler {
+namespace {
 
-detail::Image compile(ModuleOp module, std::string_view target, StageTexts* stages) {
-  if (target != "interp") throw LaunchError("unknown target " + std::string(target));
-  auto kernel = *module.getOps<func::FuncOp>().begin();
-  auto messages = expandDebug(kernel);
-  detail::Image image{.entry = kernel.getName().str(), .target = std::string(target), .code = print(module, true)};
-  image.messages = std::move(messages);
-  for (Type type : kernel.getArgumentTypes()) {
-    const bool isPointer = isa<tile::PointerType>(type);
-    image.parameters.push_back({static_cast<int>(tile::bitsOf(type) + 7) / 8, isPointer, isPointer});
+std::vector<detail::ImageParameter> parametersOf(func::FuncOp kernel) {
+  const FactTable facts(kernel);
+  uint64_t written = 0;
+  kernel.walk([&](Operation* op) {
+    if (writesGlobal(op)) written |= facts[pointersOf(op)].roots;
+    if (isa<tile::InlinePtxOp>(op) && synchronizes(op)) written = ~uint64_t{0};
+  });
+  std::vector<detail::ImageParameter> parameters;
+  for (const BlockArgument argument : kernel.getArguments()) {
+    const bool isPointer = isa<tile::PointerType>(argument.getType());
+    parameters.push_back({static_cast<int>(tgpu::bytesOf(argument.getType())), isPointer,
+                          isPointer && (facts[argument].roots & written) != 0});
   }
+  return parameters;
+}
+
+/// One kernel's way from `tile` to PTX.
+class Compilation {
+ public:
+  Compilation(ModuleOp module, func::FuncOp kernel, const Target& target, const Diagnostics& diagnostics)
+      : module(module), kernel(kernel), target(target), diagnostics(diagnostics) {
+    kernel->setAttr(tgpu::kTarget, StringAttr::get(module.getContext(), target.name));
+    original = module.clone();
+  }
+
+  void run(detail::Image& image, StageTexts* stages) {
+    for (const Pass& pass : remainingPasses(kernel))
+      if (failed(pass.run(kernel))) fail(pass.name.str(), diagnostics.errors);
+    if (failed(verify(kernel))) fail("a pass", diagnostics.errors);
+    if (stages) stages->tgpu = print(module, false);
+    llvm::LLVMContext context;
+    context.setDiscardValueNames(stages == nullptr);
+    const std::unique_ptr<llvm::Module> code = emitLlvm(kernel, context);
+    if (!code) fail("emitting LLVM IR", diagnostics.errors);
+    llvm::Expected<std::string> ptx = emitPtx(*code, target, stages ? &stages->llvm : nullptr);
+    if (!ptx) fail("emitting PTX", llvm::toString(ptx.takeError()));
+    image.entry = entryName(kernel);
+    image.code = std::move(*ptx);
+    image.ptx_version = target.ptxVersion;
+    image.threads = static_cast<int>(layout::kLanes * warpsOf(kernel));
+    image.shared_bytes = static_cast<int>(integerOption(kernel, tgpu::kSharedBytes, 0));
+    image.remarks = diagnostics.remarks;
+  }
+
+ private:
+  [[noreturn]] void fail(const std::string& step, const std::string& errors) {
+    if (diagnostics.blamesKernel) throw KernelError(errors);
+    int file = -1;
+    SmallString<128> path;
+    std::string advice;
+    if (!llvm::sys::fs::createTemporaryFile("tilewright", "mlir", file, path)) {
+      llvm::raw_fd_ostream stream(file, /*shouldClose=*/true);
+      stream << print(*original, true);
+      stream.close();
+      if (!stream.has_error()) advice = fmt::format("\n  `tw-opt --pipeline {}` reproduces it", path.c_str());
+      stream.clear_error();
+    }
+    throw InternalError(
+        fmt::format("Tilewright failed in {} on kernel {}: {}{}", step, kernel.getName().str(), errors, advice));
+  }
+
+  ModuleOp module;
+  func::FuncOp kernel;
+  const Target& target;
+  const Diagnostics& diagnostics;
+  OwningOpRef<ModuleOp> original;
+};
+
+}  // namespace
+
+detail::Image compile(ModuleOp module, std::string_view targetName, StageTexts* stages) {
+  const Target* target = findTarget(targetName);
+  if (!target && targetName != "interp")
+    throw LaunchError(fmt::format("unknown target \"{}\"; the targets are {}", targetName, targetNames()));
+  if (!llvm::hasSingleElement(module.getOps<func::FuncOp>()))
+    throw KernelError("a module must hold exactly one kernel");
+  func::FuncOp kernel = *module.getOps<func::FuncOp>().begin();
+  Diagnostics diagnostics(module.getContext());  // NOLINT(misc-const-correctness): its handler changes it
+  if (failed(checkLimits(kernel))) throw KernelError(diagnostics.errors);
   if (stages) stages->tile = print(module, false);
+
+  detail::Image image{.entry = kernel.getName().str(), .target = std::string(targetName)};
+  image.messages = expandDebug(kernel);
+  image.parameters = parametersOf(kernel);
+  if (target)
+    Compilation(module, kernel, *target, diagnostics).run(image, stages);
+  else
+    image.code = print(module, true);
   return image;
 }
 

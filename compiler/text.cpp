@@ -1,10 +1,9 @@
-#include <mlir/IR/Verifier.h>
 #include <mlir/Parser/Parser.h>
 #include <tilewright/error.h>
 
 #include "compiler/compile.h"
 #include "compiler/diagnostics.h"
-#include "dialects/tile/tile.h"
+#include "dialects/tgpu/tgpu.h"
 
 using namespace mlir;
 
@@ -12,7 +11,8 @@ namespace tw::compiler {
 
 std::unique_ptr<MLIRContext> createContext() {
   auto context = std::make_unique<MLIRContext>(MLIRContext::Threading::DISABLED);
-  context->loadDialect<tile::TileDialect, arith::ArithDialect, math::MathDialect, scf::SCFDialect, func::FuncDialect>();
+  context->loadDialect<tile::TileDialect, tgpu::TgpuDialect, arith::ArithDialect, math::MathDialect, scf::SCFDialect,
+                       func::FuncDialect>();
   context->printOpOnDiagnostic(false);
   return context;
 }
@@ -28,8 +28,8 @@ OwningOpRef<ModuleOp> parse(MLIRContext& context, std::string_view text, std::st
 std::string print(ModuleOp module, bool withLocations) {
   std::string text;
   llvm::raw_string_ostream stream(text);
-  module.print(stream, OpPrintingFlags().assumeVerified().enableDebugInfo(withLocations).useLocalScope());
-  return text + "\n";
+  module.print(stream, OpPrintingFlags().assumeVerified().enableDebugInfo(withLocations).useLocalScope(withLocations));
+  return text.ends_with('\n') ? text : text + "\n";
 }
 
 }  // namespace tw::compiler

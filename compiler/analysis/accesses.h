@@ -1,0 +1,32 @@
+#pragma once
+
+#include "compiler/analysis/facts.h"
+#include "dialects/tgpu/tgpu.h"
+
+// What the ops that touch global memory have in common.
+
+namespace tw::compiler {
+
+inline constexpr int64_t kVectorBytes = 16;
+
+/// The pointers or the view's base, or null if `op` does not touch global memory.
+mlir::Value pointersOf(mlir::Operation* op);
+
+/// The tile that a load, store or atomic moves, or null for any other op.
+mlir::Value dataOf(mlir::Operation* op);
+
+/// The mask of a load, store or atomic, which is empty if it has none.
+mlir::MutableOperandRange maskOf(mlir::Operation* access);
+
+bool writesGlobal(mlir::Operation* op);
+
+/// Whether another program's store may be what `op` is there to see, or to come before.
+bool synchronizes(mlir::Operation* op);
+
+/// The parameters that `scope` may write. If it synchronises, anyone may write any.
+uint64_t unstableRoots(mlir::Operation* scope, const FactTable& facts);
+
+/// The most neighbours along `dim` that one aligned access can move.
+int64_t widestVector(const Facts& pointers, size_t dim, int64_t bytes);
+
+}  // namespace tw::compiler

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <llvm/ADT/DenseMap.h>
+#include <mlir/Dialect/Func/IR/FuncOps.h>
+
+namespace tw::compiler {
+
+/// Lengths and divisors are powers of two, up to this.
+inline constexpr int64_t kUnbounded = int64_t{1} << 30;
+
+/// The largest power of two that divides `number`.
+inline int64_t powerOfTwoIn(int64_t number) {
+  const auto bits = static_cast<uint64_t>(number) | kUnbounded;
+  return static_cast<int64_t>(bits & -bits);
+}
+
+/// How values go along one dimension, which is cut into groups at multiples of `length`; the last may be short.
+struct Run {
+  int64_t length = 1;
+  /// Within a group each value is the one before plus this, wrapping at the type's width. Bytes for a pointer.
+  int64_t step = 0;
+  /// Divides the first value of each group.
+  int64_t divisor = 1;
+  /// For a mask: in groups of this length, no true follows a false.
+  int64_t prefix = 1;
+
+  int64_t constancy() const { return step == 0 ? length : 1; }
+  bool operator==(const Run&) const = default;
+};
+
+/// What holds for every element of a value, whenever it is computed. Padding is no element.
+struct Facts {
+  /// Of the signed value; a mask is 0 or 1.
+  int64_t min = INT64_MIN, max = INT64_MAX;
+  int64_t divisor = 1;
+  /// One for each dimension.
+  llvm::SmallVector<Run, 2> runs;
+  /// For a pointer, the parameters that it may come from, as a set of `rootOf` bits.
+  uint64_t roots = ~uint64_t{0};
+
+  static Facts unknown(mlir::Type type);
+  /// What holds for a value that is the whole of one or the other.
+  static Facts either(const Facts& a, const Facts& b);
+
+  bool isConstant() const { return min == max; }
+  /// `runs[dim]`, cut into groups of at most `length`.
+  Run runOf(size_t dim, int64_t length) const;
+  bool operator==(const Facts&) const = default;
+};
+
+/// The bit of a pointer parameter. Parameters that alias share one.
+uint64_t rootOf(mlir::func::FuncOp kernel, unsigned parameter);
+
+/// The facts of an op's one result, from those of its operands.
+Facts inferFacts(mlir::Operation* op, llvm::ArrayRef<const Facts*> operands);
+
+/// The facts of every value of a kernel, in `tile` or `tgpu`.
+class FactTable {
+ public:
+  explicit FactTable(mlir::func::FuncOp kernel);
+
+  /// A value made since the table was is unknown.
+  Facts operator[](mlir::Value value) const;
+
+ private:
+  void visit(mlir::Block& block);
+  void visit(mlir::Operation* op);
+  /// Weakens each of `targets` to allow for its source, and says whether any changed.
+  bool flow(mlir::ValueRange sources, mlir::ValueRange targets, bool widen = false);
+
+  llvm::DenseMap<mlir::Value, Facts> table;
+};
+
+}  // namespace tw::compiler

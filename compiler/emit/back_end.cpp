@@ -1,0 +1,96 @@
+#include <llvm/Bitcode/BitcodeReader.h>
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/Verifier.h>
+#include <llvm/Linker/Linker.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Passes/PassBuilder.h>
+#include <llvm/Support/TargetSelect.h>
+#include <llvm/Target/TargetMachine.h>
+
+#include "compiler/emit/emit.h"
+#include "compiler/emit/libdevice.h"
+
+using namespace llvm;
+
+namespace tw::compiler {
+namespace {
+
+std::unique_ptr<TargetMachine> createMachine(const Triple& triple, const Target& target) {
+  static const llvm::Target* const backEnd = [&] {
+    LLVMInitializeNVPTXTargetInfo();
+    LLVMInitializeNVPTXTarget();
+    LLVMInitializeNVPTXTargetMC();
+    LLVMInitializeNVPTXAsmPrinter();
+    std::string error;
+    return TargetRegistry::lookupTarget(triple, error);
+  }();
+  TargetOptions options;
+  options.MCOptions.ABIName = "shortptr";
+  return std::unique_ptr<TargetMachine>(
+      backEnd->createTargetMachine(triple, target.name, "+ptx" + std::to_string(target.ptxVersion), options,
+                                   std::nullopt, std::nullopt, CodeGenOptLevel::Less));
+}
+
+Error runPasses(Module& module, TargetMachine& machine, StringRef pipeline) {
+  LoopAnalysisManager loops;
+  FunctionAnalysisManager functions;
+  CGSCCAnalysisManager graphs;
+  ModuleAnalysisManager modules;
+  PassBuilder builder(&machine);
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(graphs);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, graphs, modules);
+  ModulePassManager passes;
+  if (Error error = builder.parsePassPipeline(passes, pipeline)) return error;
+  passes.run(module, modules);
+  return Error::success();
+}
+
+Error linkLibdevice(Module& module, TargetMachine& machine) {
+  // A long function that a thread calls for each of many elements would swamp the compilers and the instruction cache.
+  constexpr size_t kMostInlinedInstructions = 4000, kAlwaysWorthInlining = 60;
+  if (none_of(module, [](const Function& function) { return function.getName().starts_with("__nv_"); }))
+    return Error::success();
+  const Function* kernel = &*module.begin();
+  auto library = getLazyBitcodeModule({libdeviceBitcode(), "libdevice"}, module.getContext());
+  if (!library) return library.takeError();
+  (*library)->setTargetTriple(module.getTargetTriple());
+  (*library)->setDataLayout(module.getDataLayout());
+  if (Linker::linkModules(module, std::move(*library), Linker::LinkOnlyNeeded))
+    return createStringError("cannot link libdevice");
+  for (GlobalValue& value : module.global_values())
+    if (&value != kernel && !value.isDeclaration()) value.setLinkage(GlobalValue::InternalLinkage);
+  module.addModuleFlag(Module::Override, "nvvm-reflect-ftz", uint32_t{0});
+  if (Error error = runPasses(module, machine, "nvvm-reflect,function(sroa,early-cse,simplifycfg)")) return error;
+  for (Function& function : module) {
+    const size_t size = function.getInstructionCount();
+    if (size <= kAlwaysWorthInlining || size * function.getNumUses() <= kMostInlinedInstructions) continue;
+    function.removeFnAttr(Attribute::AlwaysInline);
+    function.addFnAttr(Attribute::NoInline);
+  }
+  return runPasses(module, machine, "always-inline,globaldce");
+}
+
+}  // namespace
+
+Expected<std::string> emitPtx(Module& module, const Target& target, std::string* optimized) {
+  std::string faults;
+  if (raw_string_ostream stream(faults); verifyModule(module, &stream)) return createStringError(faults);
+  const std::unique_ptr<TargetMachine> machine = createMachine(module.getTargetTriple(), target);
+  if (Error error = linkLibdevice(module, *machine)) return error;
+  // The emitter has already shared and narrowed the index arithmetic, and the driver's compiler does the rest.
+  if (Error error = runPasses(module, *machine, "function(early-cse,simplifycfg,adce,loop-mssa(licm))")) return error;
+  if (optimized) raw_string_ostream(*optimized) << module;
+
+  SmallString<0> ptx;
+  raw_svector_ostream stream(ptx);
+  legacy::PassManager passes;
+  if (machine->addPassesToEmitFile(passes, stream, nullptr, CodeGenFileType::AssemblyFile))
+    return createStringError("cannot emit PTX");
+  passes.run(module);
+  return std::string(ptx);
+}
+
+}  // namespace tw::compiler

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <llvm/IR/Module.h>
+#include <mlir/Dialect/Func/IR/FuncOps.h>
+
+#include "compiler/target.h"
+
+namespace tw::compiler {
+
+/// The kernel's name with only what PTX allows in one.
+std::string entryName(mlir::func::FuncOp kernel);
+
+/// LLVM IR for a kernel that has been through every pass. Null after a diagnostic.
+std::unique_ptr<llvm::Module> emitLlvm(mlir::func::FuncOp kernel, llvm::LLVMContext& context);
+
+/// Links libdevice, optimises, and gives PTX. `optimized`, if given, gets the text of the IR in between.
+llvm::Expected<std::string> emitPtx(llvm::Module& module, const Target& target, std::string* optimized);
+
+}  // namespace tw::compiler

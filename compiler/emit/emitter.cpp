@@ -1,0 +1,217 @@
+#include "compiler/emit/emitter.h"
+
+#include <llvm/IR/DebugInfoMetadata.h>
+#include <llvm/IR/IntrinsicsNVPTX.h>
+#include <llvm/IR/Module.h>
+
+#include "compiler/diagnostics.h"
+#include "compiler/options.h"
+
+namespace tw::compiler {
+
+using llvm::Instruction;
+using llvm::Value;
+
+Emitter::Emitter(mlir::func::FuncOp kernel, llvm::Module& module)
+    : kernel(kernel),
+      target(targetOf(kernel)),
+      module(module),
+      builder(module.getContext()),
+      indexer(builder),
+      facts(kernel) {}
+
+int64_t Emitter::registerCount(mlir::Value value) {
+  return isa<mlir::RankedTensorType>(value.getType()) ? tgpu::layoutOf(value).registerCount() : 1;
+}
+
+llvm::Type* Emitter::typeOf(mlir::Type type) {
+  const mlir::Type element = getElementTypeOrSelf(type);
+  if (element.isF16()) return builder.getHalfTy();
+  if (element.isBF16()) return builder.getBFloatTy();
+  if (element.isF32()) return builder.getFloatTy();
+  return element.isF64() ? builder.getDoubleTy() : builder.getIntNTy(tile::bitsOf(element));
+}
+
+Value* Emitter::valueAt(mlir::Value value, int64_t reg) {
+  const Held& state = held.at(value);
+  if (state.compute) return state.compute(reg);
+  if (!state.indices.empty()) return indexer.toInteger(indexAt(value, reg), 64);
+  return state.values[state.values.size() == 1 ? 0 : reg];
+}
+
+Values Emitter::values(mlir::Value value) {
+  return llvm::map_to_vector<4>(llvm::seq(registerCount(value)), [&](int64_t reg) { return valueAt(value, reg); });
+}
+
+Index Emitter::indexAt(mlir::Value value, int64_t reg) {
+  const Indices& indices = held.at(value).indices;
+  return indices.empty() ? indexer.of(valueAt(value, reg), rangeOf(value)) : indices[indices.size() == 1 ? 0 : reg];
+}
+
+Interval Emitter::rangeOf(mlir::Value value) const {
+  const Facts known = facts[value];
+  return {known.min, known.max};
+}
+
+void Emitter::bindLazily(mlir::Value mask, mlir::ValueRange inputs, std::function<Value*(int64_t)> compute) {
+  constexpr int kMaxWork = 32;
+  int work = 1;
+  for (const mlir::Value input : inputs) work += held.at(input).work;
+  held[mask] = {.compute = std::move(compute), .work = work};
+  if (work > kMaxWork) bind(mask, values(mask));
+}
+
+Index Emitter::threadDigit(llvm::ArrayRef<layout::Digit> digits, size_t position) {
+  const int64_t below = layout::countOf(digits.take_front(position)), radix = digits[position].radix;
+  Value* digit = indexer.binary(Instruction::UDiv, thread, builder.getInt32(below));
+  if (below * radix < layout::kLanes * warpsOf(kernel))
+    digit = indexer.binary(Instruction::URem, digit, builder.getInt32(radix));
+  return radix == 1 ? Index() : indexer.ofSteady(digit, {0, radix - 1});
+}
+
+Indices Emitter::threadPoint(llvm::ArrayRef<layout::Digit> digits, size_t rank) {
+  Indices point(rank);
+  for (auto [position, digit] : llvm::enumerate(digits))
+    if (!digit.replicates())
+      point[digit.dim] = indexer.add(point[digit.dim], indexer.scale(threadDigit(digits, position), digit.stride));
+  return point;
+}
+
+std::vector<Indices> Emitter::pointsOf(const layout::Layout& layout, size_t rank) {
+  std::vector<Indices> points(layout.registerCount(), threadPoint(layout.threads(), rank));
+  for (auto [reg, point] : llvm::enumerate(points))
+    for (auto [coordinate, offset] :
+         llvm::zip(point, layout::pointOf(layout.registers(), static_cast<int64_t>(reg), rank)))
+      coordinate.offset += offset;
+  return points;
+}
+
+Value* Emitter::isInside(llvm::ArrayRef<Index> point, layout::Shape shape) {
+  Value* inside = builder.getTrue();
+  for (auto [coordinate, extent] : llvm::zip(point, shape)) {
+    inside = indexer.both(inside, indexer.negate(indexer.less(coordinate, Index())));
+    inside = indexer.both(inside, indexer.less(coordinate, Indexer::constant(extent)));
+  }
+  return inside;
+}
+
+Value* Emitter::isOwner(const layout::Layout& layout) {
+  const layout::Digits digits = layout.threads();
+  Value* owner = builder.getTrue();
+  for (auto [position, digit] : llvm::enumerate(digits))
+    if (digit.replicates())
+      owner = indexer.both(owner, indexer.less(threadDigit(digits, position), Indexer::constant(1)));
+  return owner;
+}
+
+Value* Emitter::shuffle(Value* value, llvm::Intrinsic::ID mode, Value* lane) {
+  if (isa<llvm::Constant>(value)) return value;
+  const auto bits = static_cast<unsigned>(value->getType()->getPrimitiveSizeInBits());
+  Value* clamp = builder.getInt32(mode == llvm::Intrinsic::nvvm_shfl_sync_up_i32 ? 0 : layout::kLanes - 1);
+  const auto shuffleWord = [&](Value* word) {
+    return builder.CreateIntrinsic(mode, {builder.getInt32(~0U), word, lane, clamp});
+  };
+  if (bits == 64) {
+    const Values words = unpack(builder.CreateBitCast(value, builder.getInt64Ty()), builder.getInt32Ty(), 2);
+    Value* low = shuffleWord(words[0]);
+    return builder.CreateBitCast(vectorOf({low, shuffleWord(words[1])}), value->getType());
+  }
+  Value* word =
+      shuffleWord(builder.CreateZExt(builder.CreateBitCast(value, builder.getIntNTy(bits)), builder.getInt32Ty()));
+  return builder.CreateBitCast(builder.CreateTrunc(word, builder.getIntNTy(bits)), value->getType());
+}
+
+void Emitter::barrier() { Assembly(builder).emit("bar.sync 0;"); }
+
+Value* Emitter::vectorOf(llvm::ArrayRef<Value*> elements) {
+  auto* type = llvm::FixedVectorType::get(elements[0]->getType(), elements.size());
+  const auto sourceOf = [&](size_t position) -> Value* {
+    auto* extract = dyn_cast<llvm::ExtractElementInst>(elements[position]);
+    return extract && extract->getIndexOperand() == builder.getInt64(position) ? extract->getVectorOperand() : nullptr;
+  };
+  Value* whole = sourceOf(0);
+  if (whole && whole->getType() == type &&
+      llvm::all_of(llvm::seq(elements.size()), [&](size_t at) { return sourceOf(at) == whole; }))
+    return whole;
+  Value* vector = llvm::PoisonValue::get(type);
+  for (auto [position, element] : llvm::enumerate(elements))
+    vector = indexer.once({Instruction::InsertElement, vector, element, nullptr}, [&, at = position, value = element] {
+      return builder.CreateInsertElement(vector, value, at);
+    });
+  return vector;
+}
+
+Values Emitter::pack(llvm::ArrayRef<Value*> elements) {
+  Values bytes;
+  if (elements[0]->getType()->isIntegerTy(1)) {
+    for (Value* element : elements) bytes.push_back(builder.CreateZExt(element, builder.getInt8Ty()));
+    elements = bytes;
+  }
+  const auto bits = static_cast<unsigned>(elements[0]->getType()->getPrimitiveSizeInBits());
+  const size_t perWord = std::clamp<size_t>(32 / bits, 1, elements.size());
+  llvm::Type* wordType = builder.getIntNTy(bits * perWord);
+  Values words;
+  for (; !elements.empty(); elements = elements.drop_front(perWord)) {
+    Value* piece = perWord == 1 ? elements[0] : vectorOf(elements.take_front(perWord));
+    auto* cast = dyn_cast<llvm::BitCastInst>(piece);
+    Value* word = cast && cast->getSrcTy() == wordType ? cast->getOperand(0) : builder.CreateBitCast(piece, wordType);
+    words.push_back(wordType->isIntegerTy(8) ? builder.CreateZExt(word, builder.getInt16Ty()) : word);
+  }
+  return words;
+}
+
+Values Emitter::unpack(llvm::ArrayRef<Value*> words, llvm::Type* element, size_t count) {
+  llvm::Type* stored = element->isIntegerTy(1) ? builder.getInt8Ty() : element;
+  const size_t perWord = count / words.size();
+  Values elements;
+  for (Value* word : words) {
+    if (perWord == 1) {
+      elements.push_back(builder.CreateTruncOrBitCast(word, stored));
+      continue;
+    }
+    Value* vector = builder.CreateBitCast(word, llvm::FixedVectorType::get(stored, perWord));
+    for (const size_t position : llvm::seq(perWord)) elements.push_back(builder.CreateExtractElement(vector, position));
+  }
+  if (stored != element)
+    for (Value*& byte : elements) byte = builder.CreateIsNotNull(byte);
+  return elements;
+}
+
+std::string Emitter::suffixOf(llvm::Type* type, size_t count) {
+  const size_t bits = std::max<size_t>(type->getPrimitiveSizeInBits(), 8);
+  const size_t wordBits = std::max(bits, std::min<size_t>(bits * count, 32)), words = bits * count / wordBits;
+  return words == 1 ? fmt::format(".b{}", wordBits) : fmt::format(".v{}.b{}", words, wordBits);
+}
+
+llvm::BasicBlock* Emitter::newBlock(llvm::StringRef name) {
+  return llvm::BasicBlock::Create(builder.getContext(), name, builder.GetInsertBlock()->getParent());
+}
+
+void Emitter::setLine(mlir::Location location) {
+  auto place = location->findInstanceOf<mlir::FileLineColLoc>();
+  if (!place) return;
+  llvm::DIScope*& scope = files[place.getFilename()];
+  if (!scope)
+    scope = llvm::DILexicalBlockFile::get(builder.getContext(), builder.GetInsertBlock()->getParent()->getSubprogram(),
+                                          llvm::DIFile::get(builder.getContext(), place.getFilename(), ""), 0);
+  builder.SetCurrentDebugLocation(llvm::DILocation::get(builder.getContext(), place.getLine(), 0, scope));
+}
+
+mlir::InFlightDiagnostic Emitter::refuseOp(mlir::Operation* op) {
+  hasFailed = true;
+  for (const mlir::Value result : op->getResults())
+    bind(result, Values{llvm::Constant::getNullValue(typeOf(result.getType()))});
+  return refuse(op);
+}
+
+void Emitter::emit(mlir::Block& block) {
+  constexpr std::array kFamilies{emitIndexing, emitInlinePtx,    emitElementwise, emitGlobalAccess, emitMove,
+                                 emitControl,  emitSharedAccess, emitCombining,   emitAtomic,       emitMma};
+  for (mlir::Operation& op : block.without_terminator()) {
+    if (!isa<mlir::arith::ConstantOp>(op)) setLine(op.getLoc());
+    if (llvm::none_of(kFamilies, [&](auto family) { return family(*this, &op); }))
+      refuseOp(&op) << op.getName().getStringRef() << " cannot be compiled for " << target.name;
+  }
+}
+
+}  // namespace tw::compiler

@@ -1,0 +1,137 @@
+#include <llvm/IR/Module.h>
+
+#include <numbers>
+
+#include "compiler/emit/numbers.h"
+
+namespace tw::compiler {
+namespace {
+
+using llvm::Value;
+using mlir::Operation;
+namespace arith = mlir::arith;
+namespace math = mlir::math;
+namespace ids = llvm::Intrinsic;
+
+/// The ops that libdevice computes, and its name for each where that is not the op's own.
+constexpr auto kLibraryFunctions = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"acos", ""},  {"acosh", ""}, {"asin", ""},  {"asinh", ""}, {"atan", ""},    {"atan2", ""},    {"atanh", ""},
+    {"cbrt", ""},  {"cos", ""},   {"cosh", ""},  {"erf", ""},   {"erfc", ""},    {"exp", ""},      {"exp2", ""},
+    {"expm1", ""}, {"log", ""},   {"log10", ""}, {"log1p", ""}, {"log2", ""},    {"round", ""},    {"rsqrt", ""},
+    {"sin", ""},   {"sinh", ""},  {"tan", ""},   {"tanh", ""},  {"powf", "pow"}, {"remf", "fmod"},
+});
+
+bool wantsApproximation(Emitter& emitter, Operation* op) {
+  auto flags = dyn_cast<arith::ArithFastMathInterface>(op);
+  return emitter.kernel->hasAttr(tile::kFastMath) ||
+         (flags && flags.getFastMathFlagsAttr() &&
+          bitEnumContainsAll(flags.getFastMathFlagsAttr().getValue(), arith::FastMathFlags::afn));
+}
+
+/// The special-function unit's form of an f32 op, or null.
+Value* approximation(Emitter& emitter, Operation* op, Value* a, Value* b) {
+  llvm::IRBuilder<>& builder = emitter.builder;
+  const auto unit = [&](const char* name, Value* x) {
+    return emitter.indexer.once({reinterpret_cast<uintptr_t>(name), x, nullptr, nullptr},
+                                [&] { return instruction(emitter, fmt::format("{}.f32", name), x->getType(), x); });
+  };
+  const auto times = [&](Value* x, double factor) {
+    return builder.CreateFMul(x, llvm::ConstantFP::get(x->getType(), static_cast<float>(factor)));
+  };
+  return llvm::TypeSwitch<Operation*, Value*>(op)
+      .Case([&](arith::DivFOp) { return builder.CreateFMul(a, unit("rcp.approx.ftz", b)); })
+      .Case([&](math::ExpOp) { return unit("ex2.approx.ftz", times(a, std::numbers::log2e)); })
+      .Case([&](math::Exp2Op) { return unit("ex2.approx.ftz", a); })
+      .Case([&](math::LogOp) { return times(unit("lg2.approx.ftz", a), std::numbers::ln2); })
+      .Case([&](math::Log2Op) { return unit("lg2.approx.ftz", a); })
+      .Case([&](math::Log10Op) { return times(unit("lg2.approx.ftz", a), std::numbers::ln2 / std::numbers::ln10); })
+      .Case([&](math::SinOp) { return unit("sin.approx.ftz", a); })
+      .Case([&](math::CosOp) { return unit("cos.approx.ftz", a); })
+      .Case([&](math::TanhOp) { return unit("tanh.approx", a); })
+      .Case([&](math::SqrtOp) { return unit("sqrt.approx.ftz", a); })
+      .Case([&](math::RsqrtOp) { return unit("rsqrt.approx.ftz", a); })
+      .Default(nullptr);
+}
+
+Value* callLibrary(Emitter& emitter, std::string_view name, llvm::ArrayRef<Value*> operands) {
+  llvm::Type* type = operands.front()->getType();
+  auto* signature = llvm::FunctionType::get(type, llvm::SmallVector<llvm::Type*>(operands.size(), type), false);
+  const std::string symbol = fmt::format("__nv_{}{}", name, type->isFloatTy() ? "f" : "");
+  const llvm::IRBuilder<>::FastMathFlagGuard guard(emitter.builder);
+  emitter.builder.clearFastMathFlags();
+  return emitter.builder.CreateCall(emitter.module.getOrInsertFunction(symbol, signature), operands);
+}
+
+/// For operands of f32 or f64.
+Value* wideResult(Emitter& emitter, Operation* op, llvm::ArrayRef<Value*> operands) {
+  llvm::IRBuilder<>& builder = emitter.builder;
+  Value* a = operands.front();
+  if (a->getType()->isFloatTy() && wantsApproximation(emitter, op))
+    if (Value* approximate = approximation(emitter, op, a, operands.back())) return approximate;
+  const auto* known = llvm::find_if(
+      kLibraryFunctions, [&](auto row) { return row.first == std::string_view(op->getName().stripDialect()); });
+  if (known != kLibraryFunctions.end())
+    return callLibrary(emitter, known->second.empty() ? known->first : known->second, operands);
+  const auto unary = [&](ids::ID id) { return builder.CreateUnaryIntrinsic(id, a); };
+  return llvm::TypeSwitch<Operation*, Value*>(op)
+      .Case([&](arith::DivFOp) { return builder.CreateFDiv(a, operands.back()); })
+      .Case([&](math::SqrtOp) { return unary(ids::sqrt); })
+      .Case([&](math::FloorOp) { return unary(ids::floor); })
+      .Case([&](math::CeilOp) { return unary(ids::ceil); })
+      .Case([&](math::TruncOp) { return unary(ids::trunc); })
+      .Case([&](math::RoundEvenOp) { return unary(ids::roundeven); })
+      .Case([&](math::FmaOp) { return builder.CreateIntrinsic(ids::fma, a->getType(), operands); })
+      .Case([&](tile::MathOp function) { return callLibrary(emitter, function.getFunction(), operands); })
+      .Default(nullptr);
+}
+
+}  // namespace
+
+bool hasPackedForm(Operation* op) {
+  return isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::NegFOp, math::AbsFOp, arith::MinNumFOp,
+             arith::MaxNumFOp, arith::MinimumFOp, arith::MaximumFOp>(op) &&
+         tile::bitsOf(op->getResult(0).getType()) == 16;
+}
+
+Value* floatResult(Emitter& emitter, Operation* op, llvm::ArrayRef<Value*> operands) {
+  llvm::IRBuilder<>& builder = emitter.builder;
+  if (llvm::any_of(operands, [](Value* operand) { return !operand->getType()->isFPOrFPVectorTy(); })) return nullptr;
+  Value* a = operands.front();
+  Value* b = operands.back();
+  const llvm::IRBuilder<>::FastMathFlagGuard guard(builder);
+  builder.getFastMathFlags().setAllowContract(!emitter.kernel->hasAttr(tile::kNoFma));
+  const auto intrinsic = [&](ids::ID id) { return builder.CreateBinaryIntrinsic(id, a, b); };
+  const auto isClass = [&](llvm::FPClassTest classes) { return builder.createIsFPClass(a, classes); };
+  return llvm::TypeSwitch<Operation*, Value*>(op)
+      .Case([&](arith::AddFOp) { return builder.CreateFAdd(a, b); })
+      .Case([&](arith::SubFOp) { return builder.CreateFSub(a, b); })
+      .Case([&](arith::MulFOp) { return builder.CreateFMul(a, b); })
+      .Case([&](arith::NegFOp) { return builder.CreateFNeg(a); })
+      .Case([&](math::AbsFOp) { return builder.CreateUnaryIntrinsic(ids::fabs, a); })
+      .Case([&](arith::MinNumFOp) { return intrinsic(ids::minimumnum); })
+      .Case([&](arith::MaxNumFOp) { return intrinsic(ids::maximumnum); })
+      .Case([&](arith::MinimumFOp) { return intrinsic(ids::minimum); })
+      .Case([&](arith::MaximumFOp) { return intrinsic(ids::maximum); })
+      .Case([&](math::CopySignOp) { return intrinsic(ids::copysign); })
+      .Case([&](math::IsNaNOp) { return isClass(llvm::fcNan); })
+      .Case([&](math::IsInfOp) { return isClass(llvm::fcInf); })
+      .Case([&](math::IsFiniteOp) { return isClass(llvm::fcFinite); })
+      .Case([&](math::IsNormalOp) { return isClass(llvm::fcNormal); })
+      .Case([&](arith::CmpFOp compare) {
+        using enum llvm::CmpInst::Predicate;
+        constexpr std::array kInOrder{FCMP_FALSE, FCMP_OEQ, FCMP_OGT, FCMP_OGE, FCMP_OLT, FCMP_OLE,
+                                      FCMP_ONE,   FCMP_ORD, FCMP_UEQ, FCMP_UGT, FCMP_UGE, FCMP_ULT,
+                                      FCMP_ULE,   FCMP_UNE, FCMP_UNO, FCMP_TRUE};
+        return builder.CreateFCmp(kInOrder[static_cast<size_t>(compare.getPredicate())], a, b);
+      })
+      .Default([&](Operation*) -> Value* {
+        builder.clearFastMathFlags();
+        if (a->getType()->getPrimitiveSizeInBits() >= 32) return wideResult(emitter, op, operands);
+        const auto widened = llvm::map_to_vector(
+            operands, [&](Value* operand) { return builder.CreateFPExt(operand, builder.getFloatTy()); });
+        Value* result = wideResult(emitter, op, widened);
+        return result ? builder.CreateFPTrunc(result, a->getType()) : nullptr;
+      });
+}
+
+}  // namespace tw::compiler

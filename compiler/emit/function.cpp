@@ -1,0 +1,88 @@
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/IR/DIBuilder.h>
+#include <llvm/IR/IntrinsicsNVPTX.h>
+#include <llvm/Support/NVPTXAddrSpace.h>
+
+#include "compiler/emit/emit.h"
+#include "compiler/emit/emitter.h"
+#include "compiler/options.h"
+
+namespace tw::compiler {
+namespace {
+
+/// Makes the back end write `.file` and `.loc`, and no other debugging data.
+void attachLineTable(llvm::Function& function) {
+  llvm::Module& module = *function.getParent();
+  module.addModuleFlag(llvm::Module::Warning, "Debug Info Version", llvm::DEBUG_METADATA_VERSION);
+  llvm::DIBuilder builder(module);
+  llvm::DIFile* file = builder.createFile("<kernel>", "");
+  llvm::DICompileUnit* unit =
+      builder.createCompileUnit(llvm::DISourceLanguageName(llvm::dwarf::DW_LANG_C), file, "tilewright", true, "", 0, "",
+                                llvm::DICompileUnit::DebugDirectivesOnly);
+  function.setSubprogram(builder.createFunction(unit, function.getName(), "", file, 0, builder.createSubroutineType({}),
+                                                0, llvm::DINode::FlagZero, llvm::DISubprogram::SPFlagDefinition));
+  builder.finalize();
+}
+
+llvm::Function* declareKernel(Emitter& emitter) {
+  mlir::func::FuncOp kernel = emitter.kernel;
+  const auto parameters = llvm::map_to_vector(kernel.getArgumentTypes(), [&](mlir::Type type) -> llvm::Type* {
+    return emitter.builder.getIntNTy(8 * tgpu::bytesOf(type));
+  });
+  auto* function = llvm::Function::Create(llvm::FunctionType::get(emitter.builder.getVoidTy(), parameters, false),
+                                          llvm::Function::ExternalLinkage, entryName(kernel), emitter.module);
+  function->setCallingConv(llvm::CallingConv::PTX_Kernel);
+  function->setConvergent();
+  function->setDoesNotThrow();
+  function->addFnAttr("nvvm.reqntid", std::to_string(layout::kLanes * warpsOf(kernel)));
+  if (const int64_t limit = integerOption(kernel, tile::kMaxRegisters, 0))
+    function->addFnAttr("nvvm.maxnreg", std::to_string(limit));
+  attachLineTable(*function);
+  return function;
+}
+
+Index declareSharedMemory(Emitter& emitter) {
+  constexpr int64_t kLargestAddress = 1 << 24;
+  auto* memory = new llvm::GlobalVariable(emitter.module, llvm::ArrayType::get(emitter.builder.getInt8Ty(), 0), false,
+                                          llvm::GlobalValue::ExternalLinkage, nullptr, "__shared", nullptr,
+                                          llvm::GlobalValue::NotThreadLocal, llvm::NVPTXAS::ADDRESS_SPACE_SHARED);
+  memory->setAlignment(llvm::Align(1024));
+  llvm::Value* address = emitter.builder.Insert(new llvm::PtrToIntInst(memory, emitter.builder.getInt32Ty()));
+  return emitter.indexer.ofSteady(address, {0, kLargestAddress});
+}
+
+}  // namespace
+
+std::string entryName(mlir::func::FuncOp kernel) {
+  constexpr size_t kLongest = 200;
+  std::string name = kernel.getName().take_front(kLongest).str();
+  std::ranges::replace_if(name, [](char letter) { return !llvm::isAlnum(letter); }, '_');
+  // Names that start with an underscore are ours and libdevice's, and PTX keeps one word for itself.
+  return !name.empty() && llvm::isAlpha(name.front()) && name != "WARP_SZ" ? name : "kernel_" + name;
+}
+
+std::unique_ptr<llvm::Module> emitLlvm(mlir::func::FuncOp kernel, llvm::LLVMContext& context) {
+  auto module = std::make_unique<llvm::Module>("kernel", context);
+  module->setTargetTriple(llvm::Triple("nvptx64-nvidia-cuda"));
+  module->setDataLayout(module->getTargetTriple().computeDataLayout("shortptr"));
+  Emitter emitter(kernel, *module);
+  llvm::IRBuilder<>& builder = emitter.builder;
+  llvm::Function* function = declareKernel(emitter);
+  builder.SetInsertPoint(llvm::BasicBlock::Create(context, "entry", function));
+  builder.SetCurrentDebugLocation(llvm::DILocation::get(context, 0, 0, function->getSubprogram()));
+  emitter.setLine(kernel.getLoc());
+  emitter.thread = builder.CreateIntrinsic(llvm::Intrinsic::nvvm_read_ptx_sreg_tid_x, {});
+  if (integerOption(kernel, tgpu::kSharedBytes, 0) > 0) emitter.sharedBase = declareSharedMemory(emitter);
+  for (auto [argument, parameter] : llvm::zip(kernel.getArguments(), function->args())) {
+    llvm::Type* type = emitter.typeOf(argument.getType());
+    if (type->isIntegerTy(64))
+      emitter.bind(argument, Indices{emitter.indexer.ofSteady(&parameter, emitter.rangeOf(argument))});
+    else
+      emitter.bind(argument, emitter.unpack(&parameter, type, 1));
+  }
+  emitter.emit(kernel.front());
+  builder.CreateRetVoid();
+  return emitter.hasFailed ? nullptr : std::move(module);
+}
+
+}  // namespace tw::compiler

@@ -1,0 +1,129 @@
+#include "compiler/analysis/dots.h"
+#include "compiler/emit/memory.h"
+#include "dialects/layout/families.h"
+
+namespace tw::compiler {
+namespace {
+
+using layout::Layout;
+using layout::Point;
+using llvm::Value;
+
+/// A thread's share of an operand.
+struct Fragments {
+  Value* at(layout::Shape point) const { return values[layout::numberOf(layout.registers(), point)]; }
+
+  Layout layout;
+  Values values;
+};
+
+/// Takes K one instruction's depth at a time, loading just that much of each operand.
+class Product {
+ public:
+  Product(Emitter& emitter, tgpu::MmaOp op)
+      : emitter(emitter),
+        op(op),
+        accumulator(tgpu::layoutOf(op)),
+        rhsType(op.getRhs().getType()),
+        rank(op.getType().getRank()),
+        n(rank - 1),
+        m(rank - 2),
+        depth(depthOfStep(op.getUnit(), rhsType.getElementBytes())),
+        perWord(4 / rhsType.getElementBytes()) {}
+
+  void emit() {
+    constexpr int64_t kMaxUnrolledWork = 4096;
+    const int64_t steps = rhsType.getShape()[m] / depth;
+    const int64_t work = steps * accumulator.registerCount() * (isFma() ? depth : 1);
+    Values sums = emitter.values(op.getAcc());
+    if (work > kMaxUnrolledWork && isa<tgpu::BufferType>(op.getLhs().getType()))
+      sums = emitter.repeat(steps, sums, [&](Index number, const Values& before) {
+        return step(emitter.indexer.scale(number, depth), before);
+      });
+    else
+      for (const int64_t number : llvm::seq(steps)) sums = step(Indexer::constant(number * depth), sums);
+    emitter.bind(op, std::move(sums));
+  }
+
+ private:
+  bool isFma() { return op.getUnit() == tgpu::Unit::Fma; }
+
+  Fragments load(mlir::Value operand, int64_t depthDim, Index from) {
+    if (!isa<tgpu::BufferType>(operand.getType())) return {tgpu::layoutOf(operand), emitter.values(operand)};
+    const Layout layout = isFma()         ? accumulator.collapsed(depthDim).thickened(depthDim, depth)
+                          : depthDim == n ? layout::lhsFragments(accumulator, rank, depth, perWord)
+                                          : layout::rhsFragments(accumulator, rank, depth, perWord);
+    Indices origin(rank);
+    origin[depthDim] = from;
+    return {layout, loadSharedTile(emitter, operand, layout, origin)};
+  }
+
+  Point moved(Point point, int64_t down, int64_t across) const {
+    point[m] += down;
+    point[n] += across;
+    return point;
+  }
+
+  Values step(Index from, Values sums) {
+    const Fragments lhs = load(op.getLhs(), n, from), rhs = load(op.getRhs(), m, from);
+    const int64_t lhsStart = isa<tgpu::BufferType>(op.getLhs().getType()) ? 0 : from.offset;
+    for (const int64_t k : llvm::seq(isFma() ? depth : 1))
+      for (auto [reg, sum] : llvm::enumerate(sums)) {
+        const Point point = layout::pointOf(accumulator.registers(), static_cast<int64_t>(reg), rank);
+        const Point row = moved(point, 0, lhsStart + k - point[n]), column = moved(point, k - point[m], 0);
+        if (isFma())
+          sum =
+              emitter.builder.CreateIntrinsic(llvm::Intrinsic::fma, sum->getType(), {lhs.at(row), rhs.at(column), sum});
+        else if (point[m] % 16 == 0 && point[n] % 8 == 0)
+          multiply(lhs, row, rhs, column, point, sums);
+      }
+    return sums;
+  }
+
+  std::string instruction() {
+    const mlir::Type type = rhsType.getElementType();
+    const auto nameOf = [&](bool isUnsigned) {
+      return type.isF16() ? "f16" : type.isBF16() ? "bf16" : type.isF32() ? "tf32" : isUnsigned ? "u8" : "s8";
+    };
+    return fmt::format("mma.sync.aligned.m16n8k{0}.row.col.{1}.{2}.{3}.{1}", depth, type.isInteger() ? "s32" : "f32",
+                       nameOf(op.getLhsUnsigned()), nameOf(op.getRhsUnsigned()));
+  }
+
+  /// One 16 x 8 block of the result.
+  void multiply(const Fragments& lhs, const Point& row, const Fragments& rhs, const Point& column, const Point& corner,
+                Values& sums) {
+    Values a, b, c;
+    for (const int64_t half : {0, 1})
+      for (const int64_t down : {0, 8})
+        for (const int64_t k : llvm::seq(perWord)) a.push_back(lhs.at(moved(row, down, half * 4 * perWord + k)));
+    for (const int64_t half : {0, 1})
+      for (const int64_t k : llvm::seq(perWord)) b.push_back(rhs.at(moved(column, half * 4 * perWord + k, 0)));
+    Point registers;
+    for (const int64_t down : {0, 8})
+      for (const int64_t across : {0, 1}) {
+        registers.push_back(layout::numberOf(accumulator.registers(), moved(corner, down, across)));
+        c.push_back(sums[registers.back()]);
+      }
+    Assembly ptx(emitter.builder);
+    const std::string into = ptx.inOut(c), left = ptx.in(emitter.pack(a)), right = ptx.in(emitter.pack(b));
+    for (auto [reg, sum] :
+         llvm::zip(registers, ptx.emit(fmt::format("{0} {1}, {2}, {3}, {1};", instruction(), into, left, right))))
+      sums[reg] = sum;
+  }
+
+  Emitter& emitter;
+  tgpu::MmaOp op;
+  const Layout& accumulator;
+  tgpu::BufferType rhsType;
+  int64_t rank, n, m, depth, perWord;
+};
+
+}  // namespace
+
+bool emitMma(Emitter& emitter, mlir::Operation* op) {
+  auto mma = dyn_cast<tgpu::MmaOp>(op);
+  if (mma) Product(emitter, mma).emit();
+  return mma != nullptr;
+}
+
+}  // namespace tw::compiler

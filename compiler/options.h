@@ -1,0 +1,35 @@
+#pragma once
+
+#include <mlir/Dialect/Func/IR/FuncOps.h>
+
+#include "compiler/target.h"
+#include "dialects/tgpu/tgpu.h"
+
+// A kernel's options, read from the attributes of the function that is or holds `op`.
+
+namespace tw::compiler {
+
+inline mlir::func::FuncOp kernelOf(mlir::Operation* op) {
+  auto kernel = mlir::dyn_cast<mlir::func::FuncOp>(op);
+  return kernel ? kernel : op->getParentOfType<mlir::func::FuncOp>();
+}
+
+inline int64_t integerOption(mlir::Operation* holder, llvm::StringRef name, int64_t fallback) {
+  auto value = holder->getAttrOfType<mlir::IntegerAttr>(name);
+  return value ? value.getValue().getSExtValue() : fallback;
+}
+
+inline int64_t warpsOf(mlir::Operation* op) { return integerOption(kernelOf(op), tile::kWarps, 4); }
+
+/// A loop's own count comes before the kernel's.
+inline int64_t stagesOf(mlir::Operation* op) {
+  return integerOption(op, tile::kStages, integerOption(kernelOf(op), tile::kStages, 3));
+}
+
+inline const Target& targetOf(mlir::Operation* op) {
+  auto name = kernelOf(op)->getAttrOfType<mlir::StringAttr>(tgpu::kTarget);
+  const Target* target = name ? findTarget(name.getValue()) : nullptr;
+  return target ? *target : *findTarget("sm_90a");
+}
+
+}  // namespace tw::compiler

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "compiler/analysis/facts.h"
+#include "dialects/layout/layout.h"
+
+namespace tw::compiler {
+
+/// What an op that has layouts of its own liking wants of the tiles around it.
+struct Wish {
+  struct Option {
+    layout::Layout layout;
+    double cost;
+  };
+
+  /// The layout that the op works in, given that of its tiles, and the cost with any conversions.
+  Option decide(const layout::Layout& around) const;
+
+  std::vector<Option> options;
+  /// The cost of working in any given layout, if the op can.
+  std::function<double(const layout::Layout&)> costIn;
+  /// The element size of each tile that is converted if the op works in another layout.
+  llvm::SmallVector<int64_t> convertedBytes;
+};
+
+/// For a load, store or atomic, and for a dot.
+Wish accessWish(mlir::Operation* access, const Facts& pointers);
+Wish dotWish(mlir::Operation* dot);
+
+/// The shuffles and barriers of a reduction or scan along `axes`.
+double combiningCost(const layout::Layout& layout, layout::Shape axes, bool isScan);
+
+}  // namespace tw::compiler

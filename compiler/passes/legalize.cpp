@@ -1,0 +1,67 @@
+#include "compiler/analysis/accesses.h"
+#include "compiler/passes/passes.h"
+#include "compiler/passes/rewriting.h"
+
+using namespace mlir;
+
+namespace tw::compiler {
+namespace {
+
+/// An effect must happen once, and its result reach every thread. Layouts see to that, and only tiles have them.
+void wrapScalarEffect(Operation* op) {
+  const auto values = llvm::concat<Value>(ValueRange(op->getOperands()), ValueRange(op->getResults()));
+  if (llvm::any_of(values, isTile) || !(writesGlobal(op) || synchronizes(op))) return;
+  Rewriter rewriter(op);
+  const Type single = RankedTensorType::get({1}, rewriter.getI1Type());
+  for (OpOperand& operand : op->getOpOperands()) operand.set(rewriter.splat(operand.get(), single));
+  rewriter.setInsertionPointAfter(op);
+  for (Value result : op->getResults()) {
+    result.setType(tile::withElement(single, result.getType()));
+    auto item = tile::ItemOp::create(rewriter, result);
+    result.replaceAllUsesExcept(item, item);
+  }
+}
+
+/// f16 holds every fp8 value, and is what `mma.sync` multiplies on every target.
+void widenFp8(tile::DotOp dot) {
+  Rewriter rewriter(dot);
+  for (OpOperand* operand : {&dot.getLhsMutable(), &dot.getRhsMutable()}) {
+    const Type type = operand->get().getType();
+    if (isa<FloatType>(getElementTypeOrSelf(type)) && tile::bitsOf(type) == 8)
+      operand->set(tile::ConvertOp::create(rewriter, tile::withElement(type, rewriter.getF16Type()), operand->get()));
+  }
+}
+
+/// Splits a constant of several values into a tree of selects, which any layout can compute.
+Value selectTree(Rewriter& rewriter, Value position, Type type, ArrayRef<Attribute> elements, int64_t first) {
+  if (llvm::all_equal(elements)) return rewriter.constant(type, cast<TypedAttr>(elements.front()));
+  const int64_t half = std::ssize(elements) / 2;
+  const Value isLow = arith::CmpIOp::create(rewriter, arith::CmpIPredicate::slt, position,
+                                            rewriter.integer(position.getType(), first + half));
+  const Value low = selectTree(rewriter, position, type, elements.take_front(half), first);
+  const Value high = selectTree(rewriter, position, type, elements.drop_front(half), first + half);
+  return arith::SelectOp::create(rewriter, isLow, low, high);
+}
+
+void expandTable(arith::ConstantOp constant) {
+  auto table = dyn_cast<DenseElementsAttr>(constant.getValue());
+  if (!table || table.isSplat()) return;
+  Rewriter rewriter(constant);
+  const Type flat = RankedTensorType::get({table.size()}, table.getElementType());
+  const Value tree =
+      selectTree(rewriter, rewriter.arange(flat, 0), flat, llvm::to_vector(table.getValues<Attribute>()), 0);
+  replaceOp(constant, rewriter.createOrFold<tile::ReshapeOp>(constant.getType(), tree));
+}
+
+}  // namespace
+
+LogicalResult legalize(func::FuncOp kernel) {
+  for (Operation* op :
+       collect<tile::LoadOp, tile::StoreOp, tile::AtomicOp, tile::AtomicCasOp, tile::InlinePtxOp>(kernel))
+    wrapScalarEffect(op);
+  for (const tile::DotOp dot : collect<tile::DotOp>(kernel)) widenFp8(dot);
+  for (const arith::ConstantOp constant : collect<arith::ConstantOp>(kernel)) expandTable(constant);
+  return success();
+}
+
+}  // namespace tw::compiler

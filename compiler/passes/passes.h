@@ -1,0 +1,28 @@
+#pragma once
+
+#include <mlir/Dialect/Func/IR/FuncOps.h>
+
+// Each pass is one function, in the file of its name. compiler/pipeline.cpp orders and describes them.
+
+namespace tw::compiler {
+
+mlir::LogicalResult checkLimits(mlir::func::FuncOp kernel);
+mlir::LogicalResult legalize(mlir::func::FuncOp kernel);
+mlir::LogicalResult rewriteCarriedOffsets(mlir::func::FuncOp kernel);
+mlir::LogicalResult expandViews(mlir::func::FuncOp kernel);
+mlir::LogicalResult recomputeIndices(mlir::func::FuncOp kernel);
+mlir::LogicalResult simplify(mlir::func::FuncOp kernel);
+mlir::LogicalResult assignLayouts(mlir::func::FuncOp kernel);
+mlir::LogicalResult guardPadding(mlir::func::FuncOp kernel);
+mlir::LogicalResult vectorize(mlir::func::FuncOp kernel);
+mlir::LogicalResult splitReductions(mlir::func::FuncOp kernel);
+mlir::LogicalResult stageDots(mlir::func::FuncOp kernel);
+mlir::LogicalResult pipelineLoads(mlir::func::FuncOp kernel);
+mlir::LogicalResult planMoves(mlir::func::FuncOp kernel);
+mlir::LogicalResult allocateShared(mlir::func::FuncOp kernel);
+mlir::LogicalResult insertBarriers(mlir::func::FuncOp kernel);
+
+/// Writes each value's facts on its op, for tests.
+mlir::LogicalResult annotateFacts(mlir::func::FuncOp kernel);
+
+}  // namespace tw::compiler

@@ -1,0 +1,213 @@
+// With S stages, step i of a loop waits for its own copies, starts those of step i + S - 1 into the slot that step
+// i - 1 has just finished with, and computes. The copies of the first S - 1 steps start before the loop.
+
+#include "compiler/analysis/accesses.h"
+#include "compiler/options.h"
+#include "compiler/passes/passes.h"
+#include "compiler/passes/rewriting.h"
+#include "dialects/layout/families.h"
+
+using namespace mlir;
+
+namespace tw::compiler {
+namespace {
+
+using Predicate = arith::CmpIPredicate;
+
+constexpr int64_t kLeastCopyBytes = 4;
+
+/// The loads of a loop's body that its products are computed from.
+llvm::SetVector<Operation*> loadsOfProducts(scf::ForOp loop) {
+  llvm::SetVector<Operation*> reached, loads;
+  const auto reach = [&](Value value) {
+    if (value.getDefiningOp() && value.getParentBlock() == loop.getBody()) reached.insert(value.getDefiningOp());
+  };
+  for (tgpu::MmaOp mma : loop.getOps<tgpu::MmaOp>()) reach(mma.getLhs()), reach(mma.getRhs());
+  for (size_t next = 0; next < reached.size(); ++next) {
+    Operation* op = reached[next];
+    if (isa<tile::LoadOp>(op)) {
+      loads.insert(op);
+    } else if (isa<tgpu::AllocOp>(op)) {
+      for (Operation* user : op->getUsers())
+        if (auto write = dyn_cast<tgpu::WriteOp>(user)) reach(write.getValue());
+    } else if (!isa<tgpu::MmaOp>(op)) {
+      llvm::for_each(op->getOperands(), reach);
+    }
+  }
+  return loads;
+}
+
+class Pipeliner {
+ public:
+  Pipeliner(scf::ForOp loop, const FactTable& facts)
+      : loop(loop), facts(facts), stages(stagesOf(loop)), unstable(unstableRoots(loop, facts)) {}
+
+  void run() {
+    if (stages < 2) return;
+    const llvm::SetVector<Operation*> wanted = loadsOfProducts(loop);
+    for (tile::LoadOp load : loop.getOps<tile::LoadOp>()) {
+      if (!isTile(load) || !(wanted.contains(load) || loop->hasAttr(tile::kStages))) continue;
+      if (const StringRef reason = obstacle(load); !reason.empty())
+        emitRemark(load.getLoc()) << "this load is not pipelined: " << reason;
+      else
+        copies.push_back({load});
+    }
+    // An index that is loaded ahead for another load's sake stays a plain load.
+    llvm::erase_if(copies, [&](const Copy& copy) { return addressing.contains(copy.load); });
+    if (!copies.empty()) rewrite();
+  }
+
+ private:
+  struct Copy {
+    tile::LoadOp load;
+    Value ring;
+    /// The write that the copy replaces, if the load has no other use.
+    tgpu::WriteOp write;
+  };
+
+  bool isStable(tile::LoadOp load) {
+    return !synchronizes(load) &&
+           (loop->hasAttr(tile::kIndependent) ? !isWrittenEarlierInStep(load)
+                                              : (facts[load.getPointers()].roots & unstable) == 0);
+  }
+
+  bool isWrittenEarlierInStep(tile::LoadOp load) {
+    return llvm::any_of(llvm::make_range(loop.getBody()->begin(), load->getIterator()), [&](Operation& op) {
+      return (unstableRoots(&op, facts) & facts[load.getPointers()].roots) != 0;
+    });
+  }
+
+  /// Gathers the ops that compute `value`, if they can run for a later step.
+  bool canRunAhead(Value value, DenseSet<Operation*>& ops) {
+    if (!value || value == loop.getInductionVar() || loop.isDefinedOutsideOfLoop(value)) return true;
+    Operation* op = value.getDefiningOp();
+    if (!op) return false;
+    if (!ops.insert(op).second) return true;
+    auto load = dyn_cast<tile::LoadOp>(op);
+    return (load ? isStable(load) : isMemoryEffectFree(op) && op->getNumRegions() == 0) &&
+           llvm::all_of(op->getOperands(), [&](Value operand) { return canRunAhead(operand, ops); });
+  }
+
+  StringRef obstacle(tile::LoadOp load) {
+    if (!collect<tile::ExitOp>(loop).empty()) return "the loop may end the program";
+    if (!isStable(load)) return "the loop may write what it reads";
+    if (tgpu::vectorsOf(load).length * tgpu::bytesOf(load.getType()) < kLeastCopyBytes)
+      return "its elements are not known to lie in aligned runs of 4 bytes";
+    if (tgpu::vectorsOf(load).mask == tgpu::MaskKind::Any) return "its mask may have holes within a vector";
+    DenseSet<Operation*> ops;
+    if (!canRunAhead(load.getPointers(), ops) || !canRunAhead(load.getMask(), ops))
+      return "its addresses or mask depend on an earlier step";
+    addressing.insert_range(ops);
+    return {};
+  }
+
+  void allocateRing(Rewriter& rewriter, Copy& copy) {
+    const auto type = cast<RankedTensorType>(copy.load.getType());
+    const layout::Point order = layout::orderFrom(tgpu::vectorsOf(copy.load).dim, type.getRank());
+    auto slot = tgpu::BufferType::get(loop.getContext(), 1, type.getShape(), type.getElementType(),
+                                      layout::SharedLayout::standard(type.getShape(), order, tgpu::bytesOf(type)));
+    auto write = copy.load->hasOneUse() ? dyn_cast<tgpu::WriteOp>(*copy.load->user_begin()) : nullptr;
+    if (write && !copy.load.getOther() && write.getBuffer().getParentBlock() == loop.getBody() &&
+        write.getBuffer().getType().getLayout().order[0] == order[0]) {
+      copy.write = write;
+      slot = write.getBuffer().getType();
+    }
+    rewriter.setLoc(copy.load.getLoc());
+    copy.ring = tgpu::AllocOp::create(rewriter, slot.withSlots(stages), IntegerAttr());
+    if (!copy.write) return;
+    // No copy dirties the padding, so once is enough.
+    for (Operation* user : llvm::to_vector(write.getBuffer().getUsers()))
+      if (isa<tgpu::ClearOp>(user)) user->erase(), tgpu::ClearOp::create(rewriter, copy.ring);
+  }
+
+  /// Starts the copies of the step that is `distance` after the one at `from`, if there is such a step.
+  void startCopies(Rewriter& rewriter, Value from, int64_t distance, Value slot) {
+    const Value advance = rewriter.createOrFold<arith::MulIOp>(loop.getStep(), rewriter.index(distance));
+    const Value at = rewriter.createOrFold<arith::AddIOp>(from, advance);
+    const Value exists = arith::CmpIOp::create(rewriter, Predicate::slt, at, loop.getUpperBound());
+    IRMapping ahead;
+    ahead.map(loop.getInductionVar(), at);
+    const auto guarded = [&](tile::LoadOp load) {
+      return rewriter.both(load.getMask() ? ahead.lookupOrDefault(load.getMask()) : Value(),
+                           rewriter.splat(exists, load.getType()));
+    };
+    for (Operation* op : orderedAddressing) {
+      auto load = dyn_cast<tile::LoadOp>(op);
+      const Value mask = load ? guarded(load) : Value();
+      Operation* copy = rewriter.clone(*op, ahead);
+      if (load) maskOf(copy).assign(mask);
+    }
+    for (Copy& copy : copies) {
+      rewriter.setLoc(copy.load.getLoc());
+      auto op = tgpu::CopyAsyncOp::create(rewriter, ahead.lookupOrDefault(copy.load.getPointers()), guarded(copy.load),
+                                          tgpu::SlotOp::create(rewriter, copy.ring, slot));
+      tgpu::setVectors(op, tgpu::vectorsOf(copy.load));
+    }
+    tgpu::CommitOp::create(rewriter);
+  }
+
+  static void consume(Copy& copy, Value slotIndex) {
+    Rewriter rewriter(copy.load);
+    const Value slot = tgpu::SlotOp::create(rewriter, copy.ring, slotIndex);
+    if (copy.write) {
+      Value buffer = copy.write.getBuffer();
+      copy.write.erase();
+      buffer.replaceAllUsesWith(slot);
+      return copy.load.erase();
+    }
+    Value tile = rewriter.read(slot, copy.load.getType());
+    if (copy.load.getOther() && copy.load.getMask())
+      tile = arith::SelectOp::create(rewriter, copy.load.getMask(), tile, copy.load.getOther());
+    replaceOp(copy.load, tile);
+  }
+
+  void rewrite() {
+    for (Operation& op : *loop.getBody())
+      if (addressing.contains(&op)) orderedAddressing.push_back(&op);
+    Rewriter rewriter(loop);
+    const auto slotNumber = [&](int64_t slot) { return rewriter.integer(rewriter.getI32Type(), slot); };
+    for (Copy& copy : copies) allocateRing(rewriter, copy);
+    const auto rings = llvm::map_to_vector(copies, [](const Copy& copy) { return copy.ring; });
+    for (const int64_t step : llvm::seq(stages - 1))
+      startCopies(rewriter, loop.getLowerBound(), step, slotNumber(step));
+
+    // The slot to read, and the slot to fill.
+    const auto slots = addCarriedValues(loop, {slotNumber(0), slotNumber(stages - 1)});
+    rewriter.setInsertionPoint(loop.getBody()->getTerminator());
+    const Value next = arith::AddIOp::create(rewriter, slots[0], slotNumber(1));
+    const Value wraps = arith::CmpIOp::create(rewriter, Predicate::eq, next, slotNumber(stages));
+    loop.getTiedLoopYieldedValue(slots[0])->set(arith::SelectOp::create(rewriter, wraps, slotNumber(0), next));
+    loop.getTiedLoopYieldedValue(slots[1])->set(slots[0]);
+
+    rewriter.setInsertionPointToStart(loop.getBody());
+    tgpu::WaitOp::create(rewriter, rings, stages - 2);
+    startCopies(rewriter, loop.getInductionVar(), stages - 1, slots[1]);
+    rewriter.setInsertionPointAfter(loop);
+    tgpu::WaitOp::create(rewriter, rings, 0);
+    for (Copy& copy : copies) consume(copy, slots[0]);
+  }
+
+  scf::ForOp loop;
+  const FactTable& facts;
+  int64_t stages;
+  uint64_t unstable;
+  SmallVector<Copy> copies;
+  DenseSet<Operation*> addressing;
+  SmallVector<Operation*> orderedAddressing;
+};
+
+}  // namespace
+
+LogicalResult pipelineLoads(func::FuncOp kernel) {
+  for (scf::ForOp loop : collect<scf::ForOp>(kernel)) {
+    const bool wantsPipeline = !loop.getOps<tgpu::MmaOp>().empty() || loop->hasAttr(tile::kStages);
+    // Groups of copies are counted in one sequence, so an inner pipeline would drain an outer one.
+    if (!wantsPipeline || !collect<tgpu::WaitOp>(loop).empty()) continue;
+    const FactTable facts(kernel);
+    Pipeliner(loop, facts).run();
+  }
+  eraseDeadOps(kernel);
+  return success();
+}
+
+}  // namespace tw::compiler

@@ -1,0 +1,108 @@
+#include "compiler/analysis/moves.h"
+#include "compiler/analysis/shape_maps.h"
+#include "compiler/analysis/shared_accesses.h"
+#include "compiler/options.h"
+#include "compiler/passes/passes.h"
+#include "compiler/passes/rewriting.h"
+
+using namespace mlir;
+
+namespace tw::compiler {
+namespace {
+
+/// The usual cases, which the layout algebra settles without following each element.
+bool staysInThreads(Operation* op, RankedTensorType from, RankedTensorType to) {
+  const layout::Layout &source = tgpu::layoutOf(from), &target = tgpu::layoutOf(to);
+  if (auto permute = dyn_cast<tile::PermuteOp>(op)) return source.permuted(permute.getOrder()) == target;
+  if (isa<tile::ReshapeOp>(op)) return source.reshaped(from.getShape(), to.getShape()) == target;
+  if (!isa<tile::BroadcastOp>(op)) return false;
+  const auto grown = llvm::filter_to_vector(llvm::seq(to.getRank()),
+                                            [&](int64_t dim) { return from.getDimSize(dim) != to.getDimSize(dim); });
+  return target.collapsed(grown) == source;
+}
+
+/// A shuffle moves one value, where shared memory moves a vector but costs a barrier.
+Travel::Reach cheapestReach(RankedTensorType from, RankedTensorType to, AffineMap map) {
+  constexpr size_t kShufflesPerBarrier = 16;
+  const Travel travel = traceMove(from, to, map);
+  if (travel.reach != Travel::Warp) return travel.reach;
+  size_t shuffles = 0;
+  for (const auto& sources : travel.sources) shuffles += sources.size();
+  const bool isOneForOne = shuffles <= travel.sources.size() && tile::bitsOf(from) >= 32;
+  return shuffles <= kShufflesPerBarrier || isOneForOne ? Travel::Warp : Travel::Program;
+}
+
+/// Writes `tile` to a new buffer. The write goes before any reads that stand just ahead, to share their barrier.
+Value spill(Rewriter& rewriter, Value tile, const layout::SharedLayout& layout) {
+  const OpBuilder::InsertionGuard guard(rewriter);
+  Operation* position = &*rewriter.getInsertionPoint();
+  while (isa_and_present<tgpu::ReadOp>(position->getPrevNode()) && position->getPrevNode() != tile.getDefiningOp())
+    position = position->getPrevNode();
+  rewriter.setInsertionPoint(position);
+  const Value buffer = rewriter.allocate(tile::shapeOf(tile.getType()), getElementTypeOrSelf(tile), layout);
+  tgpu::WriteOp::create(rewriter, tile, buffer);
+  return buffer;
+}
+
+class Planner {
+ public:
+  void plan(Operation* op) {
+    Rewriter rewriter(op);
+    Value result = move(rewriter, op, 0);
+    if (auto concat = dyn_cast<tile::ConcatOp>(op)) {
+      const Value second = move(rewriter, op, 1);
+      const Value position = rewriter.arange(concat.getType(), concat.getAxis());
+      const Value seam = rewriter.integer(position.getType(), concat.getLhs().getType().getDimSize(concat.getAxis()));
+      const Value isFirst = arith::CmpIOp::create(rewriter, arith::CmpIPredicate::slt, position, seam);
+      result = arith::SelectOp::create(rewriter, isFirst, result, second);
+    }
+    replaceOp(op, result);
+  }
+
+ private:
+  Value move(Rewriter& rewriter, Operation* op, unsigned operand) {
+    const Value source = op->getOperand(operand);
+    const auto from = cast<RankedTensorType>(source.getType()), to = cast<RankedTensorType>(op->getResult(0).getType());
+    const AffineMap map = sourceMap(op, operand);
+    auto [entry, isNew] = plans.try_emplace({from, to, map});
+    auto& [reach, shared] = entry->second;
+    if (isNew) reach = staysInThreads(op, from, to) ? Travel::Thread : cheapestReach(from, to, map);
+    if (reach != Travel::Program) return tgpu::MoveOp::create(rewriter, to, source, map, reach == Travel::Warp);
+    if (isNew) shared = bestSharedLayout(from, to, map, targetOf(op).hasStoreMatrix());
+    return tgpu::ReadOp::create(rewriter, to, spill(rewriter, source, shared), map);
+  }
+
+  DenseMap<std::tuple<Type, Type, AffineMap>, std::pair<Travel::Reach, layout::SharedLayout>> plans;
+};
+
+void planGather(tile::GatherOp gather) {
+  Rewriter rewriter(gather);
+  const Value buffer = spill(rewriter, gather.getSource(), rowMajor(gather.getSource().getType().getShape()));
+  replaceOp(
+      gather,
+      tgpu::GatherOp::create(rewriter, gather.getType(), buffer, gather.getIndices(), gather.getAxis()).getResult());
+}
+
+void planHistogram(tile::HistogramOp histogram) {
+  Rewriter rewriter(histogram);
+  const layout::Shape bins = tile::shapeOf(histogram.getType());
+  const Value buffer = rewriter.allocate(bins, rewriter.getI32Type(), rowMajor(bins));
+  tgpu::ClearOp::create(rewriter, buffer);
+  tgpu::CountOp::create(rewriter, histogram.getSource(), buffer);
+  replaceOp(histogram, rewriter.read(buffer, histogram.getType()));
+}
+
+}  // namespace
+
+LogicalResult planMoves(func::FuncOp kernel) {
+  Planner planner;
+  for (Operation* op :
+       collect<tile::BroadcastOp, tile::ReshapeOp, tile::PermuteOp, tile::SliceOp, tile::ConcatOp, tgpu::ConvertOp>(
+           kernel))
+    planner.plan(op);
+  llvm::for_each(collect<tile::GatherOp>(kernel), planGather);
+  llvm::for_each(collect<tile::HistogramOp>(kernel), planHistogram);
+  return success();
+}
+
+}  // namespace tw::compiler

@@ -1,0 +1,67 @@
+#include "compiler/passes/rewriting.h"
+
+#include <mlir/IR/Iterators.h>
+
+using namespace mlir;
+
+namespace tw::compiler {
+
+Value Rewriter::constant(Type type, TypedAttr element) {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  return arith::ConstantOp::create(*this, tensor ? TypedAttr(SplatElementsAttr::get(tensor, element)) : element);
+}
+
+Value Rewriter::integer(Type type, int64_t value) {
+  const APInt bits = APInt(64, value).trunc(tile::bitsOf(type));
+  return constant(type, getIntegerAttr(getElementTypeOrSelf(type), bits));
+}
+
+Value Rewriter::zero(Type type) { return constant(type, getZeroAttr(getElementTypeOrSelf(type))); }
+
+Value Rewriter::splat(Value scalar, Type like) {
+  if (!isa<RankedTensorType>(like)) return scalar;
+  return tile::SplatOp::create(*this, tile::withElement(like, scalar.getType()), scalar);
+}
+
+Value Rewriter::arange(Type like, int64_t axis) {
+  return tile::ArangeOp::create(*this, tile::withElement(like, getI64Type()), axis);
+}
+
+Value Rewriter::both(Value mask, Value other) {
+  if (!mask || !other) return mask ? mask : other;
+  return arith::AndIOp::create(*this, mask, other);
+}
+
+Value Rewriter::convert(Value tile, const layout::Layout& layout) {
+  if (tgpu::layoutOf(tile) == layout) return tile;
+  return tgpu::ConvertOp::create(*this, tgpu::withLayout(tile.getType(), layout), tile);
+}
+
+Value Rewriter::allocate(layout::Shape shape, Type element, const layout::SharedLayout& layout) {
+  return tgpu::AllocOp::create(*this, tgpu::BufferType::get(getContext(), 1, shape, element, layout), IntegerAttr());
+}
+
+Value Rewriter::read(Value buffer, Type type) {
+  return tgpu::ReadOp::create(*this, type, buffer, getMultiDimIdentityMap(tile::shapeOf(type).size()));
+}
+
+void replaceOp(Operation* op, ValueRange values) {
+  op->replaceAllUsesWith(values);
+  op->erase();
+}
+
+ArrayRef<BlockArgument> addCarriedValues(scf::ForOp& loop, ValueRange inits) {
+  IRRewriter rewriter(loop.getContext());
+  const auto unchanged = [](OpBuilder&, Location, ArrayRef<BlockArgument> added) { return SmallVector<Value>(added); };
+  loop = cast<scf::ForOp>(
+      loop.replaceWithAdditionalYields(rewriter, inits, false, unchanged).value_or(loop).getOperation());
+  return loop.getRegionIterArgs().take_back(inits.size());
+}
+
+void eraseDeadOps(Operation* root) {
+  root->walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation* op) {
+    if (op != root && isOpTriviallyDead(op)) op->erase();
+  });
+}
+
+}  // namespace tw::compiler

@@ -1,0 +1,55 @@
+#include <mlir/IR/Dominance.h>
+#include <mlir/Transforms/CSE.h>
+#include <mlir/Transforms/GreedyPatternRewriteDriver.h>
+
+#include "compiler/analysis/accesses.h"
+#include "compiler/passes/passes.h"
+#include "compiler/passes/rewriting.h"
+
+using namespace mlir;
+
+namespace tw::compiler {
+namespace {
+
+void replaceKnownValues(func::FuncOp kernel) {
+  const FactTable facts(kernel);
+  SmallVector<std::pair<Value, int64_t>> known;
+  const auto note = [&](Value value) {
+    if (!isa<IntegerType>(getElementTypeOrSelf(value)) || value.getDefiningOp<arith::ConstantOp>()) return;
+    if (const Facts found = facts[value]; found.isConstant()) known.emplace_back(value, found.min);
+  };
+  llvm::for_each(kernel.getArguments(), note);
+  kernel.walk([&](Operation* op) { llvm::for_each(op->getResults(), note); });
+  Rewriter rewriter(&kernel.front().front());
+  for (auto [value, number] : known) value.replaceAllUsesWith(rewriter.integer(value.getType(), number));
+}
+
+void dropTrueMask(Operation* op) {
+  if (!dataOf(op)) return;
+  MutableOperandRange mask = maskOf(op);
+  if (!mask.empty() && matchPattern(mask[0].get(), m_One())) mask.clear();
+  auto load = dyn_cast<tile::LoadOp>(op);
+  if (!load || !load.getOther()) return;
+  if (!load.getMask() || matchPattern(load.getOther(), m_Zero()) || matchPattern(load.getOther(), m_PosZeroFloat()))
+    load.getOtherMutable().clear();
+}
+
+}  // namespace
+
+LogicalResult simplify(func::FuncOp kernel) {
+  MLIRContext* context = kernel.getContext();
+  replaceKnownValues(kernel);
+  // Only control flow is canonicalised: arith's patterns may lean on results that it leaves undefined and we do not.
+  RewritePatternSet patterns(context);
+  scf::ForOp::getCanonicalizationPatterns(patterns, context);
+  scf::IfOp::getCanonicalizationPatterns(patterns, context);
+  // Stopping at the iteration limit leaves correct code.
+  (void)applyPatternsGreedily(kernel, std::move(patterns), GreedyRewriteConfig().setUseTopDownTraversal());
+  kernel.walk(dropTrueMask);
+  IRRewriter rewriter(context);
+  DominanceInfo dominance;
+  eliminateCommonSubExpressions(rewriter, dominance, kernel);
+  return success();
+}
+
+}  // namespace tw::compiler

@@ -1,0 +1,83 @@
+#include <numeric>
+
+#include "compiler/analysis/shared_accesses.h"
+#include "compiler/passes/passes.h"
+#include "compiler/passes/rewriting.h"
+
+using namespace mlir;
+
+namespace tw::compiler {
+namespace {
+
+using layout::Digit;
+using layout::Digits;
+using layout::Layout;
+
+bool isAlongAny(const Digit& digit, layout::Shape axes) {
+  return !digit.replicates() && llvm::is_contained(axes, digit.dim);
+}
+
+SmallVector<Value> warpReduce(Rewriter& rewriter, tile::ReduceOp reduce, ValueRange sources, layout::Shape shape,
+                              const Layout& layout) {
+  const auto types = llvm::map_to_vector(sources, [&](Value source) {
+    return Type(tgpu::withLayout(RankedTensorType::get(shape, getElementTypeOrSelf(source)), layout));
+  });
+  auto op = tgpu::WarpReduceOp::create(rewriter, types, sources, reduce.getAxes());
+  IRMapping mapping;
+  reduce.getCombiner().cloneInto(&op.getCombiner(), mapping);
+  return op.getResults();
+}
+
+/// Each warp reduces its share. If several have one, every warp then takes all their results and reduces those.
+void split(tile::ReduceOp reduce) {
+  Rewriter rewriter(reduce);
+  const layout::Shape axes = reduce.getAxes();
+  const Layout& source = tgpu::layoutOf(reduce.getSources().front());
+  const Layout reduced = source.collapsed(axes);
+  const layout::Shape shape = tile::shapeOf(reduce->getResult(0).getType());
+  SmallVector<Value> values = reduce.getSources();
+
+  int64_t partials = 1;
+  Digits warps = source.warps();
+  for (Digit& digit : warps)
+    if (isAlongAny(digit, axes)) digit = {digit.radix, axes.front(), std::exchange(partials, partials * digit.radix)};
+  if (partials > 1) {
+    layout::Point partialShape(shape);
+    partialShape[axes.front()] = partials;
+    values = warpReduce(rewriter, reduce, values, partialShape, {reduced.registers(), reduced.lanes(), warps});
+    // A few partial results are quicker to read as one vector than to shuffle.
+    int64_t spread = std::gcd<int64_t>(partials, 4);
+    Digits registers = reduced.registers(), lanes;
+    registers.push_back({spread, axes.front(), 1});
+    for (const Digit& digit : reduced.lanes()) {
+      const int64_t taken = digit.replicates() ? std::gcd(digit.radix, partials / spread) : 1;
+      lanes.append({{taken, axes.front(), std::exchange(spread, spread * taken)},
+                    {digit.radix / taken, digit.dim, digit.stride}});
+    }
+    registers.push_back({partials / spread, axes.front(), spread});
+    for (Value& value : values) value = rewriter.convert(value, {registers, lanes, reduced.warps()});
+  }
+  replaceOp(reduce, warpReduce(rewriter, reduce, values, shape, reduced));
+}
+
+void split(tile::ScanOp scan) {
+  Rewriter rewriter(scan);
+  SmallVector<Value> scratch;
+  if (const int64_t elements = scanScratchElements(tgpu::layoutOf(scan.getSources().front()), scan.getAxis()))
+    for (const Value source : scan.getSources())
+      scratch.push_back(rewriter.allocate(elements, getElementTypeOrSelf(source), rowMajor(elements)));
+  auto op = tgpu::ScanOp::create(rewriter, scan.getResultTypes(), scan.getSources(), scratch, scan.getAxis(),
+                                 scan.getReverse());
+  op.getCombiner().takeBody(scan.getCombiner());
+  replaceOp(scan, op.getResults());
+}
+
+}  // namespace
+
+LogicalResult splitReductions(func::FuncOp kernel) {
+  for (const tile::ReduceOp reduce : collect<tile::ReduceOp>(kernel)) split(reduce);
+  for (const tile::ScanOp scan : collect<tile::ScanOp>(kernel)) split(scan);
+  return success();
+}
+
+}  // namespace tw::compiler

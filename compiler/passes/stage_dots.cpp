@@ -1,0 +1,84 @@
+#include "compiler/analysis/dots.h"
+#include "compiler/passes/passes.h"
+#include "compiler/passes/rewriting.h"
+#include "dialects/layout/families.h"
+
+using namespace mlir;
+
+namespace tw::compiler {
+namespace {
+
+using layout::Point;
+
+/// The outermost op around `user`, or `user` itself, before which `value` is known.
+Operation* earliestUse(Value value, Operation* user) {
+  Operation* position = user;
+  for (Operation* around = user; around->getBlock() != value.getParentBlock();) {
+    around = around->getParentOp();
+    if (isa<scf::ForOp, scf::WhileOp>(around)) position = around;
+  }
+  return position;
+}
+
+/// The dimension in which a tile arrives from memory in one piece, with ties going to `preferred`.
+int64_t contiguousDim(const layout::Layout& layout, int64_t rank, int64_t preferred) {
+  const int64_t other = preferred == rank - 1 ? rank - 2 : rank - 1;
+  if (layout.run(other) == 1 && layout.run(preferred) == 1)
+    return layout.lanes().front().isAlong(other) ? other : preferred;
+  return layout.run(other) > layout.run(preferred) ? other : preferred;
+}
+
+/// Puts an operand in a buffer of `shape`, which may be larger. Transposing it there is free.
+Value stage(tile::DotOp dot, Value operand, layout::Shape shape, int64_t depthDim) {
+  const int64_t rank = std::ssize(shape);
+  Point toOperand = llvm::to_vector<4>(llvm::seq(rank)), toSource = toOperand;
+  while (isa_and_present<tile::PermuteOp, tgpu::ConvertOp>(operand.getDefiningOp())) {
+    if (auto permute = operand.getDefiningOp<tile::PermuteOp>()) {
+      if (rank == 3 && permute.getOrder().front() != 0) break;
+      for (int64_t& dim : toSource) dim = permute.getOrder()[dim];
+    }
+    operand = operand.getDefiningOp()->getOperand(0);
+  }
+  Point sourceShape(rank);
+  for (const int64_t dim : llvm::seq(rank)) sourceShape[toSource[dim]] = shape[dim];
+  const int64_t inner = contiguousDim(tgpu::layoutOf(operand), rank, toSource[depthDim]);
+  const auto shared =
+      layout::SharedLayout::standard(sourceShape, layout::orderFrom(inner, rank), tgpu::bytesOf(operand.getType()));
+
+  Rewriter rewriter(dot);
+  rewriter.setInsertionPoint(earliestUse(operand, dot));
+  const Value buffer = rewriter.allocate(sourceShape, getElementTypeOrSelf(operand), shared);
+  if (layout::Shape(sourceShape) != tile::shapeOf(operand.getType())) tgpu::ClearOp::create(rewriter, buffer);
+  tgpu::WriteOp::create(rewriter, operand, buffer);
+  if (toSource == toOperand) return buffer;
+  const auto transposed =
+      tgpu::BufferType::get(dot.getContext(), 1, shape, getElementTypeOrSelf(operand), shared.permuted(toSource));
+  return tgpu::ReinterpretOp::create(rewriter, transposed, buffer);
+}
+
+void stage(tile::DotOp dot) {
+  const layout::Layout& accumulator = tgpu::layoutOf(dot.getType());
+  const tgpu::Unit unit = unitFor(dot);
+  const RankedTensorType lhsType = dot.getLhs().getType();
+  const int64_t n = lhsType.getRank() - 1, m = n - 1, step = depthOfStep(unit, tgpu::bytesOf(lhsType));
+  Point lhsShape = llvm::map_to_vector<4>(llvm::seq(n + 1), [&](int64_t dim) { return accumulator.cover(dim); });
+  Point rhsShape = lhsShape;
+  lhsShape[n] = rhsShape[m] = llvm::divideCeilSigned(lhsType.getDimSize(n), step) * step;
+
+  const bool isInFragments = unit != tgpu::Unit::Fma && lhsFragmentsFor(dot, accumulator) == tgpu::layoutOf(lhsType);
+  const Value lhs = isInFragments ? dot.getLhs() : stage(dot, dot.getLhs(), lhsShape, n);
+  const Value rhs = stage(dot, dot.getRhs(), rhsShape, m);
+  Rewriter rewriter(dot);
+  replaceOp(dot, tgpu::MmaOp::create(rewriter, unit, lhs, rhs, dot.getAcc(), dot.getLhsUnsigned(), dot.getRhsUnsigned())
+                     .getResult());
+}
+
+}  // namespace
+
+LogicalResult stageDots(func::FuncOp kernel) {
+  for (const tile::DotOp dot : collect<tile::DotOp>(kernel)) stage(dot);
+  eraseDeadOps(kernel);
+  return success();
+}
+
+}  // namespace tw::compiler

@@ -1,0 +1,40 @@
+#include "compiler/analysis/accesses.h"
+#include "compiler/passes/passes.h"
+#include "compiler/passes/rewriting.h"
+
+using namespace mlir;
+
+namespace tw::compiler {
+namespace {
+
+tgpu::Vectors vectorsFor(Operation* access, const FactTable& facts) {
+  const Type type = dataOf(access).getType();
+  const Facts pointers = facts[pointersOf(access)];
+  tgpu::Vectors vectors;
+  for (const int64_t dim : llvm::seq<int64_t>(std::ssize(pointers.runs))) {
+    const int64_t length =
+        std::min(widestVector(pointers, dim, tgpu::bytesOf(type)), powerOfTwoIn(tgpu::layoutOf(type).run(dim)));
+    if (length >= vectors.length) vectors = {dim, length};
+  }
+  if (MutableOperandRange mask = maskOf(access); !mask.empty()) {
+    const Run run = facts[mask[0].get()].runs[vectors.dim];
+    if (run.constancy() < vectors.length)
+      vectors.mask = run.prefix >= vectors.length ? tgpu::MaskKind::Prefix : tgpu::MaskKind::Any;
+  }
+  return vectors;
+}
+
+}  // namespace
+
+LogicalResult vectorize(func::FuncOp kernel) {
+  const FactTable facts(kernel);
+  const uint64_t unstable = unstableRoots(kernel, facts);
+  for (Operation* access : collect<tile::LoadOp, tile::StoreOp>(kernel)) {
+    if (isa<tile::LoadOp>(access) && (facts[pointersOf(access)].roots & unstable) == 0)
+      access->setAttr(tgpu::kReadOnly, UnitAttr::get(kernel.getContext()));
+    if (isTile(dataOf(access))) tgpu::setVectors(access, vectorsFor(access, facts));
+  }
+  return success();
+}
+
+}  // namespace tw::compiler

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <mlir/IR/TensorEncoding.h>
+
+#include "dialects/layout/layout.h"
+#include "dialects/layout/shared_layout.h"
+#include "dialects/tile/tile.h"
+
+#include "dialects/tgpu/tgpu_dialect.h.inc"
+#include "dialects/tgpu/tgpu_enums.h.inc"
+#define GET_ATTRDEF_CLASSES
+#include "dialects/tgpu/tgpu_attrs.h.inc"
+#define GET_TYPEDEF_CLASSES
+#include "dialects/tgpu/tgpu_types.h.inc"
+#define GET_OP_CLASSES
+#include "dialects/tgpu/tgpu_ops.h.inc"
+
+namespace tw::tgpu {
+
+// Attributes of the kernel's function.
+inline constexpr llvm::StringLiteral kTarget = "tgpu.target";             // string; "sm_90a" if absent
+inline constexpr llvm::StringLiteral kSharedBytes = "tgpu.shared_bytes";  // i64, once memory is allocated
+
+// Attributes of a load, store or copy. Without them it moves one element at a time.
+inline constexpr llvm::StringLiteral kVector = "tgpu.vector";       // array<i64: dimension, elements>
+inline constexpr llvm::StringLiteral kMask = "tgpu.mask";           // "whole", "prefix" or "any": see MaskKind
+inline constexpr llvm::StringLiteral kReadOnly = "tgpu.read_only";  // unit: the kernel never writes this memory
+
+/// What a mask can do to one vector: keep all of it or none, keep its first elements, or anything.
+enum class MaskKind : uint8_t { Whole, Prefix, Any };
+
+struct Vectors {
+  int64_t dim = 0, length = 1;
+  MaskKind mask = MaskKind::Whole;
+};
+
+Vectors vectorsOf(mlir::Operation* access);
+void setVectors(mlir::Operation* access, Vectors vectors);
+
+const layout::Layout& layoutOf(mlir::Type tile);
+inline const layout::Layout& layoutOf(mlir::Value tile) { return layoutOf(tile.getType()); }
+mlir::RankedTensorType withLayout(mlir::Type tile, const layout::Layout& layout);
+
+/// In memory a mask takes a byte.
+inline int64_t bytesOf(mlir::Type type) { return (tile::bitsOf(type) + 7) / 8; }
+
+/// The allocation that a slot or a reinterpretation is part of.
+AllocOp allocationOf(mlir::Value buffer);
+
+}  // namespace tw::tgpu
