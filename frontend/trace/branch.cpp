@@ -115,6 +115,7 @@ void jump_if(const Input& condition, std::string_view name, bool leaves_loop, Lo
 
 void open_guard_if_needed(Tracer& tracer) noexcept {
   if (!std::exchange(tracer.needs_guard, false)) return;
+  ++tracer.steps;
   const Value skipping = tracer.read(tracer.loops.back().skipping).value;
   auto builder = mlir::OpBuilder(&tracer.context);
   builder.setInsertionPointToEnd(tracer.scope().block);
@@ -125,12 +126,13 @@ void open_guard_if_needed(Tracer& tracer) noexcept {
   tracer.scope().guard_condition = goes_on;
 }
 
-void open_region(Site& site, ScopeKind kind) {
+std::size_t open_region(Site& site, ScopeKind kind) {
   if (site.tracer.is_in_combiner()) site.fail("a combiner cannot hold a loop or a branch\n  choose with tw::where");
   site.tracer.open_scope(kind, site.where);
+  return site.tracer.scope().id;
 }
 
-Scope close_region(Location where) {
+Scope close_region(std::size_t id, Location where) {
   Tracer& tracer = *Tracer::current();
   tracer.needs_guard = false;
   tracer.throw_if_failed();
@@ -139,7 +141,7 @@ Scope close_region(Location where) {
     Site site(guard.where);
     merge(site, guard.guard_condition, guard, nullptr);
   }
-  if (tracer.scope().where.line() != where.line()) Site(where).fail("a tw::range inside this region was left open");
+  if (tracer.scope().id != id) Site(where).fail("a tw::range can only be used by a range-based for loop");
   return tracer.close_scope();
 }
 

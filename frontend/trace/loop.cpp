@@ -44,9 +44,9 @@ void count_distance(Site& site, Loop& loop) {
 
 void open_pass(Location where) {
   Site outside(where);
-  open_region(outside, ScopeKind::loop);
+  Loop& loop = outside.tracer.loops.back();
+  loop.scope = open_region(outside, ScopeKind::loop);
   Site site(where);
-  Loop& loop = site.tracer.loops.back();
   if (loop.step) loop.index = site.tracer.scope().block->addArgument(loop.step.getType(), site.location);
   if (loop.sign)
     loop.index = site.create<arith::AddIOp>(loop.origin, site.create<arith::MulIOp>(loop.index, loop.sign));
@@ -181,7 +181,7 @@ Handle op::loop_index(int loop, Location where) {
 bool op::next_pass(int loop, Location where) {
   Loop& open = tracer::innermost(loop, where);
   Tracer& tracer = *Tracer::current();
-  tracer::Scope body = tracer::close_region(where);
+  tracer::Scope body = tracer::close_region(open.scope, where);
   if (!open.first_pass && tracer.rechecks == 0) {
     open.first_pass = std::move(body);
     open.ops_after_first_pass = tracer.ops;

@@ -5,16 +5,16 @@
 
 namespace tw::tracer {
 
-/// Opens a region that the user wrote.
-void open_region(Site& site, ScopeKind kind);
+/// Opens a region that the user wrote, and gives its scope's id.
+std::size_t open_region(Site& site, ScopeKind kind);
 
 /// Closes it, with the guards inside it.
-Scope close_region(Location where);
+Scope close_region(std::size_t id, Location where);
 
 /// A region around a callback. If that throws, the trace cannot go on.
 class OpenRegion {
  public:
-  OpenRegion(Site& site, ScopeKind kind) : site_(site) { open_region(site, kind); }
+  OpenRegion(Site& site, ScopeKind kind) : site_(site), id_(open_region(site, kind)) {}
   OpenRegion(const OpenRegion&) = delete;
   OpenRegion& operator=(const OpenRegion&) = delete;
   ~OpenRegion() {
@@ -22,13 +22,14 @@ class OpenRegion {
   }
 
   Scope close() {
-    Scope closed = close_region(site_.where);
+    Scope closed = close_region(id_, site_.where);
     is_open_ = false;
     return closed;
   }
 
  private:
   Site& site_;
+  std::size_t id_;
   bool is_open_ = true;
 };
 

@@ -61,6 +61,8 @@ struct Scope {
 
 struct Loop {
   int number = 0;
+  /// The id of the scope of the pass under way.
+  std::size_t scope = 0;
   detail::LoopOptions options;
   /// Bounds and positive step of the counter. A while loop has none.
   mlir::Value lower, upper, step;

@@ -15,7 +15,7 @@ TEST_CASE("an atomic updates each element once, and every use sees the same old 
         const auto olds = atomic_add(p.memory(iota<float>(4), [](int i) { return i + 0.5; }) + arange(4), 0.5);
         p.expect(broadcast_to(olds, {100, 4}), [](int i) { return i % 4; });
         const auto counter = p.memory(std::vector<std::int64_t>{0}, [](int) { return 96; });
-        p.expect(sum(atomic_add(counter, full<int>({96}, 1))), 95 * 96 / 2);
+        p.expect(sum(atomic_add(counter, full<int>({96}, 1))), 95 * 48);
       },
       {.warps = warps});
 }

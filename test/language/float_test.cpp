@@ -74,6 +74,7 @@ TEST_CASE("a plain number takes the tile's type, rounded once") {
     p.expect(Tile<f16>(1 + 0x1p-11 + 0x1p-40), 1 + 0x1p-10);
     p.expect(Tile<float>((1LL << 60) + (1LL << 36) + 1), 0x1p60 + 0x1p37);
     p.expect(Tile<float>(-0.0), -0.0);
+    p.expect(cast<float>(96) / full<float>({3}, p.scalar(8.0f)), 12);
     p.expect(Tile<f8e4m3>(448), 448);
     p.expect(Tile<f8e5m2>(-INFINITY), -INFINITY);
     p.expect(Tile<bf16>(NAN), NAN);

@@ -89,7 +89,7 @@ TEST_CASE("a view is indexed, permuted, transposed and carried round a loop") {
                  total += rest.load({0}, {16});
                  rest = rest.subview({16}, {rest.size(0) - 16});
                });
-    p.expect(sum(total), 59 * 60 / 2);
+    p.expect(sum(total), 59 * 30);
   });
 }
 

@@ -24,7 +24,13 @@ Tile<To> cast(const Tile<From>& x, Location where = Location::here()) {
   return detail::op::convert(detail::input<To>(x), nullptr, where);
 }
 
-/// As above, and a value that `To` cannot hold goes to the neighbour that `rounding` names.
+/// A plain number as a scalar, in which it must fit.
+template <class To, class Number, std::enable_if_t<detail::is_number<Number>, int> = 0>
+Tile<To> cast(Number number, Location where = Location::here()) {
+  return {number, where.file(), where.line()};
+}
+
+/// As the first, and a value that `To` cannot hold goes to the neighbour that `rounding` names.
 template <class To, class From>
 Tile<To> cast(const Tile<From>& x, Rounding rounding, Location where = Location::here()) {
   static_assert(is_element<To> && is_element<From>, "pointers are converted by tw::ptr_cast and tw::bitcast");
