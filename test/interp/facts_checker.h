@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+
+#include "tools/fuzz/case.h"
+
+namespace tw::test {
+
+struct FactCheck {
+  /// Describes the first fact that a value broke; empty if none did.
+  std::string broken;
+  int64_t values = 0;
+  /// Values for which the compiler knew of a run of more than one element.
+  int64_t values_with_runs = 0;
+};
+
+/// Runs `test` on the interpreter, and holds each value against what the compiler's analysis says of it.
+FactCheck check_facts(const fuzz::Case& test);
+
+}  // namespace tw::test
