@@ -24,8 +24,7 @@ std::unique_ptr<TargetMachine> createMachine(const Triple& triple, const Target&
     std::string error;
     return TargetRegistry::lookupTarget(triple, error);
   }();
-  TargetOptions options;
-  options.MCOptions.ABIName = "shortptr";
+  const TargetOptions options;
   return std::unique_ptr<TargetMachine>(
       backEnd->createTargetMachine(triple, target.name, "+ptx" + std::to_string(target.ptxVersion), options,
                                    std::nullopt, std::nullopt, CodeGenOptLevel::Less));

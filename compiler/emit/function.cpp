@@ -64,7 +64,8 @@ std::string entryName(mlir::func::FuncOp kernel) {
 std::unique_ptr<llvm::Module> emitLlvm(mlir::func::FuncOp kernel, llvm::LLVMContext& context) {
   auto module = std::make_unique<llvm::Module>("kernel", context);
   module->setTargetTriple(llvm::Triple("nvptx64-nvidia-cuda"));
-  module->setDataLayout(module->getTargetTriple().computeDataLayout("shortptr"));
+  // Not "shortptr": with 32-bit local pointers, LLVM aborts on a stack slot, which libdevice's sine has.
+  module->setDataLayout(module->getTargetTriple().computeDataLayout());
   Emitter emitter(kernel, *module);
   llvm::IRBuilder<>& builder = emitter.builder;
   llvm::Function* function = declareKernel(emitter);
