@@ -150,9 +150,9 @@ class Pipeliner {
     Rewriter rewriter(copy.load);
     const Value slot = tgpu::SlotOp::create(rewriter, copy.ring, slotIndex);
     if (copy.write) {
-      Value buffer = copy.write.getBuffer();
+      const Value buffer = copy.write.getBuffer();
       copy.write.erase();
-      buffer.replaceAllUsesWith(slot);
+      replaceOp(buffer.getDefiningOp(), slot);
       return copy.load.erase();
     }
     Value tile = rewriter.read(slot, copy.load.getType());
