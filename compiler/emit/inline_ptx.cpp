@@ -89,7 +89,10 @@ bool emitInlinePtx(Emitter& emitter, mlir::Operation* operation) {
     Value* acts = op.getPure() ? emitter.builder.getTrue() : emitter.builder.CreateIsNull(emitter.thread);
     if (tile && !op.getPure()) {
       const layout::Shape shape = tile::shapeOf(tile.getType());
-      Value* inside = emitter.isInside(emitter.pointsOf(tgpu::layoutOf(tile), shape.size())[first], shape);
+      const auto points = emitter.pointsOf(tgpu::layoutOf(tile), shape.size());
+      Value* inside = emitter.builder.getFalse();
+      for (const int64_t reg : llvm::seq(first, std::min(first + pack, count)))
+        inside = emitter.indexer.either(inside, emitter.isInside(points[reg], shape));
       acts = emitter.indexer.both(inside, emitter.isOwner(tgpu::layoutOf(tile)));
     }
     const Values elements = emitter.onlyIf(acts, zeros, [&] {
