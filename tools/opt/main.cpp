@@ -25,7 +25,7 @@ class KernelPass : public mlir::OperationPass<FuncOp> {
   llvm::StringRef getArgument() const override { return row.name; }
   llvm::StringRef getDescription() const override { return row.description; }
   void getDependentDialects(mlir::DialectRegistry& registry) const override {
-    registry.insert<tw::tgpu::TgpuDialect>();
+    registry.insert<tw::tgpu::TgpuDialect, mlir::scf::SCFDialect>();
   }
   std::unique_ptr<mlir::Pass> clonePass() const override { return std::make_unique<KernelPass>(row); }
 
