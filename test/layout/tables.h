@@ -69,8 +69,8 @@ template <class Change>
 Table changed(const Table& table, Change change) {
   Table result(table.size());
   for (size_t thread = 0; thread < table.size(); ++thread)
-    for (Numbers point : table[thread])
-      if (change(point)) result[thread].insert(point);
+    for (const Numbers& held : table[thread])
+      if (Numbers point = held; change(point)) result[thread].insert(point);
   return result;
 }
 
