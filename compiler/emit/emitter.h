@@ -75,6 +75,7 @@ class Emitter {
   llvm::Module& module;
   llvm::IRBuilder<> builder;
   Indexer indexer;
+  const FactTable facts;
   llvm::Value* thread = nullptr;
   Index sharedBase;
   bool hasFailed = false;
@@ -88,7 +89,6 @@ class Emitter {
     int work = 0;
   };
 
-  FactTable facts;
   llvm::DenseMap<mlir::Value, Held> held;
   llvm::DenseMap<mlir::Attribute, llvm::DIScope*> files;
 };

@@ -18,6 +18,8 @@ Index sharedOffset(Emitter& emitter, mlir::Value buffer, llvm::ArrayRef<Index> p
 struct SharedElement {
   Index offset;
   llvm::Value* predicate;
+  /// What a load gives where the predicate is false; zero if null.
+  llvm::Value* other = nullptr;
 };
 
 /// These join neighbours into vectors wherever their offsets show that they can.

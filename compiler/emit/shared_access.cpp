@@ -27,7 +27,7 @@ std::vector<Point> vectorsAmong(llvm::ArrayRef<SharedElement> elements, int64_t 
         at.try_emplace({element.offset.sum, element.offset.offset, element.predicate}, number).first->second);
   std::vector<Point> vectors;
   for (int64_t length = kVectorBytes / bytes; length >= 1; length /= 2)
-    for (const auto& [offset, predicate] : elements) {
+    for (const auto& [offset, predicate, other] : elements) {
       if (!offset.isMultipleOf(length * bytes)) continue;
       const auto keys =
           llvm::map_to_vector(llvm::seq(length), [&, start = offset, guard = predicate](int64_t position) {
@@ -104,7 +104,7 @@ void emitWrite(Emitter& emitter, tgpu::WriteOp op) {
   const layout::Shape shape = op.getValue().getType().getShape();
   const Layout& layout = tgpu::layoutOf(op.getValue());
   const Values values = emitter.values(op.getValue());
-  const MatrixAccess matrices = matrixAccessTo(op.getBuffer(), layout);
+  const MatrixAccess matrices = op.getOrigin() ? MatrixAccess::None : matrixAccessTo(op.getBuffer(), layout);
   if (matrices != MatrixAccess::None && emitter.target.hasStoreMatrix() && !layout.isReplicated() &&
       !layout.hasPadding(shape))
     return Matrices(emitter, op.getBuffer(), layout, matrices)
@@ -115,13 +115,16 @@ void emitWrite(Emitter& emitter, tgpu::WriteOp op) {
           ptx.emit(fmt::format("stmatrix{} {}, {};", suffix, sharedText(emitter, ptx, op.getBuffer(), row), from));
         });
   Value* isOwner = emitter.isOwner(layout);
-  storeShared(emitter, op.getBuffer(),
-              llvm::map_to_vector(emitter.pointsOf(layout, shape.size()),
-                                  [&](const Indices& point) {
-                                    return SharedElement{sharedOffset(emitter, op.getBuffer(), point),
-                                                         emitter.indexer.both(isOwner, emitter.isInside(point, shape))};
-                                  }),
-              values);
+  llvm::SmallVector<SharedElement> elements;
+  for (Indices& point : emitter.pointsOf(layout, shape.size())) {
+    Value* writes = emitter.indexer.both(isOwner, emitter.isInside(point, shape));
+    if (op.getOrigin()) {
+      for (auto [coordinate, start] : llvm::zip(point, op.getOriginAttr().asArrayRef())) coordinate.offset -= start;
+      writes = emitter.indexer.both(writes, emitter.isInside(point, typeOf(op.getBuffer()).getShape()));
+    }
+    elements.push_back({sharedOffset(emitter, op.getBuffer(), point), writes});
+  }
+  storeShared(emitter, op.getBuffer(), elements, values);
 }
 
 void emitRead(Emitter& emitter, tgpu::ReadOp op) {
@@ -129,15 +132,15 @@ void emitRead(Emitter& emitter, tgpu::ReadOp op) {
   const Layout& layout = tgpu::layoutOf(op);
   if (op.getMap().isIdentity() && !layout.hasPadding(bufferShape))
     return emitter.bind(op, loadSharedTile(emitter, op.getBuffer(), layout, Indices(shape.size())));
-  emitter.bind(op, loadShared(emitter, op.getBuffer(),
-                              llvm::map_to_vector(emitter.pointsOf(layout, shape.size()), [&](const Indices& point) {
-                                const auto source =
-                                    llvm::map_to_vector(op.getMap().getResults(), [&](mlir::AffineExpr expression) {
-                                      return evaluate<Index>(expression, point, emitter.indexer);
-                                    });
-                                return SharedElement{sharedOffset(emitter, op.getBuffer(), source),
-                                                     emitter.isInside(source, bufferShape)};
-                              })));
+  llvm::SmallVector<SharedElement> elements;
+  for (const Indices& point : emitter.pointsOf(layout, shape.size())) {
+    Indices source;
+    for (const mlir::AffineExpr expression : op.getMap().getResults())
+      source.push_back(evaluate<Index>(expression, point, emitter.indexer));
+    elements.push_back({sharedOffset(emitter, op.getBuffer(), source), emitter.isInside(source, bufferShape),
+                        op.getOther() ? emitter.valueAt(op.getOther(), std::ssize(elements)) : nullptr});
+  }
+  emitter.bind(op, loadShared(emitter, op.getBuffer(), elements));
 }
 
 void emitGather(Emitter& emitter, tgpu::GatherOp op) {
@@ -191,26 +194,30 @@ Index sharedOffset(Emitter& emitter, mlir::Value buffer, llvm::ArrayRef<Index> p
 
 Values loadShared(Emitter& emitter, mlir::Value buffer, llvm::ArrayRef<SharedElement> elements) {
   llvm::Type* type = emitter.typeOf(typeOf(buffer).getElementType());
-  Values loaded(elements.size(), llvm::Constant::getNullValue(type));
+  Values loaded;
+  for (const SharedElement& element : elements)
+    loaded.push_back(element.other ? element.other : llvm::Constant::getNullValue(type));
   Point first;
   for (const Point& vector : vectorsAmong(elements, typeOf(buffer).getElementBytes(), first)) {
-    const auto& [offset, predicate] = elements[vector.front()];
+    const auto& [offset, predicate, other] = elements[vector.front()];
     if (predicate == emitter.builder.getFalse()) continue;
-    const Values zeros = emitter.pack(Values(vector.size(), loaded[vector.front()]));
+    const Values others = emitter.pack(llvm::map_to_vector(vector, [&](int64_t number) { return loaded[number]; }));
     Assembly ptx(emitter.builder);
     const std::string guard = ptx.guard(predicate),
-                      into = guard.empty() ? ptx.out(zeros[0]->getType(), zeros.size()) : ptx.inOut(zeros);
+                      into = guard.empty() ? ptx.out(others[0]->getType(), others.size()) : ptx.inOut(others);
     const Values words = ptx.emit(fmt::format("{}ld.shared{} {}, {};", guard, Emitter::suffixOf(type, vector.size()),
                                               into, sharedText(emitter, ptx, buffer, offset)));
     for (auto [number, value] : llvm::zip(vector, emitter.unpack(words, type, vector.size()))) loaded[number] = value;
   }
-  return llvm::map_to_vector<4>(first, [&](int64_t number) { return loaded[number]; });
+  for (auto [value, element, twin] : llvm::zip(loaded, elements, first))
+    if (element.predicate != emitter.builder.getFalse()) value = loaded[twin];
+  return loaded;
 }
 
 void storeShared(Emitter& emitter, mlir::Value buffer, llvm::ArrayRef<SharedElement> elements, const Values& values) {
   Point first;
   for (const Point& vector : vectorsAmong(elements, typeOf(buffer).getElementBytes(), first)) {
-    const auto& [offset, predicate] = elements[vector.front()];
+    const auto& [offset, predicate, other] = elements[vector.front()];
     if (predicate == emitter.builder.getFalse()) continue;
     Assembly ptx(emitter.builder);
     const std::string guard = ptx.guard(predicate);

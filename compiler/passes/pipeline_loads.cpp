@@ -107,7 +107,7 @@ class Pipeliner {
     auto slot = tgpu::BufferType::get(loop.getContext(), 1, type.getShape(), type.getElementType(),
                                       layout::SharedLayout::standard(type.getShape(), order, tgpu::bytesOf(type)));
     auto write = copy.load->hasOneUse() ? dyn_cast<tgpu::WriteOp>(*copy.load->user_begin()) : nullptr;
-    if (write && !copy.load.getOther() && write.getBuffer().getParentBlock() == loop.getBody() &&
+    if (write && !write.getOrigin() && !copy.load.getOther() && write.getBuffer().getParentBlock() == loop.getBody() &&
         write.getBuffer().getType().getLayout().order[0] == order[0]) {
       copy.write = write;
       slot = write.getBuffer().getType();

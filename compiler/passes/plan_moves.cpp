@@ -44,6 +44,26 @@ Value spill(Rewriter& rewriter, Value tile, const layout::SharedLayout& layout) 
   return buffer;
 }
 
+/// For a tile that would take too much of shared memory: it goes through one slab at a time.
+Value moveInSlabs(Rewriter& rewriter, Value source, RankedTensorType to, AffineMap map, int64_t slabBytes) {
+  const layout::Shape shape = tile::shapeOf(source.getType());
+  const size_t dim = llvm::max_element(shape) - shape.begin();
+  const int64_t sliceBytes = llvm::product_of(shape) / shape[dim] * tgpu::bytesOf(to);
+  layout::Point slab(shape), origin(shape.size(), 0);
+  const auto thickness = static_cast<int64_t>(llvm::bit_floor<uint64_t>(std::max<int64_t>(slabBytes / sliceBytes, 1)));
+  Value result;
+  for (; origin[dim] < shape[dim]; origin[dim] += thickness) {
+    slab[dim] = std::min(thickness, shape[dim] - origin[dim]);
+    const Value buffer = rewriter.allocate(slab, to.getElementType(), rowMajor(slab));
+    tgpu::WriteOp::create(rewriter, source, buffer, rewriter.getDenseI64ArrayAttr(origin));
+    auto sources = llvm::to_vector(map.getResults());
+    sources[dim] = sources[dim] - origin[dim];
+    result = tgpu::ReadOp::create(rewriter, to, buffer, AffineMap::get(map.getNumDims(), 0, sources, map.getContext()),
+                                  result);
+  }
+  return result;
+}
+
 class Planner {
  public:
   void plan(Operation* op) {
@@ -68,8 +88,11 @@ class Planner {
     auto& [reach, shared] = entry->second;
     if (isNew) reach = staysInThreads(op, from, to) ? Travel::Thread : cheapestReach(from, to, map);
     if (reach != Travel::Program) return tgpu::MoveOp::create(rewriter, to, source, map, reach == Travel::Warp);
+    const int64_t room = targetOf(op).sharedBytes;
+    if (from.getNumElements() * tgpu::bytesOf(from) > room * 2 / 3)
+      return moveInSlabs(rewriter, source, to, map, room / 3);
     if (isNew) shared = bestSharedLayout(from, to, map, targetOf(op).hasStoreMatrix());
-    return tgpu::ReadOp::create(rewriter, to, spill(rewriter, source, shared), map);
+    return tgpu::ReadOp::create(rewriter, to, spill(rewriter, source, shared), map, Value());
   }
 
   DenseMap<std::tuple<Type, Type, AffineMap>, std::pair<Travel::Reach, layout::SharedLayout>> plans;

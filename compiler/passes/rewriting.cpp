@@ -42,7 +42,7 @@ Value Rewriter::allocate(layout::Shape shape, Type element, const layout::Shared
 }
 
 Value Rewriter::read(Value buffer, Type type) {
-  return tgpu::ReadOp::create(*this, type, buffer, getMultiDimIdentityMap(tile::shapeOf(type).size()));
+  return tgpu::ReadOp::create(*this, type, buffer, getMultiDimIdentityMap(tile::shapeOf(type).size()), Value());
 }
 
 void replaceOp(Operation* op, ValueRange values) {

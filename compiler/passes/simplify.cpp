@@ -24,6 +24,34 @@ void replaceKnownValues(func::FuncOp kernel) {
   for (auto [value, number] : known) value.replaceAllUsesWith(rewriter.integer(value.getType(), number));
 }
 
+/// Arithmetic on tiles of one value is arithmetic on scalars, which the analyses of addresses can see through.
+struct ComputeUniformOnce : OpTraitRewritePattern<OpTrait::Elementwise> {
+  using OpTraitRewritePattern::OpTraitRewritePattern;
+
+  LogicalResult matchAndRewrite(Operation* op, PatternRewriter& rewriter) const override {
+    const auto isUniform = [](Value operand) {
+      SplatElementsAttr constant;
+      return !isTile(operand) || operand.getDefiningOp<tile::SplatOp>() || matchPattern(operand, m_Constant(&constant));
+    };
+    if (op->getNumResults() != 1 || !isTile(op->getResult(0)) || isa<tile::InlinePtxOp>(op) ||
+        !llvm::all_of(op->getOperands(), isUniform))
+      return failure();
+    IRMapping scalars;
+    for (const Value operand : llvm::make_filter_range(op->getOperands(), isTile)) {
+      SplatElementsAttr constant;
+      scalars.map(operand, matchPattern(operand, m_Constant(&constant))
+                               ? arith::ConstantOp::create(rewriter, op->getLoc(),
+                                                           cast<TypedAttr>(constant.getSplatValue<Attribute>()))
+                                     .getResult()
+                               : operand.getDefiningOp()->getOperand(0));
+    }
+    Value scalar = rewriter.clone(*op, scalars)->getResult(0);
+    scalar.setType(getElementTypeOrSelf(scalar));
+    rewriter.replaceOpWithNewOp<tile::SplatOp>(op, op->getResult(0).getType(), scalar);
+    return success();
+  }
+};
+
 void dropTrueMask(Operation* op) {
   if (!dataOf(op)) return;
   MutableOperandRange mask = maskOf(op);
@@ -41,6 +69,7 @@ LogicalResult simplify(func::FuncOp kernel) {
   replaceKnownValues(kernel);
   // Only control flow is canonicalised: arith's patterns may lean on results that it leaves undefined and we do not.
   RewritePatternSet patterns(context);
+  patterns.add<ComputeUniformOnce>(context);
   scf::ForOp::getCanonicalizationPatterns(patterns, context);
   scf::IfOp::getCanonicalizationPatterns(patterns, context);
   // Stopping at the iteration limit leaves correct code.

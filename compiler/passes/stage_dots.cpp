@@ -1,4 +1,5 @@
 #include "compiler/analysis/dots.h"
+#include "compiler/options.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewriting.h"
 #include "dialects/layout/families.h"
@@ -28,8 +29,9 @@ int64_t contiguousDim(const layout::Layout& layout, int64_t rank, int64_t prefer
   return layout.run(other) > layout.run(preferred) ? other : preferred;
 }
 
-/// Puts an operand in a buffer of `shape`, which may be larger. Transposing it there is free.
-Value stage(tile::DotOp dot, Value operand, layout::Shape shape, int64_t depthDim) {
+/// Puts an operand, or with `start` the part of it from there along K, in a buffer of `shape`, which may be larger.
+/// Transposing it there is free.
+Value stage(tile::DotOp dot, Value operand, layout::Shape shape, int64_t depthDim, std::optional<int64_t> start) {
   const int64_t rank = std::ssize(shape);
   Point toOperand = llvm::to_vector<4>(llvm::seq(rank)), toSource = toOperand;
   while (isa_and_present<tile::PermuteOp, tgpu::ConvertOp>(operand.getDefiningOp())) {
@@ -46,10 +48,12 @@ Value stage(tile::DotOp dot, Value operand, layout::Shape shape, int64_t depthDi
       layout::SharedLayout::standard(sourceShape, layout::orderFrom(inner, rank), tgpu::bytesOf(operand.getType()));
 
   Rewriter rewriter(dot);
-  rewriter.setInsertionPoint(earliestUse(operand, dot));
+  if (!start) rewriter.setInsertionPoint(earliestUse(operand, dot));
   const Value buffer = rewriter.allocate(sourceShape, getElementTypeOrSelf(operand), shared);
-  if (layout::Shape(sourceShape) != tile::shapeOf(operand.getType())) tgpu::ClearOp::create(rewriter, buffer);
-  tgpu::WriteOp::create(rewriter, operand, buffer);
+  Point origin(rank, 0), available(tile::shapeOf(operand.getType()));
+  available[toSource[depthDim]] -= origin[toSource[depthDim]] = start.value_or(0);
+  if (!llvm::all_of_zip(sourceShape, available, std::less_equal<>())) tgpu::ClearOp::create(rewriter, buffer);
+  tgpu::WriteOp::create(rewriter, operand, buffer, start ? rewriter.getDenseI64ArrayAttr(origin) : nullptr);
   if (toSource == toOperand) return buffer;
   const auto transposed =
       tgpu::BufferType::get(dot.getContext(), 1, shape, getElementTypeOrSelf(operand), shared.permuted(toSource));
@@ -63,14 +67,26 @@ void stage(tile::DotOp dot) {
   const int64_t n = lhsType.getRank() - 1, m = n - 1, step = depthOfStep(unit, tgpu::bytesOf(lhsType));
   Point lhsShape = llvm::map_to_vector<4>(llvm::seq(n + 1), [&](int64_t dim) { return accumulator.cover(dim); });
   Point rhsShape = lhsShape;
-  lhsShape[n] = rhsShape[m] = llvm::divideCeilSigned(lhsType.getDimSize(n), step) * step;
+  lhsShape[n] = rhsShape[m] = step;
+  const int64_t stepBytes = (llvm::product_of(lhsShape) + llvm::product_of(rhsShape)) * tgpu::bytesOf(lhsType);
+  const int64_t steps = llvm::divideCeilSigned(lhsType.getDimSize(n), step), room = targetOf(dot).sharedBytes;
+  // Operands that would crowd out everything else go through shared memory a part of K at a time.
+  const bool isWhole = steps * stepBytes <= room * 3 / 4;
+  const int64_t stepsAtOnce =
+      isWhole ? steps : static_cast<int64_t>(llvm::bit_floor<uint64_t>(std::max<int64_t>(room / 2 / stepBytes, 1)));
+  const bool isInFragments =
+      isWhole && unit != tgpu::Unit::Fma && lhsFragmentsFor(dot, accumulator) == tgpu::layoutOf(lhsType);
 
-  const bool isInFragments = unit != tgpu::Unit::Fma && lhsFragmentsFor(dot, accumulator) == tgpu::layoutOf(lhsType);
-  const Value lhs = isInFragments ? dot.getLhs() : stage(dot, dot.getLhs(), lhsShape, n);
-  const Value rhs = stage(dot, dot.getRhs(), rhsShape, m);
-  Rewriter rewriter(dot);
-  replaceOp(dot, tgpu::MmaOp::create(rewriter, unit, lhs, rhs, dot.getAcc(), dot.getLhsUnsigned(), dot.getRhsUnsigned())
-                     .getResult());
+  Value sum = dot.getAcc();
+  for (int64_t done = 0; done < steps; done += stepsAtOnce) {
+    lhsShape[n] = rhsShape[m] = std::min(stepsAtOnce, steps - done) * step;
+    const std::optional<int64_t> start = isWhole ? std::nullopt : std::optional(done * step);
+    const Value lhs = isInFragments ? dot.getLhs() : stage(dot, dot.getLhs(), lhsShape, n, start);
+    const Value rhs = stage(dot, dot.getRhs(), rhsShape, m, start);
+    Rewriter rewriter(dot);
+    sum = tgpu::MmaOp::create(rewriter, unit, lhs, rhs, sum, dot.getLhsUnsigned(), dot.getRhsUnsigned());
+  }
+  replaceOp(dot, sum);
 }
 
 }  // namespace

@@ -89,9 +89,11 @@ LogicalResult ReinterpretOp::verify() {
 
 LogicalResult WriteOp::verify() {
   const BufferType buffer = getBuffer().getType();
-  if (buffer.getElementType() == getValue().getType().getElementType() &&
-      llvm::all_of_zip(getValue().getType().getShape(), buffer.getShape(), std::less_equal<>()))
-    return success();
+  const layout::Shape shape = getValue().getType().getShape();
+  const bool fits = getOriginAttr()
+                        ? getOriginAttr().size() == std::ssize(shape) && shape.size() == buffer.getShape().size()
+                        : llvm::all_of_zip(shape, buffer.getShape(), std::less_equal<>());
+  if (fits && buffer.getElementType() == getValue().getType().getElementType()) return success();
   return emitOpError("needs a buffer that holds the tile");
 }
 

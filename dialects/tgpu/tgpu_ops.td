@@ -91,16 +91,21 @@ def Tgpu_ClearOp : Tgpu_Op<"clear", [MemoryEffects<[MemWrite]>]> {
 
 def Tgpu_WriteOp : Tgpu_Op<"write", [MemoryEffects<[MemWrite]>]> {
   let summary = "Writes a tile, from the owner of each element, to the low corner of a buffer";
-  let arguments = (ins Tile_Tile:$value, Tgpu_Buffer:$buffer);
-  let assemblyFormat = "$value `,` $buffer attr-dict `:` type($value) `,` qualified(type($buffer))";
+  let description = "With an `origin`, writes just the part of the tile that starts there and that the buffer holds.";
+  let arguments = (ins Tile_Tile:$value, Tgpu_Buffer:$buffer, OptionalAttr<DenseI64ArrayAttr>:$origin);
+  let builders = [OpBuilder<(ins "::mlir::Value":$value, "::mlir::Value":$buffer), [{
+    build($_builder, $_state, value, buffer, nullptr);
+  }]>];
+  let assemblyFormat = "$value (`from` $origin^)? `,` $buffer attr-dict `:` type($value) `,` qualified(type($buffer))";
   let hasVerifier = 1;
 }
 
-def Tgpu_ReadOp : Tgpu_Op<"read", [MemoryEffects<[MemRead]>]> {
-  let summary = "Element `p` is element `map(p)` of a buffer, or arbitrary if there is none";
-  let arguments = (ins Tgpu_Buffer:$buffer, AffineMapAttr:$map);
+def Tgpu_ReadOp : Tgpu_Op<"read", [MemoryEffects<[MemRead]>,
+    OptionalTypesMatchWith<"other has the result's type", "result", "other", "$_self">]> {
+  let summary = "Element `p` is element `map(p)` of a buffer; if there is none, that of `other`, or arbitrary";
+  let arguments = (ins Tgpu_Buffer:$buffer, AffineMapAttr:$map, Optional<Tile_Tile>:$other);
   let results = (outs Tile_Tile:$result);
-  let assemblyFormat = "$buffer `by` $map attr-dict `:` qualified(type($buffer)) `->` type($result)";
+  let assemblyFormat = "$buffer `by` $map (`else` $other^)? attr-dict `:` qualified(type($buffer)) `->` type($result)";
   let hasVerifier = 1;
 }
 

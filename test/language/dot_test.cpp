@@ -55,6 +55,11 @@ TEST_CASE("dot takes any size and warps") {
   check_kernel([&](Probe& p) { check_dot<f16>(p, m, k, n), check_dot<float>(p, m, k, n); }, {.warps = warps});
 }
 
+TEST_CASE("dot takes operands that shared memory cannot hold", "[large]") {
+  check_kernel([&](Probe& p) { check_dot<f16>(p, 96, 1000, 96); }, {.warps = 16});
+  check_kernel([&](Probe& p) { check_dot<float>(p, 3, 4099, 3, tf32); }, {.warps = 8});
+}
+
 TEST_CASE("dot takes every type that tensor cores do") {
   const auto [m, k, n] = GENERATE(table<int, int, int>({{32, 64, 16}, {5, 19, 9}}));
   check_kernel([&](Probe& p) {

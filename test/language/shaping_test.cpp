@@ -22,6 +22,16 @@ TEST_CASE("tiles are made and broadcast at any extent") {
   });
 }
 
+TEST_CASE("a tile that shared memory cannot hold is still moved", "[large]") {
+  constexpr int kRows = 132, kCols = 260;
+  check_kernel(
+      [&](Probe& p) {
+        const auto x = p.input(iota<double>(kRows * kCols), {kRows, kCols});
+        p.expect(flip(transpose(x), 1), [](int i) { return (kRows - 1 - i % kRows) * kCols + i / kRows; });
+      },
+      {.warps = 32});
+}
+
 template <class T>
 void check_moves(Probe& p, int rows, int cols) {
   const auto values = awkward<T>(rows * cols);
