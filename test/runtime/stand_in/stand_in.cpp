@@ -120,7 +120,7 @@ CUresult launch(CUfunction function, tw::sim::Launch shape, CUstream stream, voi
     shape.parameters = block;
     shape.allocations = allocations;
     try {
-      code->module.launch(code->entry, shape, {.capability = code->context->device == 0 ? 90 : 80});
+      code->module.launch(code->entry, shape);
     } catch (const tw::Error&) {
       code->context->fault = CUDA_ERROR_ILLEGAL_ADDRESS;
     }
