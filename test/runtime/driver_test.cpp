@@ -8,8 +8,6 @@ using namespace tw::test;
 
 namespace {
 
-thread_local int allocations = 0;
-
 template <class Kernel>
 bool adds_one(const Kernel& kernel, const tw::Stream& stream) {
   const auto data = stream.device().upload(count_from(0, 16));
@@ -24,6 +22,8 @@ std::string probe(const std::string& variables, const std::string& steps) {
 }  // namespace
 
 #ifndef TW_SANITIZE
+static thread_local int allocations = 0;
+
 TW_API void* operator new(size_t bytes) {
   ++allocations;
   if (void* data = std::malloc(bytes)) return data;

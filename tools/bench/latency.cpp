@@ -1,4 +1,4 @@
-// Tilewright's costs on the host, to set beside triton_latency.py. It needs a GPU. docs/runtime.md gives the method.
+// Tilewright's costs on the host, to set beside triton_latency.py. docs/runtime.md gives the method.
 #include <cudaTypedefs.h>
 #include <dlfcn.h>
 #include <fmt/format.h>
@@ -214,11 +214,15 @@ int main(int argc, char** argv) try {
   setenv("CUDA_CACHE_DISABLE", "1", 1);
   time_to_ptx();
   time_our_side();
-  for (const char* name : {"softmax", "matmul"}) {
-    tw::clear_disk_cache();
-    for (const char* state : {"cold", "warm", "warm"}) run_self(name, state);
+  if (tw::Device::gpu_count() > 0) {
+    for (const char* name : {"softmax", "matmul"}) {
+      tw::clear_disk_cache();
+      for (const char* state : {"cold", "warm", "warm"}) run_self(name, state);
+    }
+    time_launches();
+  } else {
+    fmt::print("the other figures need a GPU\n");
   }
-  time_launches();
   std::filesystem::remove_all(cache);
   return 0;
 } catch (const std::exception& error) {

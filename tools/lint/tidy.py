@@ -47,7 +47,7 @@ def verdict_file(source: Path, command: str, inputs: set[Path], tool: str) -> Pa
 
 
 def check(build: Path, source: Path, verdict: Path) -> bool:
-    run = subprocess.run([TIDY, "--quiet", "-p", build, source], capture_output=True, text=True)
+    run = subprocess.run([TIDY, "--quiet", "-p", build / "lint", source], capture_output=True, text=True)
     if run.returncode == 0:
         verdict.touch()
     else:
@@ -63,7 +63,11 @@ def main() -> int:
     build = options.build.resolve()
 
     database = json.loads((build / "compile_commands.json").read_text())
-    commands = {Path(entry["file"]).resolve(): entry["command"] for entry in database}
+    # Given several commands for a source, clang-tidy would check it once for each.
+    first_entries = {Path(entry["file"]).resolve(): entry for entry in reversed(database)}
+    commands = {source: entry["command"] for source, entry in first_entries.items()}
+    (build / "lint").mkdir(exist_ok=True)
+    (build / "lint/compile_commands.json").write_text(json.dumps(list(first_entries.values())))
     inputs, tool = inputs_by_source(build), output_of(TIDY, "--version").partition("Host CPU")[0]
     sources = [path for path in map(Path.resolve, options.files) if path in commands]
     if unbuilt := [str(source.relative_to(ROOT)) for source in sources if source not in inputs]:
