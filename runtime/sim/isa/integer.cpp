@@ -171,7 +171,7 @@ void decode_multiply_24(Decoder& d) {
   d.emit_scalar(type, {type, type}, compute);
 }
 
-/// PTX leaves division by zero to the machine. These are an H100's results.
+/// PTX leaves division by zero to the machine. Here it gives all ones.
 template <class T>
 T divide(T a, T b, bool remainder) {
   if (b == 0) return static_cast<T>(-1);

@@ -8,7 +8,7 @@
 
 namespace tw::sim {
 
-/// D = A B + D, for one warp, as an H100's tensor cores compute it.
+/// D = A B + D, for one warp, by a model of an H100's tensor cores.
 ///
 /// They add a block of exact products and the accumulator at once. Each term is cut, toward zero, to a fixed number of
 /// bits below the largest term's exponent, and so is the sum.

@@ -47,7 +47,7 @@ void decode_shuffle(Decoder& d) {
                                         : (lane & segment) | (offset & ~segment);
       bool is_valid = mode == kUp ? source >= bound : source <= bound;
       if (!is_valid) source = lane;
-      // What a thread that takes no part gives is undefined; an H100 gives 0.
+      // What a thread that takes no part gives is undefined.
       values[lane] = has_lane(warp.met, source) ? warp.exchanged[source] : 0;
       found[lane] = is_valid ? 1 : 0;
     }
