@@ -1,5 +1,6 @@
 #include <llvm/Bitcode/BitcodeReader.h>
 #include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/OptBisect.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/Linker/Linker.h>
 #include <llvm/MC/TargetRegistry.h>
@@ -29,6 +30,12 @@ std::unique_ptr<TargetMachine> createMachine(const Triple& triple, const Target&
       backEnd->createTargetMachine(triple, target.name, "+ptx" + std::to_string(target.ptxVersion), options,
                                    std::nullopt, std::nullopt, CodeGenOptLevel::Less));
 }
+
+/// Skips straight-line strength reduction, which takes quadratic time to find sums that the emitter has shared.
+struct SkipStrengthReduction final : OptPassGate {
+  bool isEnabled() const override { return true; }
+  bool shouldRunPass(StringRef name, StringRef /*unit*/) const override { return name != "slsr"; }
+};
 
 Error runPasses(Module& module, TargetMachine& machine, StringRef pipeline) {
   LoopAnalysisManager loops;
@@ -88,6 +95,8 @@ Expected<std::string> emitPtx(Module& module, const Target& target, std::string*
   legacy::PassManager passes;
   if (machine->addPassesToEmitFile(passes, stream, nullptr, CodeGenFileType::AssemblyFile))
     return createStringError("cannot emit PTX");
+  static SkipStrengthReduction gate;
+  module.getContext().setOptPassGate(gate);
   passes.run(module);
   return std::string(ptx);
 }
