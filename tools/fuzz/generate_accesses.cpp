@@ -26,6 +26,12 @@ Value Generator::advance(const Value& pointers, const Value& offsets) {
   return op(base.type, "tile.add_ptr {}, {} scale {} : {}", base, offsets, bytes_of(base.type.element), base.type);
 }
 
+int64_t Generator::any_skew() {
+  if (!choose_.chance(0.08)) return 0;
+  return choose_.pick<int64_t>(
+      {INT32_MAX - 15, int64_t{1} << 30, int64_t{1} << 31, (int64_t{1} << 32) - 16, int64_t{1} << 40});
+}
+
 Value Generator::placement(int64_t span, bool is_written, int64_t& reach) {
   std::optional<Value> sum;
   for (const Counter& counter : counters_) {
@@ -87,8 +93,12 @@ Access Generator::strided(const Type& type, Fill fill, bool is_written, bool may
   int64_t reach = 0;
   Access access;
   const Value start = placement(layout.span, is_written, reach);
-  const Value within = offsets(type.shape, layout, may_mask, access.mask, reach);
-  const Value base = pointer_argument(type.element, reach + 1, fill, tolerance);
+  Value within = offsets(type.shape, layout, may_mask, access.mask, reach);
+  Value base = pointer_argument(type.element, reach + 1, fill, tolerance);
+  if (const int64_t skew = any_skew()) {
+    base = advance(base, number(-skew));
+    within = binary("addi", within, spread(number(skew), type.shape));
+  }
   access.pointers = choose_.chance(0.5) ? advance(base, binary("addi", spread(start, type.shape), within))
                                         : advance(advance(base, start), within);
   return access;
@@ -130,9 +140,11 @@ std::string Generator::view(const Type& type, Fill fill, bool is_written, Tolera
       first += (room[axis] - 1) * stride;
       stride = is_written || choose_.chance(0.7) ? -stride : 0;
     }
-    size_values.push_back(number(sizes[axis]));
+    const int64_t skew = starts[axis] < 0 ? 0 : any_skew();
+    first -= skew * stride;
+    size_values.push_back(number(sizes[axis] + skew));
     stride_values.push_back(stride == 1 && !choose_.chance(0.1) ? integer({}, 1) : number(stride));
-    start_values.push_back(number(starts[axis]));
+    start_values.push_back(number(starts[axis] + skew));
   }
   Value base = advance(pointer_argument(type.element, reach + 1, fill, tolerance), start);
   if (first != 0) base = advance(base, number(first));

@@ -124,6 +124,8 @@ class Generator {
 
   // generate_accesses.cpp: addresses that are in bounds
   Layout any_layout(const Shape& shape, bool padded);
+  /// Mostly 0. It is added to an index and taken from its base, so that a small buffer has offsets beyond 32 bits.
+  int64_t any_skew();
   Value advance(const Value& pointers, const Value& offsets);
   /// A scalar offset that depends on the program and the enclosing loops. Adds its largest value to `reach`.
   Value placement(int64_t span, bool is_written, int64_t& reach);
