@@ -31,10 +31,12 @@ std::unique_ptr<TargetMachine> createMachine(const Triple& triple, const Target&
                                    std::nullopt, std::nullopt, CodeGenOptLevel::Less));
 }
 
-/// Skips straight-line strength reduction, which takes quadratic time to find sums that the emitter has shared.
-struct SkipStrengthReduction final : OptPassGate {
+/// Skips two passes that take quadratic time to find sums that the emitter has shared.
+struct SkipSumSearches final : OptPassGate {
   bool isEnabled() const override { return true; }
-  bool shouldRunPass(StringRef name, StringRef /*unit*/) const override { return name != "slsr"; }
+  bool shouldRunPass(StringRef name, StringRef /*unit*/) const override {
+    return name != "slsr" && name != "nary-reassociate";
+  }
 };
 
 Error runPasses(Module& module, TargetMachine& machine, StringRef pipeline) {
@@ -95,7 +97,7 @@ Expected<std::string> emitPtx(Module& module, const Target& target, std::string*
   legacy::PassManager passes;
   if (machine->addPassesToEmitFile(passes, stream, nullptr, CodeGenFileType::AssemblyFile))
     return createStringError("cannot emit PTX");
-  static SkipStrengthReduction gate;
+  static SkipSumSearches gate;
   module.getContext().setOptPassGate(gate);
   passes.run(module);
   return std::string(ptx);
