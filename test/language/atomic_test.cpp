@@ -2,6 +2,7 @@
 #include <catch2/catch.hpp>
 
 #include "test/language/probe.h"
+#include "test/language/random_case.h"
 
 namespace tw::test {
 namespace {
@@ -94,6 +95,23 @@ TEST_CASE("a lock made of atomics guards plain loads and stores") {
         atomic_exchange(lock, 0);
       },
       {}, 9);
+}
+
+TEST_CASE("atomics that scatter from tiles of random shapes count each element once", "[seeded]") {
+  for_each_seed(4, [](RandomCase& random) {
+    const int rows = random.extent(60), cols = random.extent(2000 / rows), bins = random.extent(50);
+    check_kernel(
+        [&](Probe& p) {
+          const auto picks = whole<int>(rows, 0, bins - 1);
+          const auto counts =
+              p.memory(std::vector<int>(bins), [&](int bin) { return std::ranges::count(picks, bin) * cols; });
+          atomic_add(counts + p.input(picks, {rows, 1}), full<int>({cols}, 1), MemoryOrder::relaxed);
+          const auto halves = p.memory(std::vector<f16>(rows * cols, f16(1)), [](int i) { return 1 + i % 100; });
+          const auto at = Probe::positions({rows, cols});
+          p.expect(sum(atomic_add(halves + at, cast<f16>(at % 100)), axis(0)), rows);
+        },
+        {.warps = random.warps()});
+  });
 }
 
 }  // namespace

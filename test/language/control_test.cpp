@@ -1,6 +1,7 @@
 #include <tilewright/tilewright.h>
 
 #include "test/language/probe.h"
+#include "test/language/random_case.h"
 #include "test/support/devices.h"
 
 namespace tw::test {
@@ -189,11 +190,8 @@ struct Plain {
   std::vector<unsigned> scalars, trail;
 };
 
-TEST_CASE("random nests of loops, branches and jumps agree with plain C++") {
-  const unsigned seed = GENERATE(Catch::Generators::range(0U, 10U));
-  CAPTURE(seed);
-  std::mt19937 random(seed);
-  const Block program = random_block(random, 3, false), more = random_block(random, 3, false);
+void check_random_nest(RandomCase& random) {
+  const Block program = random_block(random.engine, 3, false), more = random_block(random.engine, 3, false);
   const Kernel kernel("nest", unchanging([&](Ptr<unsigned> out, Ptr<const unsigned> in) {
                         Traced traced{{}, cast<unsigned>(arange(kWidth))};
                         for (int i = 0; i < kVariables; ++i)
@@ -201,8 +199,9 @@ TEST_CASE("random nests of loops, branches and jumps agree with plain C++") {
                         traced.run(program), traced.run(more);
                         store(out + program_id(0) * kWidth + arange(kWidth), traced.trail + traced.scalars[0]);
                       }));
+  const Options options{.warps = random.warps()};
   constexpr int kPrograms = 12;
-  const auto starts = whole<unsigned>(kPrograms * kVariables, 0, 1000, seed);
+  const auto starts = whole<unsigned>(kPrograms * kVariables, 0, 1000, random.engine());
   std::vector<unsigned> expected;
   for (auto first = starts.begin(); first != starts.end(); first += kVariables) {
     Plain plain{{first, first + kVariables}, iota<unsigned>(kWidth)};
@@ -211,9 +210,13 @@ TEST_CASE("random nests of loops, branches and jumps agree with plain C++") {
   }
   on_each_device([&](const Device& device) {
     const auto out = device.allocate<unsigned>(expected.size());
-    kernel.launch(device, {kPrograms}, out, device.upload(starts));
+    kernel.launch(device, {kPrograms}, options, out, device.upload(starts));
     CHECK(out.download() == expected);
   });
+}
+
+TEST_CASE("random nests of loops, branches and jumps agree with plain C++", "[seeded]") {
+  for_each_seed(10, check_random_nest);
 }
 
 TEST_CASE("a body at depth d is traced d + 1 times, not 2^d") {

@@ -3,6 +3,7 @@
 #include <span>
 
 #include "test/language/probe.h"
+#include "test/language/random_case.h"
 
 namespace tw::test {
 namespace {
@@ -140,6 +141,16 @@ TEST_CASE("what pads an odd K does not reach a product") {
   check_kernel([](Probe& p) {
     const auto ones = p.input(std::vector<f16>(5 * 7, f16(1)), {5, 7});
     p.expect(dot(1 / ones, transpose(1 / ones)), 7);
+  });
+}
+
+TEST_CASE("dot of random sizes", "[seeded]") {
+  for_each_seed(8, [](RandomCase& random) {
+    const int m = random.extent(100), k = random.extent(80), n = random.extent(100);
+    const auto check = std::array{check_dot<f16>,    check_dot<bf16>,        check_dot<float>,
+                                  check_dot<double>, check_dot<std::int8_t>, check_dot<f8e4m3>}[random.between(0, 5)];
+    const Precision precision = random.between(0, 1) == 0 ? Precision::exact : tf32;
+    check_kernel([&](Probe& p) { check(p, m, k, n, precision); }, {.warps = random.warps()});
   });
 }
 

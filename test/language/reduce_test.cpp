@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "test/language/probe.h"
+#include "test/language/random_case.h"
 
 namespace tw::test {
 namespace {
@@ -200,6 +201,18 @@ TEST_CASE("histogram counts what is in range and unmasked") {
     p.expect(histogram(x, bins, arange(n) < n / 2),
              [&](int bin) { return std::count(&values[0], &values[n / 2], bin); });
     p.expect(histogram(x + (arange(n) << 32), bins), [&](int bin) { return values[0] == bin; });
+  });
+}
+
+TEST_CASE("reductions and scans of random shapes", "[seeded]") {
+  for_each_seed(8, [](RandomCase& random) {
+    std::vector<std::int64_t> extents(random.between(1, 4));
+    int room = 5000;
+    for (std::int64_t& extent : extents) room /= static_cast<int>(extent = random.extent(room));
+    std::ranges::shuffle(extents, random.engine);
+    const auto check = std::array{check_each_axis<float>, check_each_axis<f16>, check_each_axis<bool>,
+                                  check_each_axis<std::int8_t>, check_each_axis<double>}[random.between(0, 4)];
+    check_kernel([&](Probe& p) { check(p, Shape(extents)); }, {.warps = random.warps()});
   });
 }
 

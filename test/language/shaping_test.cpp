@@ -2,6 +2,7 @@
 #include <catch2/catch.hpp>
 
 #include "test/language/probe.h"
+#include "test/language/random_case.h"
 
 namespace tw::test {
 namespace {
@@ -107,6 +108,15 @@ TEST_CASE("tiles of pointers move like any other") {
     const auto pointers = p.table(iota<int>(60)) + Probe::positions({6, 10});
     p.expect(load(transpose(pointers)), [](int i) { return i % 6 * 10 + i / 6; });
     p.expect(load(flip(ravel(pointers))), [](int i) { return 59 - i; });
+  });
+}
+
+TEST_CASE("elements move in tiles of random shapes", "[seeded]") {
+  for_each_seed(6, [](RandomCase& random) {
+    const int rows = std::max(random.extent(100), 2), cols = std::max(random.extent(2500 / rows), 2);
+    const auto check = std::array{check_moves<float>, check_moves<bf16>, check_moves<bool>, check_moves<std::uint8_t>,
+                                  check_moves<double>}[random.between(0, 4)];
+    check_kernel([&](Probe& p) { check(p, rows, cols); }, {.warps = random.warps()});
   });
 }
 

@@ -2,6 +2,7 @@
 #include <catch2/catch.hpp>
 
 #include "test/language/probe.h"
+#include "test/language/random_case.h"
 
 namespace tw::test {
 namespace {
@@ -60,6 +61,16 @@ TEST_CASE("sorting defaults to the last axis") {
     p.expect_values(sort(x), {5, 7, 9, 1, 2, 3});
     p.expect_values(argsort(x, descending), {1, 2, 0, 0, 2, 1});
     p.expect_values(topk(x, 2).values, {9, 7, 3, 2});
+  });
+}
+
+TEST_CASE("tiles of random shapes sort", "[seeded]") {
+  for_each_seed(4, [](RandomCase& random) {
+    const int n = random.extent(600), outer = random.extent(1200 / n), inner = random.extent(1200 / n / outer);
+    const int k = random.between(0, 1) == 0 ? n : random.between(1, n);
+    const auto check = std::array{check_top<float>, check_top<f16>, check_top<std::int64_t>}[random.between(0, 2)];
+    const Order order = random.between(0, 1) == 0 ? ascending : descending;
+    check_kernel([&](Probe& p) { check(p, outer, n, inner, k, order); }, {.warps = random.warps()});
   });
 }
 

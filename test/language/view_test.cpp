@@ -1,6 +1,7 @@
 #include <tilewright/tilewright.h>
 
 #include "test/language/probe.h"
+#include "test/language/random_case.h"
 #include "test/support/devices.h"
 
 namespace tw::test {
@@ -90,6 +91,38 @@ TEST_CASE("a view is indexed, permuted, transposed and carried round a loop") {
                  rest = rest.subview({16}, {rest.size(0) - 16});
                });
     p.expect(sum(total), 59 * 30);
+  });
+}
+
+// The signature differs with the alignment of each size, stride and offset, and so does the code.
+TEST_CASE("a matmul through views of random sizes and strides", "[seeded]") {
+  for_each_seed(8, [](RandomCase& random) {
+    const int m = random.extent(70), n = random.extent(70), k = random.extent(130);
+    const int tile_m = random.extent(64), tile_n = random.extent(64), tile_k = random.extent(48);
+    const int a_stride = k + random.extent(16) - 1, start = 8 * random.between(0, 1) + (random.between(0, 3) == 0);
+    const bool is_b_transposed = random.between(0, 1) == 0;
+    const Options options{.warps = random.warps(), .stages = random.between(1, 4)};
+    const Kernel kernel("matmul", [=](View<float, 2> c, View<const f16, 2> a, View<const f16, 2> b) {
+      const auto row = program_id(0) * tile_m, col = program_id(1) * tile_n;
+      auto acc = zeros<float>({tile_m, tile_n});
+      for (auto i : range(0, a.size(1), tile_k))
+        acc = dot(a.load({row, i}, {tile_m, tile_k}), b.load({i, col}, {tile_k, tile_n}), acc);
+      c.store({row, col}, acc);
+    });
+    const auto a = whole<f16>(start + (m - 1) * a_stride + k, -4, 4, 1), b = whole<f16>(k * n, -4, 4, 2);
+    const auto expected = tabulate<float>(m * n, [&](int i) {
+      float sum = 0;
+      for (int j = 0; j < k; ++j)
+        sum += a[start + i / n * a_stride + j] * b[is_b_transposed ? i % n * k + j : j * n + i % n];
+      return sum;
+    });
+    on_each_device([&](const Device& device) {
+      const auto a_in = device.upload(a).slice(start), b_in = device.upload(b);
+      const auto c = device.allocate<float>(expected.size());
+      kernel.launch(device, {ceil_div(m, tile_m), ceil_div(n, tile_n)}, options, c.view(m, n),
+                    a_in.view({m, k}, {a_stride, 1}), is_b_transposed ? b_in.view(n, k).transposed() : b_in.view(k, n));
+      CHECK(c.download() == expected);
+    });
   });
 }
 
