@@ -12,7 +12,7 @@ constexpr int kVectorsPerThread = 4;
 
 /// Widths come from a set of about 50, so that rows of many lengths share a kernel.
 Config row_config(int64_t cols, int most_held) {
-  if (cols > most_held) return {.tile_rows = 1, .tile_cols = 8192, .warps = 16};
+  if (cols > most_held) return {.tile_rows = 1, .tile_cols = 4096, .warps = 16};
   if (cols <= kWarpVector) {
     const int width = extent_for(cols, 8, kWarpVector);
     return {.tile_rows = 4 * kWarpVector / width, .tile_cols = width, .warps = 4};

@@ -86,10 +86,14 @@ Error linkLibdevice(Module& module, TargetMachine& machine) {
 Expected<std::string> emitPtx(Module& module, const Target& target, std::string* optimized) {
   std::string faults;
   if (raw_string_ostream stream(faults); verifyModule(module, &stream)) return createStringError(faults);
+  const bool hoists = !module.begin()->hasFnAttribute(kKeepInLoops);
   const std::unique_ptr<TargetMachine> machine = createMachine(module.getTargetTriple(), target);
   if (Error error = linkLibdevice(module, *machine)) return error;
   // The emitter has already shared and narrowed the index arithmetic, and the driver's compiler does the rest.
-  if (Error error = runPasses(module, *machine, "function(early-cse,simplifycfg,adce,loop-mssa(licm))")) return error;
+  if (Error error = runPasses(
+          module, *machine,
+          hoists ? "function(early-cse,simplifycfg,adce,loop-mssa(licm))" : "function(early-cse,simplifycfg,adce)"))
+    return error;
   if (optimized) raw_string_ostream(*optimized) << module;
 
   SmallString<0> ptx;

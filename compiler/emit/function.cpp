@@ -3,6 +3,7 @@
 #include <llvm/IR/IntrinsicsNVPTX.h>
 #include <llvm/Support/NVPTXAddrSpace.h>
 
+#include "compiler/analysis/accesses.h"
 #include "compiler/emit/emit.h"
 #include "compiler/emit/emitter.h"
 #include "compiler/options.h"
@@ -24,6 +25,27 @@ void attachLineTable(llvm::Function& function) {
   builder.finalize();
 }
 
+/// The most global accesses that a thread makes in one step of a loop. Each has an address and a mask to hoist.
+int64_t mostAccessesInLoop(mlir::func::FuncOp kernel) {
+  llvm::DenseMap<mlir::Operation*, int64_t> counts;
+  int64_t most = 0;
+  kernel.walk([&](mlir::Operation* op) {
+    auto loop = op->getParentOfType<mlir::LoopLikeOpInterface>();
+    if (loop && pointersOf(op))
+      most = std::max(most, counts[loop] += Emitter::registerCount(pointersOf(op)) / tgpu::vectorsOf(op).length);
+  });
+  return most;
+}
+
+void guideRegisterUse(mlir::func::FuncOp kernel, llvm::Function& function) {
+  constexpr int64_t kMostHoistedAccesses = 24;
+  if (mostAccessesInLoop(kernel) > kMostHoistedAccesses) function.addFnAttr(kKeepInLoops);
+  if (const int64_t limit = integerOption(kernel, tile::kMaxRegisters, 0))
+    return function.addFnAttr("nvvm.maxnreg", std::to_string(limit));
+  // ptxas spills a little to fit one more program on a multiprocessor, which does not pay around a product.
+  kernel.walk([&](tgpu::MmaOp) { function.addFnAttr("nvvm.minctasm", "1"); });
+}
+
 llvm::Function* declareKernel(Emitter& emitter) {
   mlir::func::FuncOp kernel = emitter.kernel;
   const auto parameters = llvm::map_to_vector(kernel.getArgumentTypes(), [&](mlir::Type type) -> llvm::Type* {
@@ -35,8 +57,7 @@ llvm::Function* declareKernel(Emitter& emitter) {
   function->setConvergent();
   function->setDoesNotThrow();
   function->addFnAttr("nvvm.reqntid", std::to_string(layout::kLanes * warpsOf(kernel)));
-  if (const int64_t limit = integerOption(kernel, tile::kMaxRegisters, 0))
-    function->addFnAttr("nvvm.maxnreg", std::to_string(limit));
+  guideRegisterUse(kernel, *function);
   attachLineTable(*function);
   return function;
 }

@@ -145,13 +145,14 @@ void emitCopy(Emitter& emitter, tgpu::CopyAsyncOp op) {
     Value* predicate =
         indexer.both(emitter.isInside(points[vector.front()], type.getShape()), emitter.isOwner(tgpu::layoutOf(type)));
     if (predicate == emitter.builder.getFalse()) continue;
-    // The copy takes the bytes to read, and fills the rest with zeros.
+    // The copy takes a predicate to read nothing, or the bytes to read, and fills the rest with zeros.
     Value* kept = emitter.builder.getInt32(0);
-    for (auto [position, reg] : llvm::enumerate(vector))
-      if (tgpu::vectorsOf(op).mask != MaskKind::Whole && position + 1 < vector.size())
+    if (tgpu::vectorsOf(op).mask == MaskKind::Whole)
+      kept = indexer.negate(access.keepsAll(vector));
+    else
+      for (auto [position, reg] : llvm::enumerate(vector))
         kept = indexer.select(emitter.valueAt(op.getMask(), reg),
                               emitter.builder.getInt32((position + 1) * elementBytes), kept);
-    kept = indexer.select(access.keepsAll(vector), emitter.builder.getInt32(bytes), kept);
     const Index to =
         indexer.add(emitter.indexAt(op.getBuffer(), 0), sharedOffset(emitter, op.getBuffer(), points[vector.front()]));
     Assembly ptx(emitter.builder);

@@ -213,6 +213,8 @@ Value* Indexer::less(Index a, Index b) {
   const Index variable{difference.sum};
   if (!variable.range().fits32() && a.range().fits32() && b.range().fits32())
     return compare(CmpInst::ICMP_SLT, toInteger(a, 32), toInteger(b, 32));
+  if (!variable.range().fits32() && a.range().isWithin(0, UINT32_MAX) && b.range().isWithin(0, UINT32_MAX))
+    return compare(CmpInst::ICMP_ULT, toInteger(a, 32), toInteger(b, 32));
   // Rounding the bound up to the sum's granularity makes neighbours' comparisons one and the same.
   const auto granule = static_cast<int64_t>(difference.sum->gcd);
   Value* value = emitNarrowest(variable);

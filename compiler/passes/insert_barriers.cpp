@@ -17,6 +17,8 @@ struct Access {
   bool writes;
   /// Shared memory is a range of bytes, and global memory a set of parameters.
   int64_t begin = 0, end = 0;
+  /// The index of the slot, in a ring.
+  Value slot;
   uint64_t roots = 0;
   std::optional<Span> span;
   /// The loops that have ended a step since.
@@ -28,7 +30,10 @@ using Accesses = SmallVector<Access, 0>;
 Access sharedAccess(Operation* op, Value buffer, bool writes) {
   tgpu::AllocOp alloc = tgpu::allocationOf(buffer);
   const auto begin = static_cast<int64_t>(alloc.getOffset().value_or(0));
-  return {op, writes, begin, begin + alloc.getType().getSlots() * alloc.getType().getSlotBytes()};
+  while (auto view = buffer.getDefiningOp<tgpu::ReinterpretOp>()) buffer = view.getSource();
+  auto slot = buffer.getDefiningOp<tgpu::SlotOp>();
+  return {op, writes, begin, begin + alloc.getType().getSlots() * alloc.getType().getSlotBytes(),
+          slot ? slot.getIndex() : Value()};
 }
 
 std::optional<tile::Order> orderOf(Operation* op) {
@@ -50,9 +55,16 @@ bool needNoBarrier(const Access& earlier, const Access& later) {
   return loop && earlier.loops.size() == 1 && earlier.span->isApartAcrossSteps(*later.span, loop);
 }
 
+/// A copy never fills a slot that its own step uses under another index.
+bool fillsAnotherSlot(const Access& earlier, const Access& later) {
+  return isa<tgpu::CopyAsyncOp>(later.op) && earlier.slot && later.slot && earlier.slot != later.slot &&
+         earlier.loops.empty() && earlier.op->getBlock() == later.op->getBlock() &&
+         isa<scf::ForOp>(later.op->getParentOp());
+}
+
 bool conflict(const Access& earlier, const Access& later) {
   if (!earlier.writes && !later.writes) return false;
-  if (earlier.begin < later.end && later.begin < earlier.end) return true;
+  if (earlier.begin < later.end && later.begin < earlier.end) return !fillsAnotherSlot(earlier, later);
   return (earlier.roots & later.roots) != 0 && !needNoBarrier(earlier, later);
 }
 
@@ -101,7 +113,7 @@ class Hazards {
         llvm::erase_if(pending, [&](const Access& access) { return !loop->isAncestor(access.op); });
         if (pending.empty()) break;
         for (Access& access : pending)
-          if (access.span && !llvm::is_contained(access.loops, loop)) access.loops.push_back(loop);
+          if ((access.span || access.slot) && !llvm::is_contained(access.loops, loop)) access.loops.push_back(loop);
       }
       // Both kinds of loop are left from the end of their first region.
       visit(loop->getRegion(0).front(), pending);

@@ -1,5 +1,5 @@
-// With S stages, step i of a loop waits for its own copies, starts those of step i + S - 1 into the slot that step
-// i - 1 has just finished with, and computes. The copies of the first S - 1 steps start before the loop.
+// With S stages, step i of a loop waits for its own copies, computes, and starts the copies of step i + S - 1 into the
+// slot that step i - 1 has finished with. The copies of the first S - 1 steps start before the loop.
 
 #include "compiler/analysis/accesses.h"
 #include "compiler/options.h"
@@ -181,6 +181,9 @@ class Pipeliner {
 
     rewriter.setInsertionPointToStart(loop.getBody());
     tgpu::WaitOp::create(rewriter, rings, stages - 2);
+    // After the products, the copies' address arithmetic hides among their last instructions. With two stages the
+    // next step would then wait for copies that had only just started.
+    if (stages > 2 && !loop.getOps<tgpu::MmaOp>().empty()) rewriter.setInsertionPoint(loop.getBody()->getTerminator());
     startCopies(rewriter, loop.getInductionVar(), stages - 1, slots[1]);
     rewriter.setInsertionPointAfter(loop);
     tgpu::WaitOp::create(rewriter, rings, 0);

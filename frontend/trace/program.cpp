@@ -24,9 +24,10 @@ GridPlace grouped_order(detail::Offset id, detail::Offset rows, detail::Offset c
   const detail::PinnedLine line(where);
   if (group.tile == nullptr && group.number < 1) detail::fail(where, "a group has at least 1 row");
   const auto index = [&](const detail::Input& value) { return Index(detail::op::convert(value, nullptr, where)); };
-  const Index number = index(id), group_rows = index(group), group_size = group_rows * index(cols);
+  // Divisors that are plainly positive let the compiler see that the results are not negative.
+  const Index number = index(id), group_rows = index(group), group_size = maximum(group_rows * index(cols), 1);
   const Index first_row = number / group_size * group_rows, within = number % group_size;
-  const Index height = minimum(index(rows) - first_row, group_rows);
+  const Index height = maximum(minimum(index(rows) - first_row, group_rows), 1);
   return {first_row + within % height, within / height};
 }
 

@@ -5,6 +5,7 @@
 !floats = tensor<128xf32, #lanes>
 !pointers = tensor<128x!tile.ptr, #lanes>
 !indices = tensor<128xi64, #lanes>
+!ring = !tgpu.buffer<3 x [128] x f32, order = [0], panel = 128>
 !buffer = !tgpu.buffer<1 x [128] x f32, order = [0], panel = 128>
 
 // CHECK-LABEL: @one_barrier_serves_two_buffers
@@ -117,6 +118,24 @@ func.func @independent_steps_need_no_barrier(%p: !tile.ptr, %q: !tile.ptr, %x: !
   } {tile.independent}
   scf.for %i = %n to %n step %n : i64 {
     tile.store %qs, %x : !floats
+  }
+  return
+}
+
+// The copy fills another slot than its own step reads, so the barrier after the wait serves both.
+// CHECK-LABEL: @one_barrier_for_each_step_of_a_ring
+// CHECK: tgpu.wait
+// CHECK-NEXT: tgpu.barrier
+// CHECK-NEXT: tgpu.read
+// CHECK-NEXT: tgpu.copy_async
+func.func @one_barrier_for_each_step_of_a_ring(%p: !pointers, %mask: tensor<128xi1, #lanes>, %n: i64, %i: i32, %j: i32) {
+  %ring = tgpu.alloc at 0 : !ring
+  scf.for %k = %n to %n step %n : i64 {
+    %ready = tgpu.slot %ring[%i] : !ring
+    %ahead = tgpu.slot %ring[%j] : !ring
+    tgpu.wait %ring pending 1 : !ring
+    %x = tgpu.read %ready by #same : !buffer -> !floats
+    tgpu.copy_async %p if %mask to %ahead : !pointers, tensor<128xi1, #lanes>, !buffer
   }
   return
 }

@@ -15,14 +15,14 @@
 // CHECK-NOT: tgpu.copy_async
 // CHECK: scf.for {{.*}} iter_args(%{{.*}} = %arg1, %[[READ:.*]] = %c0_i32{{.*}}, %[[FILL:.*]] = %c2_i32
 // CHECK-NEXT: tgpu.wait %[[RING]] pending 1
+// CHECK-NEXT: %[[READY:.*]] = tgpu.slot %[[RING]][%[[READ]]]
+// CHECK-NOT: tgpu.{{alloc|write}}
+// CHECK: tgpu.mma mma_sync %[[READY]], %[[READY]]
 // CHECK: %[[EXISTS:.*]] = arith.cmpi slt, %{{.*}}, %arg3
 // CHECK-DAG: %[[MASK:.*]] = tile.splat %[[EXISTS]]
 // CHECK-DAG: %[[AHEAD:.*]] = tgpu.slot %[[RING]][%[[FILL]]]
 // CHECK: tgpu.copy_async %{{.*}} if %[[MASK]] to %[[AHEAD]]
 // CHECK-NEXT: tgpu.commit
-// CHECK-NEXT: %[[READY:.*]] = tgpu.slot %[[RING]][%[[READ]]]
-// CHECK-NOT: tgpu.{{alloc|write}}
-// CHECK: tgpu.mma mma_sync %[[READY]], %[[READY]]
 // CHECK: tgpu.wait %[[RING]] pending 0
 func.func @three_stages_feed_a_product(%base: !pointers, %zero: !sum, %from: i64, %to: i64, %step: i64) -> !sum {
   %sum = scf.for %k = %from to %to step %step iter_args(%acc = %zero) -> !sum : i64 {

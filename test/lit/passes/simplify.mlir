@@ -52,3 +52,14 @@ func.func @equal_loads_merge_unless_volatile(%p: !tile.ptr) -> (f32, f32, f32, f
   %d = tile.load %p cache volatile : f32
   return %a, %b, %c, %d : f32, f32, f32, f32
 }
+
+// CHECK-LABEL: @uniform_tiles_are_multiplied_once
+// CHECK: %[[PRODUCT:.*]] = arith.mulf %arg1, %arg2 : f32
+// CHECK-NEXT: tile.splat %[[PRODUCT]]
+func.func @uniform_tiles_are_multiplied_once(%p: tensor<8x!tile.ptr>, %a: f32, %b: f32) {
+  %as = tile.splat %a : tensor<8xf32>
+  %bs = tile.splat %b : tensor<8xf32>
+  %product = arith.mulf %as, %bs : tensor<8xf32>
+  tile.store %p, %product : tensor<8xf32>
+  return
+}
