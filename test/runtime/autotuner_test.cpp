@@ -93,20 +93,22 @@ TEST_CASE("sums taken in another order agree") {
 
 TEST_CASE("a config that does not fit is skipped, and if all are, each reason is given") {
   const auto device = tw::Device::open("sim:sm_80");
-  const tw::Kernel kernel("product",
-                          [](tw::View<float, 2> c, tw::View<const tw::f16, 2> a, int depth) {
-                            c.store({0, 0}, tw::dot(a.load({0, 0}, {128, depth}), a.load({0, 0}, {depth, 128})));
-                          },
-                          {.warps = 16});
+  const tw::Kernel kernel("product", [](tw::View<float, 2> c, tw::View<const tw::f16, 2> a) {
+    auto sum = tw::zeros<float>({64, 64});
+    for (auto k : tw::range(0, a.size(1), 64)) sum = tw::dot(a.load({0, k}, {64, 64}), a.load({k, 0}, {64, 64}), sum);
+    c.store({0, 0}, sum);
+  });
   const auto a = device.allocate<tw::f16>(16 * 16);
   const auto c = device.allocate<float>(16 * 16);
-  const auto tuning =
-      tw::Autotuner(kernel, tw::all_configs<int>({{1024, 16}})).tune(device, {}, {1}, c.view(16, 16), a.view(16, 16));
-  CHECK(tuning.best.value == 16);
+  const auto tune_stages = [&](const std::vector<int>& stages) {
+    return tw::Autotuner(kernel, tw::all_configs<tw::NoValue>({}, {}, stages))
+        .tune(device, {}, {1}, c.view(16, 16), a.view(16, 16));
+  };
+  const auto tuning = tune_stages({16, 2});
+  CHECK(tuning.best.options.stages == 2);
   CHECK_THAT(tuning.trials.at(0).problem, Contains("shared memory"));
-  CHECK_THROWS_WITH(
-      tw::Autotuner(kernel, tw::all_configs<int>({{1024, 0}})).launch(device, {}, {1}, c.view(16, 16), a.view(16, 16)),
-      Contains("{1024}: ") && Contains("shared memory") && Contains("{0}: "));
+  CHECK_THROWS_WITH(tune_stages({16, 0}),
+                    Contains("stages=16: ") && Contains("shared memory") && Contains("stages=0: stages is 0"));
 }
 
 TEST_CASE("memory that the device does not know is not copied") {

@@ -7,18 +7,18 @@ namespace tw {
 /// How a kernel is compiled. A field that a launch leaves unset is the kernel's, and else has its default.
 struct Options {
   /// Computing warps in a program, 1 to 32; 4 by default.
-  std::optional<int> warps;
+  std::optional<int> warps = {};
   /// Steps of a loop whose loads are in flight at once, 1 to 16; 3 by default.
-  std::optional<int> stages;
+  std::optional<int> stages = {};
   /// Uses the approximate form of every math function; off by default.
-  std::optional<bool> fast_math;
+  std::optional<bool> fast_math = {};
   /// Lets `a * b + c` round once; on by default.
-  std::optional<bool> fma;
+  std::optional<bool> fma = {};
   /// For each thread, 16 to 255; by default the driver chooses.
-  std::optional<int> max_registers;
+  std::optional<int> max_registers = {};
   /// Lets the launch start before the one ahead of it on the stream has ended, on sm_90 and later; off by default.
   /// The kernel waits for that one where it calls `tw::wait_for_prior_grid`, or at its start if it never does.
-  std::optional<bool> dependent_launch;
+  std::optional<bool> dependent_launch = {};
 };
 
 }  // namespace tw

@@ -16,8 +16,8 @@ class Function;
 
 /// How to launch PTX: what CUDA writes between `<<<` and `>>>`.
 struct PtxLaunch {
-  Grid grid;
-  Grid threads;
+  Grid grid = {};
+  Grid threads = {};
   int shared_bytes = 0;
   /// Programs in a cluster; zeros leave it to the PTX.
   Grid cluster = {0, 0, 0};
