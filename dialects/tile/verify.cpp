@@ -135,7 +135,9 @@ LogicalResult DotOp::verify() {
     return emitOpError("needs shapes [M, K], [K, N] and [M, N], or a batch of them");
   const Type left = getElementTypeOrSelf(getLhs()), right = getElementTypeOrSelf(getRhs());
   const Type sum = getElementTypeOrSelf(getAcc());
-  const bool sumFits = left.isInteger() ? left.isInteger(8) && sum.isInteger(32) : left.isF64() ? sum.isF64() : sum.isF32();
+  const bool sumFits = left.isInteger() ? left.isInteger(8) && sum.isInteger(32)
+                       : left.isF64()   ? sum.isF64()
+                                        : sum.isF32();
   if (!sumFits || (left != right && !(isFp8(left) && isFp8(right))))
     return emitOpError() << "cannot multiply " << left << " by " << right << " into " << sum;
   return getTf32() && !left.isF32() ? emitOpError("takes tf32 for f32 operands only") : success();

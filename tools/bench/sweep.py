@@ -26,7 +26,9 @@ def main() -> None:
     for case in (*compare.memory_cases(), *compare.product_cases()):
         title = f"{case.function} {case.label}"
         contenders = {}
-        for config in (config for pattern, configs in sweeps.items() if re.search(pattern, title) for config in configs):
+        for config in (
+            config for pattern, configs in sweeps.items() if re.search(pattern, title) for config in configs
+        ):
             fields = {name: int(value) for name, value in re.findall(r"(\w+)=(\d+)", config)}
             module = contenders[config or "default"] = ModuleType(config)
             setattr(module, case.function, functools.partial(getattr(ours, case.function), **fields))
