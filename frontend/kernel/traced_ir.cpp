@@ -17,7 +17,8 @@ std::string symbol_for(std::string_view name) {
   std::string symbol(name.substr(0, 200));
   for (char& c : symbol)
     if (!llvm::isAlnum(c)) c = '_';
-  if (symbol.empty() || !llvm::isAlpha(symbol[0]) || symbol == "WARP_SZ") symbol.insert(0, "kernel_");
+  const bool reserved = symbol == "WARP_SZ" || symbol == "function_name" || symbol == "inlined_at";
+  if (symbol.empty() || !llvm::isAlpha(symbol[0]) || reserved) symbol.insert(0, "kernel_");
   return symbol;
 }
 
