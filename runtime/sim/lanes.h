@@ -17,17 +17,17 @@ constexpr Mask lane_bit(int lane) { return Mask{1} << lane; }
 constexpr bool has_lane(Mask mask, int lane) { return (mask >> lane & 1) != 0; }
 constexpr int first_lane(Mask mask) { return std::countr_zero(mask); }
 
-/// `for (int lane : each_lane(mask))`
-struct each_lane {
+/// A mask as a range of lane numbers, which is its own iterator.
+struct LaneRange {
   Mask rest;
 
-  explicit each_lane(Mask mask) : rest(mask) {}
-  each_lane begin() const { return *this; }
-  static each_lane end() { return each_lane(0); }
+  LaneRange begin() const { return *this; }
+  static LaneRange end() { return {0}; }
   int operator*() const { return first_lane(rest); }
   void operator++() { rest &= rest - 1; }
-  bool operator==(const each_lane&) const = default;
+  bool operator==(const LaneRange&) const = default;
 };
+constexpr LaneRange each_lane(Mask mask) { return {mask}; }
 
 /// Registers are rows of one word for each lane. A 64-bit register is two rows, the low halves first, so its first row
 /// is also its value as 32 bits. The high bits of an 8- or 16-bit value are arbitrary. A predicate is 0 or 1.

@@ -33,7 +33,7 @@ template <class T>
 /// min or max: -0 is below +0, and a NaN loses to a number.
 template <bool IsMax, class T>
 [[gnu::always_inline]] inline T extreme(T a, T b) {
-  bool takes_b = a != a || (a == b ? std::signbit(a) == IsMax : (IsMax ? b > a : b < a));
+  bool takes_b = std::isnan(a) || (a == b ? std::signbit(a) == IsMax : (IsMax ? b > a : b < a));
   return takes_b ? b : a;
 }
 
