@@ -3,9 +3,9 @@
 #include <tilewright/tilewright.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 #include <cstdlib>
+#include <ctime>
 
 namespace {
 
@@ -40,14 +40,13 @@ void reductions(tw::Ptr<float> out, tw::Ptr<const float> in, tw::Index /*n*/, in
   tw::store(out + i, x);
 }
 
-/// The least of a few runs.
+/// Processor time, which a busy machine disturbs less; the least of a few runs.
 double milliseconds_to_ptx(Body body, int copies) {
   double least = INFINITY;
   for (int run = 0; run < kRuns; ++run) {
-    const auto start = std::chrono::steady_clock::now();
+    const std::clock_t start = std::clock();
     tw::Kernel("unrolled", body).compile("sm_90a", nullptr, nullptr, kWidth, copies);
-    least =
-        std::min(least, std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count());
+    least = std::min(least, 1000.0 * static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC);
   }
   return least;
 }
