@@ -33,12 +33,28 @@ Handle next_narrow_float(const Input& from, const Input& toward, Location line) 
   return op::select(as_is(isnan(x)), as_is(x), as_is(next), line);
 }
 
+// The special function unit has neither `pow` nor `tan`. The option fast_math leaves both accurate, since this `pow`
+// is NaN for every negative base.
+Handle compose_fast(std::string_view function, const Input* arguments, Location line) {
+  const PinnedLine pinned(line);
+  const auto wide = [&](const Input& argument) {
+    const Variable own(op::convert(argument, nullptr, line));
+    return Tile<float>(op::convert({&own, 0, element_of<float>}, nullptr, line));
+  };
+  const Tile<float> x = wide(arguments[0]);
+  const Tile<float> result =
+      function == "pow" ? fast::exp2(wide(arguments[1]) * fast::log2(x)) : fast::divide(fast::sin(x), fast::cos(x));
+  return op::convert({&result, 0, arguments[0].element}, nullptr, line);
+}
+
 }  // namespace
 
 Handle op::math(const char* function, std::initializer_list<Input> arguments, bool fast, Location where) {
   const Input* first = arguments.begin();
   const Element element = first->element;
-  if (std::string_view(function) == "nextafter" && size_of(element.dtype) == 2)
+  const std::string_view name = function;
+  if (fast && (name == "pow" || name == "tan") && element.dtype != DType::f64) return compose_fast(name, first, where);
+  if (name == "nextafter" && size_of(element.dtype) == 2)
     return (element.dtype == DType::f16 ? next_narrow_float<f16> : next_narrow_float<bf16>)(first[0], first[1], where);
   Site site(where);
   auto values = llvm::map_to_vector(arguments, [&](const Input& argument) { return site.use(argument); });

@@ -152,6 +152,18 @@ TEST_CASE("fast math functions are within their stated errors") {
   });
 }
 
+TEST_CASE("fast math functions take narrow floats and doubles") {
+  check_kernel([](Probe& p) {
+    for_each_float([&]<class T>(T) {
+      const auto x = p.input(std::vector<T>{T(1), T(2), T(4), T(8)});
+      const Tolerance tolerance{.ulps = 1, .absolute = 1e-4};
+      p.expect(fast::pow(x, 2), [](int i) { return 1 << (2 * i); }, tolerance);
+      p.expect(fast::log2(x), [](int i) { return i; }, tolerance);
+      p.expect(fast::tan(fast::divide(1, x)), [](int i) { return std::tan(1.0L / (1 << i)); }, tolerance);
+    });
+  });
+}
+
 TEST_CASE("math functions keep their special values") {
   check_kernel([](Probe& p) {
     for_each_float([&]<class T>(T) {
