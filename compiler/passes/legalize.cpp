@@ -1,3 +1,5 @@
+#include <numbers>
+
 #include "compiler/analysis/accesses.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewriting.h"
@@ -53,6 +55,22 @@ void expandTable(arith::ConstantOp constant) {
   replaceOp(constant, rewriter.createOrFold<tile::ReshapeOp>(constant.getType(), tree));
 }
 
+/// MLIR folds `atan2` of two constant zeros to NaN, so that case is spelled out: 0 or pi by the sign of x.
+void spellOutOrigin(math::Atan2Op op) {
+  Rewriter rewriter(op);
+  rewriter.setInsertionPointAfter(op);
+  const auto real = [&](double value) {
+    return rewriter.constant(op.getType(), FloatAttr::get(getElementTypeOrSelf(op.getType()), value));
+  };
+  const Value y = op.getLhs(), x = op.getRhs(), zero = real(0), quarter = real(std::numbers::pi / 2);
+  const Value angle = arith::SubFOp::create(rewriter, quarter, math::CopySignOp::create(rewriter, quarter, x));
+  const Value signedAngle = math::CopySignOp::create(rewriter, angle, y);
+  const Value isOnAxis = arith::CmpFOp::create(rewriter, arith::CmpFPredicate::OEQ, y, zero);
+  const Value isOrigin = rewriter.both(isOnAxis, arith::CmpFOp::create(rewriter, arith::CmpFPredicate::OEQ, x, zero));
+  auto result = arith::SelectOp::create(rewriter, isOrigin, signedAngle, op);
+  op.getResult().replaceAllUsesExcept(result, result);
+}
+
 }  // namespace
 
 LogicalResult legalize(func::FuncOp kernel) {
@@ -61,6 +79,7 @@ LogicalResult legalize(func::FuncOp kernel) {
     wrapScalarEffect(op);
   for (const tile::DotOp dot : collect<tile::DotOp>(kernel)) widenFp8(dot);
   for (const arith::ConstantOp constant : collect<arith::ConstantOp>(kernel)) expandTable(constant);
+  llvm::for_each(collect<math::Atan2Op>(kernel), spellOutOrigin);
   return success();
 }
 
