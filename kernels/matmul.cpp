@@ -24,18 +24,31 @@ int64_t tile_count(int64_t m, int64_t n, const Config& config) {
   return ceil_div(m, config.tile_rows) * ceil_div(n, config.tile_cols);
 }
 
+/// Whether every row, or every column, is made of whole 16-byte vectors.
+template <class T>
+bool has_vectors(const Matrix<T>& matrix) {
+  const int dense = matrix.stride(1) == 1 ? 1 : 0;
+  const auto bytes =
+      reinterpret_cast<std::uintptr_t>(matrix.data()) | (matrix.size(dense) | matrix.stride(1 - dense)) * sizeof(T);
+  return matrix.stride(dense) == 1 && bytes % 16 == 0;
+}
+
 /// The largest tile that the device can hold and that gives every multiprocessor work.
-Config matmul_config(int64_t m, int64_t n, int element_bytes, bool on_tensor_cores, const DeviceInfo& device) {
-  const int line = 128 / element_bytes;
+Config matmul_config(int64_t m, int64_t n, int element_bytes, bool on_tensor_cores, bool in_vectors,
+                     const DeviceInfo& device) {
+  // Matrices that move an element at a time take many more registers on their way.
+  const int line = (in_vectors ? 128 : 64) / element_bytes;
   const std::array<Config, 3> by_size =
-      on_tensor_cores
-          ? std::array<Config, 3>{{{128, 256, line, 8, 3}, {128, 128, line / 2, 4, 4}, {64, 64, line, 4, 4}}}
-          : std::array<Config, 3>{{{128, 128, 16, 8, 3}, {64, 128, 16, 4, 3}, {64, 64, 16, 4, 3}}};
+      on_tensor_cores ? std::array<Config, 3>{{{128, 256, line, 8, 3},
+                                               {128, 128, 64 / element_bytes, in_vectors ? 4 : 8, 4},
+                                               {64, 64, line, 4, 4}}}
+                      : std::array<Config, 3>{{{128, 128, 16, 8, 3}, {64, 128, 16, 4, 3}, {64, 64, 16, 4, 3}}};
   if (m <= 32) return {extent_for(m, 16, 32), 64, on_tensor_cores ? 2 * line : 16, 4, 4};
   for (const Config& config : by_size) {
     const int bytes = (config.tile_rows + config.tile_cols) * config.tile_depth * config.stages * element_bytes;
     const bool is_filled = 2 * m > config.tile_rows && 2 * n > config.tile_cols;
-    if (bytes <= device.shared_bytes && is_filled &&
+    const bool has_registers = in_vectors || config.tile_cols <= 128;
+    if (bytes <= device.shared_bytes && is_filled && has_registers &&
         4 * tile_count(m, n, config) >= 3 * int64_t{device.multiprocessors})
       return config;
   }
@@ -52,7 +65,10 @@ void run(const Stream& stream, Matrix<T> c, Matrix<const T> a, Matrix<const T> b
   if (m > 0 && n > 0 && a.size(1) > 0 && (c.data() == a.data() || c.data() == b.data()))
     throw LaunchError("tw::kernels::matmul cannot work in place");
   const bool on_tensor_cores = sizeof(T) == 2 || precision == tf32;
-  const Config config = overridden(matmul_config(m, n, sizeof(T), on_tensor_cores, stream.device().info()), overrides);
+  const Config config =
+      overridden(matmul_config(m, n, sizeof(T), on_tensor_cores, has_vectors(a) && has_vectors(b) && has_vectors(c),
+                               stream.device().info()),
+                 overrides);
   launch(kernel, stream, tile_count(m, n, config), config, c, a, b,
          Tiling{config.tile_rows, config.tile_cols, config.tile_depth}, precision);
 }

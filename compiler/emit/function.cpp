@@ -42,8 +42,10 @@ void guideRegisterUse(mlir::func::FuncOp kernel, llvm::Function& function) {
   if (mostAccessesInLoop(kernel) > kMostHoistedAccesses) function.addFnAttr(kKeepInLoops);
   if (const int64_t limit = integerOption(kernel, tile::kMaxRegisters, 0))
     return function.addFnAttr("nvvm.maxnreg", std::to_string(limit));
-  // ptxas spills a little to fit one more program on a multiprocessor, which does not pay around a product.
-  kernel.walk([&](tgpu::MmaOp) { function.addFnAttr("nvvm.minctasm", "1"); });
+  // ptxas spills a little to fit one more program on a multiprocessor, which does not pay where most values stay live.
+  kernel.walk([&](mlir::Operation* op) {
+    if (isa<tgpu::MmaOp, tgpu::ScanOp>(op)) function.addFnAttr("nvvm.minctasm", "1");
+  });
 }
 
 llvm::Function* declareKernel(Emitter& emitter) {

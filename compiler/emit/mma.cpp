@@ -32,11 +32,12 @@ class Product {
         perWord(4 / rhsType.getElementBytes()) {}
 
   void emit() {
-    constexpr int64_t kMaxUnrolledWork = 4096;
+    // ptxas starts all the loads of unrolled FMAs at once, and runs out of registers.
+    const int64_t mostUnrolledWork = isFma() ? 256 : 4096;
     const int64_t steps = rhsType.getShape()[m] / depth;
     const int64_t work = steps * accumulator.registerCount() * (isFma() ? depth : 1);
     Values sums = emitter.values(op.getAcc());
-    if (work > kMaxUnrolledWork && isa<tgpu::BufferType>(op.getLhs().getType()))
+    if (work > mostUnrolledWork && isa<tgpu::BufferType>(op.getLhs().getType()))
       sums = emitter.repeat(steps, sums, [&](Index number, const Values& before) {
         return step(emitter.indexer.scale(number, depth), before);
       });

@@ -48,6 +48,7 @@ for file in build/bin/* build/lib/*.so; do
   esac
 done
 if $tests && [[ -d build/lib/stand_in ]]; then cp -rL build/lib/stand_in "$pack/lib"; fi
+if $tests; then cp tools/bench/check_gpu.sh "$pack"; fi
 cp -r {runtime,frontend,kernels}/include/tilewright "$pack/include"
 cp build/relocatable/tilewright.pc tools/bench/*.py LICENSE "$pack"
 cp docs/examples/*.{cpp,cu} "$pack/examples"

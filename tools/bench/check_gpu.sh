@@ -1,0 +1,27 @@
+#!/usr/bin/env bash
+# Run in a folder from `pack.sh --tests`, on a machine with a GPU: the tests, the fuzzer and compute-sanitizer.
+# The checks run side by side, and each leaves NAME.log in the given folder.
+set -uo pipefail
+logs=$(realpath -m -- "${1:-logs}")
+cd "$(dirname "$0")" && mkdir -p "$logs" || exit 1
+export TW_TEST_DEVICES=${TW_TEST_DEVICES:-cuda:0}
+
+declare -A running
+check() {
+  timeout 500 "${@:2}" >"$logs/$1.log" 2>&1 &
+  running[$1]=$!
+}
+
+for suite in language kernels; do
+  check "$suite" "bin/${suite}_test"
+  check "$suite-memcheck" compute-sanitizer --tool memcheck --error-exitcode 9 "bin/${suite}_test" '~[faults]'
+  check "$suite-racecheck" compute-sanitizer --tool racecheck --error-exitcode 9 "bin/${suite}_test" '~[faults]~[large]'
+done
+check guest bin/guest_test
+check fuzz bin/tw-fuzz --device "$TW_TEST_DEVICES" --seed 100 --count 2000 --jobs 8 --failures 20 --output "$logs"
+
+status=0
+for name in "${!running[@]}"; do
+  if wait "${running[$name]}"; then echo "passed: $name"; else echo "FAILED: $name, see $logs/$name.log" && status=1; fi
+done
+exit $status
