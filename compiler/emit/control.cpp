@@ -46,6 +46,14 @@ class Join {
   Values phis;
 };
 
+/// Marks a loop that ptxas must not unroll.
+llvm::MDNode* keepRolled(llvm::LLVMContext& context) {
+  llvm::MDNode* hint = llvm::MDNode::get(context, llvm::MDString::get(context, "llvm.loop.unroll.disable"));
+  llvm::MDNode* loop = llvm::MDNode::getDistinct(context, {nullptr, hint});
+  loop->replaceOperandWith(0, loop);
+  return loop;
+}
+
 Values emitBody(Emitter& emitter, mlir::Block& block) {
   emitter.emit(block);
   return flatten(emitter, block.getTerminator()->getOperands());
@@ -138,7 +146,9 @@ Values Emitter::repeat(int64_t count, const Values& inits, llvm::function_ref<Va
   state = body(indexer.of(counter, {0, count - 1}), state);
   BasicBlock* done = after.bring(state);
   state.push_back(builder.CreateAdd(counter, builder.getInt32(1)));
-  builder.CreateCondBr(builder.CreateICmpULT(state.back(), builder.getInt32(count)), step.bring(state), done);
+  Value* goesOn = builder.CreateICmpULT(state.back(), builder.getInt32(count));
+  builder.CreateCondBr(goesOn, step.bring(state), done)
+      ->setMetadata(llvm::LLVMContext::MD_loop, keepRolled(builder.getContext()));
   return after.enter();
 }
 
