@@ -49,6 +49,29 @@ LogicalResult checkOp(Operation* op) {
   return success(llvm::all_of(op->getResultTypes(), [&](Type type) { return succeeded(checkType(op, type)); }));
 }
 
+/// A kernel is `tile`, with no layouts, or `tgpu`, with one for every tile.
+LogicalResult checkLayouts(func::FuncOp kernel) {
+  std::optional<bool> isTgpu;
+  if (kernel->hasAttr(tgpu::kSharedBytes)) isTgpu = true;
+  const auto check = [&](Operation* op) -> WalkResult {
+    const bool needsTgpu = isa_and_present<tgpu::TgpuDialect>(op->getDialect());
+    for (const Type type : op->getResultTypes()) {
+      auto tensor = dyn_cast<RankedTensorType>(type);
+      if (!tensor) continue;
+      auto layout = dyn_cast_if_present<tgpu::LayoutAttr>(tensor.getEncoding());
+      const bool hasLayout = layout != nullptr;
+      if (isTgpu.value_or(hasLayout) != hasLayout || (!hasLayout && (needsTgpu || tensor.getEncoding())))
+        return refuse(op) << "either every tile of a kernel has a #tgpu.layout, or none has and there is no tgpu op";
+      if (layout && layout.getValue().warpCount() != warpsOf(kernel))
+        return refuse(op) << "this layout has " << layout.getValue().warpCount() << " warps, and the kernel "
+                          << warpsOf(kernel);
+      isTgpu = hasLayout;
+    }
+    return WalkResult::advance();
+  };
+  return failure(kernel.walk(check).wasInterrupted());
+}
+
 }  // namespace
 
 LogicalResult checkLimits(func::FuncOp kernel) {
@@ -64,7 +87,8 @@ LogicalResult checkLimits(func::FuncOp kernel) {
   if (failed(checkOption(kernel, tile::kWarps, "warps", 1, 32)) ||
       failed(checkOption(kernel, tile::kMaxRegisters, "registers for each thread", 16, 255)))
     return failure();
-  return failure(kernel.walk([](Operation* op) { return WalkResult(checkOp(op)); }).wasInterrupted());
+  return failure(kernel.walk([](Operation* op) { return WalkResult(checkOp(op)); }).wasInterrupted() ||
+                 failed(checkLayouts(kernel)));
 }
 
 }  // namespace tw::compiler

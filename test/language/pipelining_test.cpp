@@ -58,6 +58,20 @@ TEST_CASE("loops shorter than their pipeline read nothing past their end") {
   });
 }
 
+TEST_CASE("a pipelined loop that ends at the largest index reads nothing past its end") {
+  const Kernel kernel("last", [](Ptr<float> out, Ptr<const f16> in, Index begin, Index end) {
+    auto total = zeros<float>({kSide, kSide});
+    for (auto k : range(begin, end).stages(4))
+      total = dot(load(in + (k - begin) * kBlock + square()), identity(), total);
+    store(out + square(), total);
+  });
+  on_each_device([&](const Device& device) {
+    const auto out = device.allocate<float>(kBlock);
+    kernel.launch(device, {1}, out, device.upload(std::vector<f16>(2 * kBlock, f16(3))), INT64_MAX - 2, INT64_MAX);
+    CHECK(out.download() == std::vector<float>(kBlock, 6));
+  });
+}
+
 TEST_CASE("a pipelined load gives its own fill value where it is masked") {
   const Kernel kernel("filled", [](Ptr<float> out, View<const f16, 2> in) {
     auto total = zeros<float>({kSide, kSide});

@@ -72,3 +72,20 @@ func.func @call() {
   func.call @call() : () -> ()
   return
 }
+
+// -----
+
+func.func @layouts_on_some_tiles() {
+  %a = tile.arange : tensor<32xi64, #tgpu.layout<registers = [], lanes = [32:d0*1], warps = [4]>>
+  // expected-error @+1 {{either every tile of a kernel has a #tgpu.layout, or none has}}
+  %b = tile.arange : tensor<32xi64>
+  return
+}
+
+// -----
+
+func.func @layout_for_other_warps() {
+  // expected-error @+1 {{this layout has 2 warps, and the kernel 4}}
+  %a = tile.arange : tensor<32xi64, #tgpu.layout<registers = [], lanes = [32:d0*1], warps = [2]>>
+  return
+}

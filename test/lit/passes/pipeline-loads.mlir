@@ -18,7 +18,8 @@
 // CHECK-NEXT: %[[READY:.*]] = tgpu.slot %[[RING]][%[[READ]]]
 // CHECK-NOT: tgpu.{{alloc|write}}
 // CHECK: tgpu.mma mma_sync %[[READY]], %[[READY]]
-// CHECK: %[[EXISTS:.*]] = arith.cmpi slt, %{{.*}}, %arg3
+// CHECK: %[[ENOUGH:.*]] = arith.cmpi uge, %{{.*}}, %c2_i64
+// CHECK-NEXT: %[[EXISTS:.*]] = arith.andi %{{.*}}, %[[ENOUGH]]
 // CHECK-DAG: %[[MASK:.*]] = tile.splat %[[EXISTS]]
 // CHECK-DAG: %[[AHEAD:.*]] = tgpu.slot %[[RING]][%[[FILL]]]
 // CHECK: tgpu.copy_async %{{.*}} if %[[MASK]] to %[[AHEAD]]
