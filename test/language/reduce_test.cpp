@@ -204,6 +204,10 @@ TEST_CASE("histogram counts what is in range and unmasked") {
   });
 }
 
+TEST_CASE("positions are found among more bools than a thread has predicates") {
+  check_kernel([](Probe& p) { check_each_axis<bool>(p, {3964}); }, {.warps = 1});
+}
+
 TEST_CASE("reductions and scans of random shapes", "[seeded]") {
   for_each_seed(8, [](RandomCase& random) {
     std::vector<std::int64_t> extents(random.between(1, 4));
