@@ -32,7 +32,11 @@ struct Conversion {
       if (!saturates) return extend(bits, to);
       return negative ? std::max(static_cast<int64_t>(bits), lowest_of(to)) : std::min(bits, highest_of(to));
     }
-    double value = decode_float(flushes && from == F32 ? flush_subnormal(bits, F32) : bits, from);
+    // An H100 ignores .ftz on the way to f16, which shows only when rounding up or down.
+    double value = decode_float(flushes && from == F32 && to != F16 ? flush_subnormal(bits, F32) : bits, from);
+    // Its .rna cuts a NaN's payload, which may leave infinity, and .satfinite then steps down by one.
+    if (rounding == Rounding::NearestAway && std::isnan(value))
+      return (bits & 0xffffe000) - (stays_finite ? 0x2000 : 0);
     if (to_integral) value = round_to_integral(value, rounding);
     if (is_float(to)) return finish(value);
     if (std::isnan(value)) return from == F64 || bits_of(to) == 64 ? extend(uint64_t{1} << (bits_of(to) - 1), to) : 0;

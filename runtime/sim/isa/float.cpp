@@ -22,11 +22,20 @@ void emit(Decoder& d, Type type, size_t sources, LaneLoop loop, Rounding roundin
     rows[i] = d.source(i + 1, type);
     if (flushes) rows[i] = d.compute(flush_loop(), rows[i]);
   }
+  auto emit_rounded = [&](Row into, Rounding how) {
+    Step& step = d.emit(loop, into, rows[0], rows[1], rows[2]);
+    step.rounding = how;
+    if (how != Rounding::NearestEven) step.kind = Step::Kind::RoundedLoop;
+    return into;
+  };
+  // .ftz flushes what is subnormal before rounding, which is what is subnormal when cut toward zero. Only products
+  // and quotients can round up from there.
+  bool may_round_to_normal = d.name() == "mul" || d.name() == "fma" || d.name() == "mad" || d.name() == "div";
   Row result = d.result(0, type);
-  Step& step = d.emit(loop, result, rows[0], rows[1], rows[2]);
-  step.rounding = rounding;
-  if (rounding != Rounding::NearestEven) step.kind = Step::Kind::RoundedLoop;
-  if (flushes) d.emit(flush_loop(), result, result);
+  Row cut = flushes && may_round_to_normal ? emit_rounded(d.temporary(), Rounding::Zero) : result;
+  emit_rounded(result, rounding);
+  if (flushes)
+    d.emit(loop_of([](Word a, Word b) { return (b & 0x7f800000) == 0 ? a & 0x80000000 : a; }), result, result, cut);
   if (may_saturate && type == F32 && d.take("sat"))
     d.emit(loop_of([](float a) { return saturate(a); }), result, result);
 }
@@ -65,8 +74,7 @@ void decode_divide(Decoder& d) {
 void emit_coarse(Decoder& d, bool with_root) {
   d.emit_scalar(F64, {F64}, [=](uint64_t a, uint64_t, uint64_t, uint64_t) {
     constexpr uint64_t kHighWord = 0xffffffff'00000000;
-    double x = decode_float(a, F64);
-    if (!std::isnan(x)) x = decode_float(flush_subnormal(a, F64) & kHighWord, F64);
+    double x = decode_float(flush_subnormal(a, F64) & kHighWord, F64);
     double result = 1 / (with_root ? std::sqrt(x) : x);
     return std::isnan(result) ? 0x7fffffff'00000000 : flush_subnormal(encode_float(result, F64), F64) & kHighWord;
   });

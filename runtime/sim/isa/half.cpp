@@ -36,8 +36,9 @@ void emit(Decoder& d, Type type, size_t sources, Modifiers modifiers, Function f
       if (modifiers.keeps_nan && (std::isnan(x) || std::isnan(y))) value = NAN;
       if (modifiers.saturates) value = saturate(value);
       if (modifiers.relu && value <= 0) value = 0;
-      uint64_t result = encode_float(value, element);
-      both |= (modifiers.flushes ? flush_subnormal(result, element) : result) << shift;
+      if (modifiers.flushes && std::abs(value) < std::ldexp(1.0, min_exponent_of(element)))
+        value = std::copysign(0.0, value);
+      both |= encode_float(value, element) << shift;
     }
     return both;
   };

@@ -20,13 +20,11 @@ struct Summation {
 };
 
 Summation summation_of(const MatrixProduct& product) {
-  // mma.sync turns fp8 into f16 first.
-  auto min_exponent = [&](Type type) { return min_exponent_of(bits_of(type) == 8 && !product.is_coarse ? F16 : type); };
   return {product.is_coarse ? 32 : std::min(product.k, 16),
           product.is_coarse ? 13 : 25,
           product.is_coarse ? 13 : 23,
-          min_exponent(product.a_type),
-          min_exponent(product.b_type),
+          min_exponent_of(product.a_type),
+          min_exponent_of(product.b_type),
           min_exponent_of(product.d_type),
           product.d_type == F16};
 }
@@ -51,7 +49,8 @@ float sum_block(const Summation& how, const float* a, const float* b, size_t b_s
   sum = std::trunc(d * scale);
   for (int i = 0; i < how.block; ++i) sum += std::trunc(double{a[i]} * b[i * b_stride] * scale);
   sum = (sum + 0.0) / scale;
-  if (how.rounds_to_f16) return f16_to_float(encode_float(sum, F16));
+  // A sum that rounds to zero loses its sign.
+  if (how.rounds_to_f16) return f16_to_float(encode_float(sum, F16)) + 0.0F;
   if (std::abs(sum) >= 0x1p128) return static_cast<float>(sum);
   auto bits = static_cast<Word>(encode_float(sum, F32, Rounding::Zero));
   return std::bit_cast<float>(bits >> (23 - how.sum_bits) << (23 - how.sum_bits));
@@ -237,7 +236,29 @@ void MatrixProduct::write_d(Warp& warp, std::span<const Row> rows, const D& d) c
 }
 
 void MatrixProduct::run(const A& a, const B& b, D& d) const {
-  (host_is_wide() ? sum_wide : sum_portable)(*this, a.data(), b.data(), d.data());
+  auto* sum = host_is_wide() ? sum_wide : sum_portable;
+  if (is_coarse || (a_type != E4M3 && a_type != E5M2)) return sum(*this, a.data(), b.data(), d.data());
+
+  // fp8 mma.sync is two f16 products, of each register's low pair and then its high pair. They start from zero, and
+  // an ordinary addition brings in the accumulator.
+  MatrixProduct half = *this;
+  half.k = k / 2;
+  half.a_type = half.b_type = F16;
+  A half_a;
+  B half_b;
+  D products;
+  std::fill_n(products.begin(), m * n, 0);
+  for (int pair = 0; pair < 2; ++pair) {
+    for (int i = 0; i < half.k; ++i) {
+      int source = i / 2 * 4 + pair * 2 + i % 2;
+      for (int row = 0; row < m; ++row) half_a[row * half.k + i] = a[row * k + source];
+      for (int column = 0; column < n; ++column) half_b[i * n + column] = b[source * n + column];
+    }
+    sum(half, half_a.data(), half_b.data(), products.data());
+  }
+  // write_d rounds to f16, and a float has enough bits for that to be as if it rounded once.
+  for (int i = 0; i < m * n; ++i)
+    d[i] = std::bit_cast<Word>(canonical(std::bit_cast<float>(d[i]) + std::bit_cast<float>(products[i])));
 }
 
 }  // namespace tw::sim
