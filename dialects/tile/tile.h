@@ -18,6 +18,12 @@ inline constexpr llvm::StringLiteral kFastMath = "tile.fast_math";  // unit: as 
 inline constexpr llvm::StringLiteral kNoFma = "tile.no_fma";        // unit: a * b + c rounds twice
 inline constexpr llvm::StringLiteral kMaxRegisters = "tile.max_registers";  // i32, for each thread
 
+// Hints on speed, each an i32. The compiler chooses where one is absent.
+inline constexpr llvm::StringLiteral kCluster = "tile.cluster";        // 1 or 2
+inline constexpr llvm::StringLiteral kPersistent = "tile.persistent";  // 0 or 1
+inline constexpr llvm::StringLiteral kTma = "tile.tma";                // 0 or 1
+inline constexpr llvm::StringLiteral kSwizzle = "tile.swizzle";        // 0 or 1
+
 // Attributes of its arguments: the facts of the signature. An argument without them may be anything.
 inline constexpr llvm::StringLiteral kDivisor = "tile.divisor";  // i64, in bytes for a pointer
 inline constexpr llvm::StringLiteral kRange = "tile.range";      // array<i64: min, max>, signed and inclusive

@@ -25,7 +25,31 @@ struct ImageMessage {
   std::vector<std::int64_t> shape;
 };
 
-/// A compiled kernel as plain data.
+/// One step of a `HostFormula`.
+struct HostStep {
+  enum Kind : std::uint8_t { constant, parameter, sign_extend, add, subtract, multiply, divide, min, max };
+  Kind kind;
+  std::int64_t value = 0;
+};
+
+/// A number that the host computes from a launch's arguments, in postfix order and wrapping signed 64-bit arithmetic.
+/// `constant` pushes `value`, `parameter` pushes word number `value` zero-extended, and `sign_extend` extends the top
+/// from `value` bits. The others replace the top two. x / 0 is -1, and INT64_MIN / -1 is INT64_MIN.
+using HostFormula = std::vector<HostStep>;
+
+/// The descriptor of a view that moves by TMA. Dimensions go innermost first, and there are 1 to 5.
+struct ImageTensorMap {
+  int element_bytes;
+  HostFormula base;
+  /// Strides are in bytes, for dimensions 1 and up.
+  std::vector<HostFormula> sizes, strides;
+  std::vector<int> box;
+  /// 0, 32, 64 or 128.
+  int swizzle_bytes;
+};
+
+/// A compiled kernel as plain data. The entry's parameters are `parameters`; then, if it is `persistent`, three .u32
+/// with the user's grid; then 128 bytes, aligned to 64, for each of `tensor_maps`.
 struct Image {
   std::string entry;
   /// "sm_80", "sm_90a", ..., or "interp".
@@ -42,6 +66,11 @@ struct Image {
   std::vector<std::string> remarks;
   /// If there are any, the last parameter is the log, which the runtime supplies.
   std::vector<ImageMessage> messages;
+  std::vector<ImageTensorMap> tensor_maps;
+  /// Blocks in a cluster; more than 1 only if `persistent`.
+  int cluster = 1;
+  /// The kernel loops over the user's grid itself, and is launched with no more blocks than the device holds at once.
+  bool persistent = false;
 };
 
 }  // namespace tw::detail
