@@ -12,12 +12,13 @@ namespace tw::kernels {
 void expect_sizes(const char* function, const char* argument, std::span<const int64_t> sizes,
                   std::span<const int64_t> expected);
 
+/// The part of `config` that is for the compiler.
+Options options_of(const Config& config);
+
 template <class Signature, class... Arguments>
 void launch(const Kernel<Signature>& kernel, const Stream& stream, Grid grid, const Config& config,
             const Arguments&... arguments) {
-  Options options{.warps = config.warps};
-  if (config.stages != 0) options.stages = config.stages;
-  kernel.launch(stream, grid, options, arguments...);
+  kernel.launch(stream, grid, options_of(config), arguments...);
 }
 
 }  // namespace tw::kernels

@@ -25,11 +25,13 @@ Config row_config(int64_t cols, int most_held) {
 }  // namespace
 
 Config overridden(Config choice, const Config& overrides) {
-  for (const auto field :
-       {&Config::tile_rows, &Config::tile_cols, &Config::tile_depth, &Config::warps, &Config::stages}) {
+  for (const auto field : {&Config::tile_rows, &Config::tile_cols, &Config::tile_depth, &Config::warps, &Config::stages,
+                           &Config::splits, &Config::group, &Config::cluster}) {
     if (overrides.*field < 0) throw LaunchError("no field of a tw::kernels::Config can be negative");
     if (overrides.*field > 0) choice.*field = overrides.*field;
   }
+  for (const auto hint : {&Config::persistent, &Config::tma, &Config::swizzle})
+    if (overrides.*hint) choice.*hint = overrides.*hint;
   return choice;
 }
 

@@ -14,6 +14,8 @@
 #include <span>
 #include <string_view>
 
+#include "runtime/sim/tensor_map.h"
+
 namespace tw::detail {
 
 using Dimensions = std::array<uint32_t, 3>;
@@ -40,6 +42,9 @@ class Function {
   virtual std::optional<std::vector<size_t>> parameter_bytes() const { return {}; }
   /// Only a GPU can tell.
   virtual std::optional<Resources> resources() const { return {}; }
+  /// How many clusters of this many blocks the device holds at once. Off a GPU it is few, so that small tests go round
+  /// a persistent kernel's loop.
+  virtual int resident_clusters(int blocks) const { return blocks > 1 ? 2 : 4; }
 };
 
 class Backend {
@@ -52,6 +57,7 @@ class Backend {
 
   /// For PTX from another compiler, the image has only `entry` and `code`.
   virtual std::unique_ptr<Function> load(const Image& image) = 0;
+  virtual sim::EncodedTensorMap encode_tensor_map(const sim::TensorMap& map) = 0;
 
   /// Zeroed, and aligned to 256 bytes.
   virtual std::shared_ptr<void> allocate(size_t bytes) = 0;

@@ -10,6 +10,7 @@
 #include <map>
 #include <mutex>
 
+#include "runtime/derived_arguments.h"
 #include "runtime/log_layout.h"
 
 namespace tw::detail {
@@ -156,7 +157,8 @@ GpuLog& log_for(Backend& backend, const Image& image) {
 
 class LoggingOnGpu final : public Function {
  public:
-  LoggingOnGpu(Backend& backend, const Image& image) : function_(backend.load(image)), gpu_(log_for(backend, image)) {}
+  LoggingOnGpu(Backend& backend, const Image& image)
+      : function_(load_with_derived_arguments(backend, image)), gpu_(log_for(backend, image)) {}
 
   void launch(CUstream_st* stream, const Launch& launch) override {
     // A caller who waits only through CUDA itself learns of a failure here.
@@ -173,7 +175,8 @@ class LoggingOnGpu final : public Function {
 
 class LoggingOnHost final : public Function {
  public:
-  LoggingOnHost(Backend& backend, const Image& image) : backend_(backend), function_(backend.load(image)) {
+  LoggingOnHost(Backend& backend, const Image& image)
+      : backend_(backend), function_(load_with_derived_arguments(backend, image)) {
     add_messages(messages_, image);
   }
 
@@ -199,7 +202,7 @@ class LoggingOnHost final : public Function {
 }  // namespace
 
 std::unique_ptr<Function> load_with_log(Backend& backend, const Image& image) {
-  if (image.messages.empty()) return backend.load(image);
+  if (image.messages.empty()) return load_with_derived_arguments(backend, image);
   if (backend.info().is_gpu) return std::make_unique<LoggingOnGpu>(backend, image);
   return std::make_unique<LoggingOnHost>(backend, image);
 }

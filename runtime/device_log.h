@@ -5,7 +5,7 @@
 
 namespace tw::detail {
 
-/// As `backend.load(image)`. If the image has messages, each launch gets the log as a last argument.
+/// As `load_with_derived_arguments`. If the image has messages, each launch gets the log as a last argument.
 std::unique_ptr<Function> load_with_log(Backend& backend, const Image& image);
 
 /// Prints what a GPU's kernels have logged, and throws DeviceError for a failed assert. Call it after each wait.

@@ -21,6 +21,8 @@ class HostBackend : public Backend {
   /// `capability` is 80 or 90 for a simulated GPU, else 0.
   HostBackend(std::string name, std::string model, int capability);
 
+  sim::EncodedTensorMap encode_tensor_map(const sim::TensorMap& map) final { return sim::encode_tensor_map(map); }
+
   std::shared_ptr<void> allocate(size_t bytes) final;
   std::shared_ptr<void> allocate_pinned(size_t bytes) final { return allocate(bytes); }
   std::shared_ptr<void> borrow(void* data, size_t bytes) final;

@@ -48,6 +48,11 @@ void attach_settings(mlir::func::FuncOp function, const Settings& settings) {
   if (!settings.fma) function->setAttr(tile::kNoFma, builder.getUnitAttr());
   if (settings.max_registers != 0)
     function->setAttr(tile::kMaxRegisters, builder.getI32IntegerAttr(settings.max_registers));
+  for (const auto& [name, hint] : {std::pair{tile::kCluster, settings.cluster},
+                                   {tile::kPersistent, settings.persistent},
+                                   {tile::kTma, settings.tma},
+                                   {tile::kSwizzle, settings.swizzle}})
+    if (hint != Settings::kUnset) function->setAttr(name, builder.getI32IntegerAttr(hint));
   if (settings.dependent_launch &&
       !function.walk([](tile::WaitForPriorGridOp) { return mlir::WalkResult::interrupt(); }).wasInterrupted())
     tile::WaitForPriorGridOp::create(builder, function.getLoc());

@@ -19,6 +19,7 @@ class CudaBackend final : public Backend {
   static CudaBackend& of_stream(CUstream stream);
 
   std::unique_ptr<Function> load(const Image& image) override;
+  sim::EncodedTensorMap encode_tensor_map(const sim::TensorMap& map) override;
 
   std::shared_ptr<void> allocate(size_t bytes) override;
   std::shared_ptr<void> allocate_pinned(size_t bytes) override;

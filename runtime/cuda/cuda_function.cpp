@@ -1,6 +1,8 @@
 // PTX to machine code, through the disk cache, and its launch.
 #include <fmt/format.h>
 
+#include <bit>
+
 #include "runtime/cuda/cuda_backend.h"
 #include "runtime/disk_cache.h"
 
@@ -107,6 +109,18 @@ class CudaFunction final : public Function {
     return used;
   }
 
+  int resident_clusters(int blocks) const override {
+    if (blocks == 1) return resources().value_or(Resources{}).resident_programs * backend_.info().multiprocessors;
+    const CudaBackend::RelaxedScope scope(backend_);
+    const auto size = static_cast<unsigned>(blocks);
+    CUlaunchAttribute cluster{.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, .value = {.clusterDim = {size, 1, 1}}};
+    const CUlaunchConfig config{
+        size, 1, 1, static_cast<unsigned>(threads_), 1, 1, static_cast<unsigned>(shared_bytes_), nullptr, &cluster, 1};
+    int clusters = 0;
+    check(cuda_.cuOccupancyMaxActiveClusters(&clusters, function_, &config), "cuOccupancyMaxActiveClusters");
+    return clusters;
+  }
+
  private:
   struct Unload {
     CudaBackend* backend;
@@ -179,5 +193,19 @@ class CudaFunction final : public Function {
 };
 
 std::unique_ptr<Function> CudaBackend::load(const Image& image) { return std::make_unique<CudaFunction>(*this, image); }
+
+sim::EncodedTensorMap CudaBackend::encode_tensor_map(const sim::TensorMap& map) {
+  const Scope scope(*this);
+  std::array<cuuint32_t, sim::TensorMap::kMaxRank> element_strides{};
+  std::ranges::copy(map.element_strides, element_strides.begin());
+  CUtensorMap encoded;
+  check(cuda_.cuTensorMapEncodeTiled(
+            &encoded, static_cast<CUtensorMapDataType>(map.element), map.rank, const_cast<void*>(map.address),
+            map.sizes.data(), map.strides.data(), map.box.data(), element_strides.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
+            static_cast<CUtensorMapSwizzle>(map.swizzle), CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+            map.fills_with_nan ? CU_TENSOR_MAP_FLOAT_OOB_FILL_NAN_REQUEST_ZERO_FMA : CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
+        "cuTensorMapEncodeTiled");
+  return std::bit_cast<sim::EncodedTensorMap>(encoded);
+}
 
 }  // namespace tw::detail

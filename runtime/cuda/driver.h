@@ -56,6 +56,8 @@ namespace tw::detail {
   X(cuFuncGetAttribute, 2020)                          \
   X(cuFuncSetAttribute, 9000)                          \
   X(cuOccupancyMaxActiveBlocksPerMultiprocessor, 6050) \
+  X(cuOccupancyMaxActiveClusters, 11070)               \
+  X(cuTensorMapEncodeTiled, 12000)                     \
   X(cuLaunchKernel, 4000)                              \
   X(cuLaunchKernelEx, 11060)
 

@@ -27,6 +27,8 @@ struct TensorMap {
   /// Otherwise what is out of bounds loads as zero.
   bool fills_with_nan = false;
 
+  friend bool operator==(const TensorMap&, const TensorMap&) = default;
+
   uint32_t element_bytes() const;
   /// The width of the swizzle's pattern; 16 for none.
   uint32_t swizzle_bytes() const { return 16U << static_cast<int>(swizzle); }

@@ -11,6 +11,8 @@ tw_test(runtime_test autotuner_test.cpp buffer_test.cpp commands_test.cpp consta
         threads_test.cpp types_test.cpp warm_up_test.cpp LIBRARIES tilewright)
 add_dependencies(runtime_test runtime_probe runtime_probe_edited stand_in_driver tw)
 
+tw_test(derived_arguments_test derived_arguments_test.cpp LIBRARIES tw_runtime_core tw_sim)
+
 # It has the driver's name, so it lies in a folder of its own, where only driver_test looks.
 add_library(stand_in_driver SHARED stand_in/stand_in.cpp)
 set_target_properties(stand_in_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1

@@ -111,6 +111,8 @@ TEST_CASE("a launch's options override the kernel's, field by field") {
   const tw::Kernel kernel("add_one", add_one, {.warps = 2, .fast_math = true});
   CHECK_THAT(kernel.compile("interp", {.stages = 5, .fma = false}, nullptr, nullptr, 1, 8).text(tw::Stage::tile),
              Contains("warps = 2") && Contains("stages = 5") && Contains("fast_math") && Contains("no_fma"));
+  CHECK_THAT(kernel.compile("interp", {.cluster = 2, .tma = false}, nullptr, nullptr, 1, 8).text(tw::Stage::tile),
+             Contains("tile.cluster = 2") && Contains("tile.tma = 0") && !Contains("tile.persistent"));
   CHECK(kernel.compile("sm_80", {.warps = 8}, nullptr, nullptr, 1, 8).threads() == 256);
   CHECK_THAT(kernel.compile("sm_90a", {.dependent_launch = true}, nullptr, nullptr, 1, 8).text(tw::Stage::ptx),
              Contains("griddepcontrol.wait"));

@@ -1,5 +1,6 @@
-add_library(tilewright_bench MODULE shim.cpp)
-target_link_libraries(tilewright_bench PRIVATE tilewright)
+file(GLOB shims CONFIGURE_DEPENDS shim*.cpp)
+add_library(tilewright_bench MODULE ${shims})
+target_link_libraries(tilewright_bench PRIVATE tilewright tw_internal)
 
 add_executable(tw-unroll unroll.cpp)
 target_link_libraries(tw-unroll PRIVATE tilewright tw_internal)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <ranges>
 
 #include "tools/tw/library.h"
 
@@ -10,12 +11,21 @@ namespace {
 
 using kernels::Config;
 
-constexpr std::array<std::pair<std::string_view, int Config::*>, 5> kConfigFields = {{
+constexpr std::array<std::pair<std::string_view, int Config::*>, 8> kConfigFields = {{
     {"tile_rows", &Config::tile_rows},
     {"tile_cols", &Config::tile_cols},
     {"tile_depth", &Config::tile_depth},
     {"warps", &Config::warps},
     {"stages", &Config::stages},
+    {"splits", &Config::splits},
+    {"group", &Config::group},
+    {"cluster", &Config::cluster},
+}};
+
+constexpr std::array<std::pair<std::string_view, std::optional<bool> Config::*>, 3> kConfigHints = {{
+    {"persistent", &Config::persistent},
+    {"tma", &Config::tma},
+    {"swizzle", &Config::swizzle},
 }};
 
 /// Far more than any device holds, and small enough that no product of sizes overflows.
@@ -55,16 +65,19 @@ Settings parse_settings(const LibraryKernel& kernel, const std::vector<std::stri
     const std::string_view name = assignment.substr(0, equals), value = assignment.substr(equals + 1);
     const auto size = std::ranges::find(kernel.size_names, name);
     const auto* field = std::ranges::find(kConfigFields, name, [](const auto& entry) { return entry.first; });
+    const auto* hint = std::ranges::find(kConfigHints, name, [](const auto& entry) { return entry.first; });
     if (name == "dtype") {
       settings.dtype = parse_dtype(kernel, value);
     } else if (size != kernel.size_names.end()) {
       settings.sizes[size - kernel.size_names.begin()] = parse_number(name, value, 0, kMostElements);
     } else if (field != kConfigFields.end()) {
       settings.config.*field->second = static_cast<int>(parse_number(name, value, 1, INT32_MAX));
+    } else if (hint != kConfigHints.end()) {
+      settings.config.*hint->second = parse_number(name, value, 0, 1) != 0;
     } else {
-      throw UsageError(
-          fmt::format("{} has no parameter '{}'; it has {}, dtype, tile_rows, tile_cols, tile_depth, warps and stages",
-                      kernel.name, name, fmt::join(kernel.size_names, ", ")));
+      throw UsageError(fmt::format("{} has no parameter '{}'; it has {}, dtype, {}, {}", kernel.name, name,
+                                   fmt::join(kernel.size_names, ", "), fmt::join(std::views::keys(kConfigFields), ", "),
+                                   fmt::join(std::views::keys(kConfigHints), ", ")));
     }
   }
   for (size_t i = 0; i < settings.sizes.size(); ++i)
@@ -90,6 +103,8 @@ std::string to_string(const LibraryKernel& kernel, const Settings& settings) {
   text += "dtype=" + settings.dtype;
   for (const auto& [name, field] : kConfigFields)
     if (settings.config.*field != 0) text += fmt::format(" {}={}", name, settings.config.*field);
+  for (const auto& [name, field] : kConfigHints)
+    if (const auto hint = settings.config.*field) text += fmt::format(" {}={:d}", name, *hint);
   return text;
 }
 

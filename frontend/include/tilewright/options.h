@@ -19,6 +19,17 @@ struct Options {
   /// Lets the launch start before the one ahead of it on the stream has ended, on sm_90 and later; off by default.
   /// The kernel waits for that one where it calls `tw::wait_for_prior_grid`, or at its start if it never does.
   std::optional<bool> dependent_launch = {};
+
+  // The rest are hints on speed, which never change what a kernel means. Where one is unset, the compiler chooses.
+
+  /// 1, or 2 to let programs 2i and 2i + 1 share what they both load, on sm_90.
+  std::optional<int> cluster = {};
+  /// Starts only as many blocks as the device holds, and lets each run many programs, on sm_90.
+  std::optional<bool> persistent = {};
+  /// Moves views by the tensor memory accelerator, on sm_90.
+  std::optional<bool> tma = {};
+  /// Arranges a `dot`'s operands in shared memory so that they are free of bank conflicts.
+  std::optional<bool> swizzle = {};
 };
 
 }  // namespace tw

@@ -1,27 +1,11 @@
 // The kernel library. docs/kernels.md describes each function.
 #pragma once
 
-#include <tilewright/device.h>
-#include <tilewright/tensor_ref.h>
+#include <tilewright/kernels/config.h>
 
 /// Each function queues its work on `stream`, which may be a Device, and returns. Views may have any sizes, 0 included,
 /// and any strides; sizes that do not match throw LaunchError. The first view is the output.
 namespace tw::kernels {
-
-/// Overrides the library's choice of speed settings. A field that is 0, or that a kernel does not have, is ignored.
-struct Config {
-  /// The part of the data that a program takes at once. A kernel that works by rows streams those that are longer.
-  int tile_rows = 0, tile_cols = 0;
-  /// How much of the shared dimension one step of `matmul` takes.
-  int tile_depth = 0;
-  int warps = 0;
-  int stages = 0;
-};
-
-template <class T>
-using Vector = TensorRef<T, 1>;
-template <class T>
-using Matrix = TensorRef<T, 2>;
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define TW_DECLARE_KERNELS(T)                                                                                \

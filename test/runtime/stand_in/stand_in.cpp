@@ -13,6 +13,7 @@
 #include <string_view>
 
 #include "runtime/sim/simulator.h"
+#include "runtime/sim/tensor_map.h"
 
 struct CUctx_st {
   int device = 0;
@@ -269,6 +270,21 @@ void add_code(Table& t) {
   });
   add<kContext>(t, "cuOccupancyMaxActiveBlocksPerMultiprocessor",
                 [](int* blocks, CUfunction, int, size_t) { *blocks = 12; });
+  add<kContext>(t, "cuOccupancyMaxActiveClusters",
+                [](int* clusters, CUfunction, const CUlaunchConfig*) { *clusters = 3; });
+  add<kContext>(t, "cuTensorMapEncodeTiled",
+                [](void* encoded, int element, unsigned rank, void* address, const uint64_t* sizes,
+                   const uint64_t* strides, const uint32_t* box, const uint32_t*, int, int swizzle, int, int) {
+                  using tw::sim::TensorMap;
+                  TensorMap map{.address = address,
+                                .rank = static_cast<uint8_t>(rank),
+                                .element = static_cast<TensorMap::Element>(element),
+                                .swizzle = static_cast<TensorMap::Swizzle>(swizzle)};
+                  std::copy_n(sizes, rank, map.sizes.begin());
+                  std::copy_n(strides, rank - 1, map.strides.begin());
+                  std::copy_n(box, rank, map.box.begin());
+                  std::ranges::copy(tw::sim::encode_tensor_map(map), static_cast<std::byte*>(encoded));
+                });
   add<kContext>(t, "cuLaunchKernel",
                 [](CUfunction function, unsigned x, unsigned y, unsigned z, unsigned tx, unsigned ty, unsigned tz,
                    unsigned shared, CUstream stream, void** arguments, void**) {
