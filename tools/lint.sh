@@ -4,6 +4,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 tools/setup.sh --linters
+source tools/env.sh
 export PYTHONPATH=$PWD/.deps/linters PATH=$PWD/.deps/linters/bin:$PATH
 
 cpp=() python=()

@@ -4,6 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 tools/setup.sh "$@"
 [[ " $* " == *" --help "* || " $* " == *" -h "* ]] && exit 0
+source tools/env.sh
 cmake --build build --target tw
 
 show() {

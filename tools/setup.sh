@@ -6,15 +6,17 @@ cd "$(dirname "$0")/.."
 usage() {
   cat <<'END'
 options: --ignore-toolkit   take cuda.h, libdevice and ptxas from NVIDIA's wheels even if a CUDA toolkit is installed
+         --conda            take the tools and libraries from conda-forge, as it does without root or off Debian
          --linters          install the linters too
          --sanitizers       install clang's sanitizers too
 END
 }
 
-ignore_toolkit=false linters=false sanitizers=false
+ignore_toolkit=false conda=false linters=false sanitizers=false
 for option in "$@"; do
   case $option in
     --ignore-toolkit) ignore_toolkit=true ;;
+    --conda) conda=true ;;
     --linters) linters=true ;;
     --sanitizers) sanitizers=true ;;
     -h | --help) usage; exit 0 ;;
@@ -27,23 +29,39 @@ fail() {
   exit 1
 }
 
-install_packages() {
+# Fails, and says why, where Debian's packages are not to be had.
+install_from_debian() {
   local missing=() package as_root=()
-  if ! command -v dpkg-query >/dev/null; then
-    echo "This is not Debian, so nothing is installed. The build needs what Debian calls: $*"
-    return
-  fi
+  command -v apt-get >/dev/null || { echo "This is not Debian."; return 1; }
   for package in "$@"; do
     [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
   done
   ((${#missing[@]})) || return 0
   echo "Installing Debian packages: ${missing[*]}"
   if ((EUID != 0)); then
-    command -v sudo >/dev/null || fail "there is no sudo; as root, run: apt-get install ${missing[*]}"
+    sudo true 2>/dev/null || { echo "That needs root."; return 1; }
     as_root=(sudo)
   fi
-  "${as_root[@]}" apt-get update -qq
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
+  "${as_root[@]}" apt-get update -qq &&
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# .deps/conda/.installed lists what has been asked for.
+install_from_conda() {
+  local folder=$PWD/.deps/conda missing=() package manager action=install
+  for package in "$@"; do
+    grep -Fqxs -- "$package" "$folder/.installed" || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  manager=$(type -P micromamba || type -P mamba || type -P conda) ||
+    fail "put micromamba, mamba or conda on the PATH, to install from conda-forge without root"
+  [[ -f $folder/.installed ]] || { action=create && rm -rf "$folder"; }
+  echo "Installing into .deps/conda from conda-forge: ${missing[*]}"
+  "$manager" $action --yes --prefix "$folder" --override-channels --channel conda-forge "$@" >/dev/null
+  # A program needs a libstdc++ as new as the library's, so it is built with the same compiler.
+  ln -sf clang++ "$folder/bin/c++"
+  ln -sf clang "$folder/bin/cc"
+  printf '%s\n' "${missing[@]}" >>"$folder/.installed"
 }
 
 # install_wheels FOLDER PIP-ARGUMENTS... leaves FOLDER whole or absent.
@@ -51,7 +69,7 @@ install_wheels() {
   local folder=$1
   shift
   [[ $(cat "$folder/.installed" 2>/dev/null) == "$*" ]] && return
-  python3 -m pip --version &>/dev/null || install_packages python3-pip ca-certificates
+  python3 -m pip --version &>/dev/null || install_from_debian python3-pip ca-certificates || fail "python3 has no pip"
   echo "Installing into $folder from PyPI: $*"
   rm -rf "$folder" "$folder.part"
   python3 -m pip install --quiet --disable-pip-version-check --root-user-action=ignore --target "$folder.part" "$@"
@@ -64,14 +82,24 @@ is_toolkit() {
     grep -Eqs '^#define CUDA_VERSION 1[2-9][0-9]{3}' "$1/include/cuda.h"
 }
 
-packages=(
+debian_packages=(
   cmake ninja-build ccache pkgconf g++ python3 clang-22 lld-22
   libmlir-22-dev mlir-22-tools llvm-22-dev llvm-22-tools libzstd-dev zlib1g-dev
   libfmt-dev libcli11-dev nlohmann-json3-dev libxxhash-dev catch2
 )
-$linters && packages+=(clang-format-22 clang-tidy-22 git)
-$sanitizers && packages+=(libclang-rt-22-dev)
-install_packages "${packages[@]}"
+conda_packages=(
+  cmake ninja ccache pkg-config python=3.12 pip clangxx=22.1 lld=22.1
+  mlir=22.1 llvmdev=22.1 lit zstd zlib
+  fmt=9 cli11 nlohmann_json xxhash catch2=2.13
+)
+$linters && debian_packages+=(clang-format-22 clang-tidy-22 git) && conda_packages+=(clang-tools=22.1 git)
+$sanitizers && debian_packages+=(libclang-rt-22-dev)
+if $conda || [[ -f .deps/conda/.installed ]] || ! install_from_debian "${debian_packages[@]}"; then
+  install_from_conda "${conda_packages[@]}"
+  # CMake cannot change the compiler of a build.
+  grep -Fqs "TW_CLANGXX:FILEPATH=$PWD/.deps/conda/" build/CMakeCache.txt || rm -f build/{CMakeCache.txt,build.ninja}
+fi
+source tools/env.sh
 $linters && install_wheels .deps/linters ruff==0.14.0 mypy==1.18.2
 # Extras leave an existing build as it was configured.
 if ($linters || $sanitizers) && ! $ignore_toolkit && [[ -f build/build.ninja ]]; then exit 0; fi

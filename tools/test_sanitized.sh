@@ -8,6 +8,7 @@ if [[ $# != 1 || $1 != thread ]]; then
 fi
 
 tools/setup.sh --sanitizers
+source tools/env.sh
 cmake --build build --target threads_tsan
 TW_CACHE_DIR=$(mktemp -d)
 export TW_CACHE_DIR

@@ -23,8 +23,9 @@ done
 [[ -n $pack ]] || { usage >&2; exit 2; }
 cd "$(dirname "$0")/../.."
 
+if $build && [[ ! -f build/build.ninja ]]; then tools/setup.sh; fi
+source tools/env.sh
 if $build; then
-  [[ -f build/build.ninja ]] || tools/setup.sh
   if $tests; then cmake --build build; else cmake --build build --target tw tw-fuzz tw_bench_programs; fi
 fi
 
@@ -34,14 +35,16 @@ add_stripped() {
   packed+=("$pack/$1")
 }
 
-mkdir -p "$pack"/{bin,lib,include,examples}
-add_stripped lib/libtilewright.so
+for component in libraries development tools; do
+  cmake --install build --prefix "$pack" --strip --component $component >/dev/null
+done
+mkdir -p "$pack/examples"
 add_stripped lib/libtilewright_bench.so
 for file in build/bin/* build/lib/*.so; do
   name=${file#build/}
   case $name in
-    lib/libtilewright.so | lib/libtilewright_bench.so) ;;
-    bin/tw | bin/tw-fuzz | bin/tw-latency | bin/tw-unroll) add_stripped "$name" ;;
+    lib/libtilewright.so | lib/libtilewright_runtime.so | lib/libtilewright_bench.so | bin/tw) ;;
+    bin/tw-fuzz | bin/tw-latency | bin/tw-unroll) add_stripped "$name" ;;
     lib/*) if $tests; then add_stripped "$name"; fi ;;
     # A program with an LLVM of its own would not fit.
     *) if $tests && [[ $(readelf -d "$file" 2>/dev/null) == *libtilewright* ]]; then add_stripped "$name"; fi ;;
@@ -49,13 +52,12 @@ for file in build/bin/* build/lib/*.so; do
 done
 if $tests && [[ -d build/lib/stand_in ]]; then cp -rL build/lib/stand_in "$pack/lib"; fi
 if $tests; then cp tools/bench/check_gpu.sh "$pack"; fi
-cp -r {runtime,frontend,kernels}/include/tilewright "$pack/include"
-cp build/relocatable/tilewright.pc tools/bench/*.py LICENSE "$pack"
+cp tools/bench/*.py LICENSE "$pack"
 cp docs/examples/*.{cpp,cu} "$pack/examples"
 
-bytes=$(du -scb "${packed[@]}" "$pack"/{include,examples,*.py} | tail -n 1 | cut -f 1)
+bytes=$(du -scb "${packed[@]}" "$pack"/{lib/libtilewright*.so.*,bin/tw,include,examples,*.py} | tail -n 1 | cut -f 1)
 echo "Packed $((bytes / 1000000)) MB into $pack"
-echo "Build against it with: c++ -std=c++20 x.cpp \$(pkg-config --cflags --libs $pack/tilewright.pc)"
+echo "Build against it with: c++ -std=c++20 x.cpp \$(pkg-config --cflags --libs $pack/lib/pkgconfig/tilewright.pc)"
 if ! $tests && ((bytes >= 50000000)); then
   echo "error: a pack must be under 50 MB" >&2
   exit 1

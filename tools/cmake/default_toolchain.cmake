@@ -1,3 +1,8 @@
+# Where tools/setup.sh has installed from conda-forge.
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/.deps/conda/.installed)
+  list(PREPEND CMAKE_PREFIX_PATH ${CMAKE_CURRENT_SOURCE_DIR}/.deps/conda)
+endif()
+
 # clang with a precompiled header builds a file that uses MLIR 20 times faster than g++, so it is the default.
 if(NOT DEFINED CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
   find_program(TW_CLANGXX clang++-22)

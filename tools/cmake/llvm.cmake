@@ -1,7 +1,10 @@
-find_package(LLVM 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22)
+find_package(LLVM 22.1 CONFIG HINTS /usr/lib/llvm-22)
+if(NOT LLVM_FOUND)
+  message(FATAL_ERROR "LLVM 22.1 was not found. To install what the build needs, run ${PROJECT_SOURCE_DIR}/tools/setup.sh")
+endif()
 find_package(MLIR REQUIRED CONFIG HINTS ${LLVM_LIBRARY_DIR}/cmake/mlir)
 
-# Debian's MLIR targets name the shared libLLVM. We link LLVM statically and hide it, so that the library is small
+# Packaged MLIR targets name the shared libLLVM. We link LLVM statically and hide it, so that the library is small
 # and can share a process with another LLVM.
 foreach(target ${MLIR_EXPORTED_TARGETS})
   get_target_property(libraries ${target} INTERFACE_LINK_LIBRARIES)

@@ -8,7 +8,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
-if(NOT CMAKE_BUILD_TYPE AND PROJECT_IS_TOP_LEVEL)
+if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
@@ -34,8 +34,10 @@ find_package(fmt REQUIRED)
 find_package(Threads REQUIRED)
 
 add_library(tw_headers INTERFACE)
-target_include_directories(tw_headers INTERFACE ${PROJECT_SOURCE_DIR}/runtime/include
-                           ${PROJECT_SOURCE_DIR}/frontend/include ${PROJECT_SOURCE_DIR}/kernels/include)
+set(tw_header_folders runtime/include frontend/include kernels/include)
+list(TRANSFORM tw_header_folders PREPEND ${PROJECT_SOURCE_DIR}/)
+target_include_directories(tw_headers INTERFACE "$<BUILD_INTERFACE:${tw_header_folders}>")
+target_compile_features(tw_headers INTERFACE cxx_std_17)
 
 # What the project's own sources get. fmt is header-only so that users' machines need no copy of it.
 add_library(tw_internal INTERFACE)

@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# archive.sh BUILD-FOLDER: uses the archive as docs/install.md says.
+build=$(realpath "$1")
+source "$(dirname "$0")/user.sh"
+
+cpack --config "$build/CPackConfig.cmake" -B packed >/dev/null
+tar -xf packed/tilewright-*.tar.gz
+tree="$home/moved tree"
+mv tilewright-* "$tree"
+docs=$tree/share/doc/tilewright/docs
+
+if grep -rIlF -e "$checkout/" -e "$build/" "$tree/lib" "$tree/include"; then fail "these files name the checkout"; fi
+if readelf -d "$tree"/bin/* "$tree"/lib/*.so | grep -E 'NEEDED.*(LLVM|MLIR|cuda|fmt|z3|tinfo|xml)'; then fail "it needs these"; fi
+(($(stat -Lc %s "$tree/lib/libtilewright_runtime.so") < 2000000)) || fail "the runtime is 2 MB or more"
+[[ $(ldd "$tree/bin/tw") == *"$tree/bin/../lib/libtilewright.so"* ]] || fail "tw does not use the library beside it"
+"$tree/bin/tw" run softmax rows=2 cols=100
+
+mkdir app
+cmake_block "$docs/install.md" 1 >app/CMakeLists.txt
+cp "$docs/examples/softmax.cpp" app
+cmake -S app -B app/build -G Ninja -DCMAKE_PREFIX_PATH="$tree" >/dev/null
+cmake --build app/build
+app/build/softmax
+
+export PKG_CONFIG_PATH=$tree/lib/pkgconfig
+eval "flags=($(pkg-config --cflags --libs tilewright))"
+c++ -std=c++20 "$docs/examples/matmul.cpp" "${flags[@]}" -o matmul
+TW_DEVICE=interp ./matmul

@@ -1,0 +1,38 @@
+# The installed tree and its archive. Every path in the tree is relative, so that it can be moved.
+set(CMAKE_INSTALL_LIBDIR lib CACHE PATH "Where libraries are installed")
+set(CMAKE_INSTALL_DOCDIR share/doc/tilewright CACHE PATH "Where the manual is installed")
+include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
+
+file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_target_properties(tw PROPERTIES INSTALL_RPATH $ORIGIN/${bin_to_lib})
+set_target_properties(tilewright_runtime PROPERTIES EXPORT_NAME runtime)
+set_target_properties(tw_headers PROPERTIES EXPORT_NAME headers)
+# So that building `tw` is enough to install.
+add_dependencies(tw tilewright_runtime)
+
+install(TARGETS tilewright tilewright_runtime tw_headers tw EXPORT TilewrightTargets
+        LIBRARY COMPONENT libraries NAMELINK_COMPONENT development
+        RUNTIME COMPONENT tools
+        INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+list(TRANSFORM tw_header_folders APPEND / OUTPUT_VARIABLE header_contents)
+install(DIRECTORY ${header_contents} TYPE INCLUDE COMPONENT development)
+install(FILES LICENSE TYPE DOC COMPONENT libraries)
+install(FILES README.md TYPE DOC COMPONENT docs)
+install(DIRECTORY docs TYPE DOC COMPONENT docs)
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Tilewright)
+write_basic_package_version_file(package/TilewrightConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+install(EXPORT TilewrightTargets NAMESPACE Tilewright:: DESTINATION ${package_folder} COMPONENT development)
+install(DIRECTORY ${CMAKE_CURRENT_LIST_DIR}/package/ ${PROJECT_BINARY_DIR}/package/ DESTINATION ${package_folder}
+        COMPONENT development)
+
+# The same targets with the paths of this build, for subproject.cmake.
+export(EXPORT TilewrightTargets NAMESPACE Tilewright:: FILE TilewrightTargets.cmake)
+
+set(CPACK_GENERATOR TGZ)
+set(CPACK_STRIP_FILES ON)
+set(CPACK_PACKAGE_DIRECTORY ${PROJECT_BINARY_DIR})
+set(CPACK_PACKAGE_FILE_NAME tilewright-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
+set(CPACK_VERBATIM_VARIABLES ON)
+include(CPack)
