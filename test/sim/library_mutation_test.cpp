@@ -21,6 +21,7 @@ class EditingBackend final : public Backend {
 
   std::unique_ptr<Function> load(const Image& image) override { return std::make_unique<Edited>(*this, image); }
 
+  sim::EncodedTensorMap encode_tensor_map(const sim::TensorMap& map) override { return sim_.encode_tensor_map(map); }
   std::shared_ptr<void> allocate(size_t bytes) override { return sim_.allocate(bytes); }
   std::shared_ptr<void> allocate_pinned(size_t bytes) override { return sim_.allocate_pinned(bytes); }
   std::shared_ptr<void> borrow(void* data, size_t bytes) override { return sim_.borrow(data, bytes); }

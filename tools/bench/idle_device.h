@@ -12,6 +12,7 @@ inline Device idle_device() {
   struct IdleBackend final : detail::Backend {
     IdleBackend() { info_ = {.name = "idle", .compute_capability = 90, .shared_bytes = 227 << 10}; }
     std::unique_ptr<detail::Function> load(const detail::Image&) override { return std::make_unique<IdleFunction>(); }
+    sim::EncodedTensorMap encode_tensor_map(const sim::TensorMap&) override { return {}; }
     std::shared_ptr<void> allocate(size_t) override { return {}; }
     std::shared_ptr<void> allocate_pinned(size_t) override { return {}; }
     std::shared_ptr<void> borrow(void*, size_t) override { return {}; }
