@@ -24,6 +24,7 @@ double cut_to_tf32(double value) {
 }
 
 double round_to(DType type, double value) {
+  if (type == DType::f8e4m3) return static_cast<float>(f8e4m3(value));
   return type == DType::f16    ? static_cast<float>(f16(value))
          : type == DType::bf16 ? static_cast<float>(bf16(value))
                                : static_cast<float>(value);

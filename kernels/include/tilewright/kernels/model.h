@@ -1,0 +1,53 @@
+// The steps of a transformer between its products. docs/model.md describes each function.
+#pragma once
+
+#include <tilewright/kernels/config.h>
+
+namespace tw::kernels {
+
+/// Which two elements of a head of size D turn together.
+enum class RopePairs : std::uint8_t {
+  /// i and i + D / 2, as in GPT-NeoX and Hugging Face's Llama.
+  halves,
+  /// 2i and 2i + 1, as in GPT-J and ggml's Llama.
+  adjacent,
+};
+
+enum class GeluForm : std::uint8_t { erf, tanh };
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define TW_DECLARE_KERNELS(T)                                                                                          \
+  TW_API void rms_norm(const Stream& stream, Matrix<T> out, Matrix<const T> in, Vector<const T> weight,                \
+                       float epsilon = 1e-5F, const Config& config = {});                                              \
+  /* residual += in, and then out = rms_norm(residual) */                                                              \
+  TW_API void add_rms_norm(const Stream& stream, Matrix<T> out, Matrix<T> residual, Matrix<const T> in,                \
+                           Vector<const T> weight, float epsilon = 1e-5F, const Config& config = {});                  \
+  /* `out` and `in` are [tokens, heads, D]. Row p of `table` has D / 2 cosines for position p, and then the sines. */  \
+  TW_API void rope(const Stream& stream, TensorRef<T, 3> out, TensorRef<const T, 3> in,                                \
+                   Vector<const std::int32_t> positions, Matrix<const float> table,                                    \
+                   RopePairs pairs = RopePairs::halves, const Config& config = {});                                    \
+  /* gate * sigmoid(gate) * up */                                                                                      \
+  TW_API void swiglu(const Stream& stream, Matrix<T> out, Matrix<const T> gate, Matrix<const T> up,                    \
+                     const Config& config = {});                                                                       \
+  TW_API void gelu(const Stream& stream, Matrix<T> out, Matrix<const T> in, GeluForm form = GeluForm::erf,             \
+                   const Config& config = {});                                                                         \
+  /* out[i] = table[tokens[i]] */                                                                                      \
+  TW_API void embedding(const Stream& stream, Matrix<T> out, Matrix<const T> table, Vector<const std::int32_t> tokens, \
+                        const Config& config = {});                                                                    \
+  /* Chooses a scale for each row, so that in[i] is about out[i] * scales[i]. */                                       \
+  TW_API void quantize_fp8(const Stream& stream, Matrix<f8e4m3> out, Vector<float> scales, Matrix<const T> in,         \
+                           const Config& config = {});                                                                 \
+  /* in / scale, saturated */                                                                                          \
+  TW_API void quantize_fp8(const Stream& stream, Matrix<f8e4m3> out, Matrix<const T> in, float scale,                  \
+                           const Config& config = {});
+// NOLINTEND(bugprone-macro-parentheses)
+
+TW_DECLARE_KERNELS(f16)
+TW_DECLARE_KERNELS(bf16)
+TW_DECLARE_KERNELS(float)
+#undef TW_DECLARE_KERNELS
+
+/// Fills a table of D columns for `rope`. Pair i at position p turns by p * base^(-2i / D).
+TW_API void rope_table(const Stream& stream, Matrix<float> table, double base = 10000);
+
+}  // namespace tw::kernels
