@@ -51,3 +51,7 @@ def matmul(a: Tensor, b: Tensor, **config: Any) -> Tensor:
 
 def sgemm(a: Tensor, b: Tensor, **config: Any) -> Tensor:
     return launch("matmul", a.new_empty(len(a), b.shape[1]), a, b, **config)
+
+
+def attention(q: Tensor, k: Tensor, v: Tensor, causal: bool, **config: Any) -> Tensor:
+    return launch("attention", torch.empty_like(q), q, k, v, numbers=[causal], **config)

@@ -23,7 +23,7 @@ def main() -> None:
             sweeps[next(reversed(sweeps))].append(word)
         else:
             parser.error("a regular expression must come before the configs")
-    for case in (*compare.memory_cases(), *compare.product_cases()):
+    for case in (*compare.memory_cases(), *compare.product_cases(), *compare.attention_cases()):
         title = f"{case.function} {case.label}"
         contenders = {}
         for config in (

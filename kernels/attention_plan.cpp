@@ -1,0 +1,110 @@
+// The host side of `attention`: checks, tile sizes and the grid.
+#include <tilewright/kernels/attention_with.h>
+
+#include "kernels/attention_checks.h"
+#include "kernels/segments.h"
+#include "kernels/tiling.h"
+
+namespace tw::kernels {
+namespace detail {
+namespace {
+
+constexpr const char* kName = "attention";
+
+/// A warp takes 16 queries.
+Config attention_config(int64_t queries, int head_size, int element_bytes, const DeviceInfo& device) {
+  if (element_bytes == 4) return {.tile_rows = 32, .tile_cols = head_size > 128 ? 16 : 32, .warps = 4, .stages = 2};
+  const bool is_hopper = device.compute_capability == 90;
+  int rows = queries <= 64 || (!is_hopper && head_size > 128) ? 64 : 128;
+  if (is_hopper && head_size <= 64 && queries > 128) rows = 192;
+  const int cols = (head_size > 128 ? 32 : 64) * (is_hopper ? 2 : 1);
+  return {.tile_rows = rows, .tile_cols = cols, .warps = rows / 16, .stages = 2};
+}
+
+/// [tokens, heads, head size] as [1, heads, tokens, head size].
+template <class T>
+TensorRef<T, 4> as_one_row(const TensorRef<T, 3>& packed) {
+  return {packed.data(),
+          {1, packed.size(1), packed.size(0), packed.size(2)},
+          {packed.size(0) * packed.stride(0), packed.stride(1), packed.stride(0), packed.stride(2)}};
+}
+
+template <class T>
+AttentionPlan<T> plan_for(const Device& device, TensorRef<T, 4> out, TensorRef<const T, 4> q, TensorRef<const T, 4> k,
+                          TensorRef<const T, 4> v, const std::optional<PackedBatch>& batch,
+                          const AttentionOptions& options, const Config& overrides) {
+  const int64_t queries = q.size(2), keys = k.size(2);
+  heads_in_group(kName, q.size(1), k.size(1));
+  const int head_size = checked_head_size(kName, q.size(3)), value_size = checked_head_size(kName, v.size(3));
+  if (queries > 0 && keys > 0 && out.data() != nullptr && (out.data() == k.data() || out.data() == v.data()))
+    throw LaunchError("tw::kernels::attention cannot write over its keys or values");
+  const Config config =
+      overridden(attention_config(queries, std::max(head_size, value_size), sizeof(T), device.info()), overrides);
+  const float scale = scale_of(options, head_size);
+  const AttentionForm form{config.tile_rows, config.tile_cols,   head_size,         value_size,
+                           options.causal,   options.window > 0, batch.has_value(), scale > 0};
+  const int64_t blocks =
+      batch ? count_blocks(queries, batch->query_starts.size(0) - 1, form.queries) : ceil_div(queries, form.queries);
+  const Vector<const int32_t> none(nullptr, {0});
+  return {out,
+          q,
+          k,
+          v,
+          batch.value_or(PackedBatch{none, none}),
+          scale,
+          checked_window(kName, options, std::max(queries, keys)),
+          form,
+          Grid(blocks, q.size(1), q.size(0)),
+          options_of(config)};
+}
+
+}  // namespace
+
+template <class T>
+AttentionPlan<T> AttentionPlan<T>::of(const Device& device, TensorRef<T, 4> out, TensorRef<const T, 4> q,
+                                      TensorRef<const T, 4> k, TensorRef<const T, 4> v, const AttentionOptions& options,
+                                      const Config& config) {
+  expect_sizes(kName, "k", k.sizes(), std::array{q.size(0), k.size(1), k.size(2), q.size(3)});
+  expect_sizes(kName, "v", v.sizes(), std::array{q.size(0), k.size(1), k.size(2), v.size(3)});
+  expect_sizes(kName, "out", out.sizes(), std::array{q.size(0), q.size(1), q.size(2), v.size(3)});
+  return plan_for(device, out, q, k, v, {}, options, config);
+}
+
+template <class T>
+AttentionPlan<T> AttentionPlan<T>::of(const Device& device, TensorRef<T, 3> out, TensorRef<const T, 3> q,
+                                      TensorRef<const T, 3> k, TensorRef<const T, 3> v, const PackedBatch& batch,
+                                      const AttentionOptions& options, const Config& config) {
+  expect_sizes(kName, "k", k.sizes(), std::array{k.size(0), k.size(1), q.size(2)});
+  expect_sizes(kName, "v", v.sizes(), std::array{k.size(0), k.size(1), v.size(2)});
+  expect_sizes(kName, "out", out.sizes(), std::array{q.size(0), q.size(1), v.size(2)});
+  expect_sizes(kName, "key_starts", batch.key_starts.sizes(), batch.query_starts.sizes());
+  if (batch.query_starts.size(0) == 0)
+    throw LaunchError(
+        "tw::kernels::attention: `query_starts` is empty, but needs one more element than there are sequences");
+  return plan_for(device, as_one_row(out), as_one_row(q), as_one_row(k), as_one_row(v), batch, options, config);
+}
+
+template struct TW_API AttentionPlan<f16>;
+template struct TW_API AttentionPlan<bf16>;
+template struct TW_API AttentionPlan<float>;
+
+}  // namespace detail
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define TW_DEFINE_ATTENTION(T)                                                                                \
+  void attention(const Stream& stream, TensorRef<T, 4> out, TensorRef<const T, 4> q, TensorRef<const T, 4> k, \
+                 TensorRef<const T, 4> v, const AttentionOptions& options, const Config& config) {            \
+    attention_with(stream, out, q, k, v, detail::NoChange(), options, config);                                \
+  }                                                                                                           \
+  void attention(const Stream& stream, TensorRef<T, 3> out, TensorRef<const T, 3> q, TensorRef<const T, 3> k, \
+                 TensorRef<const T, 3> v, const PackedBatch& batch, const AttentionOptions& options,          \
+                 const Config& config) {                                                                      \
+    attention_with(stream, out, q, k, v, batch, detail::NoChange(), options, config);                         \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
+
+TW_DEFINE_ATTENTION(f16)
+TW_DEFINE_ATTENTION(bf16)
+TW_DEFINE_ATTENTION(float)
+
+}  // namespace tw::kernels

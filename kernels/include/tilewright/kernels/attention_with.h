@@ -1,0 +1,167 @@
+// Attention with a change to the scores, which is compiled into the library's kernels.
+#pragma once
+
+#include <tilewright/kernels/attention.h>
+#include <tilewright/tilewright.h>
+
+#include <functional>
+
+namespace tw::kernels {
+
+/// Whose scores a tile holds. Each field broadcasts to the tile's shape.
+struct ScorePlace {
+  Index sequence;
+  /// Of the query.
+  Tile<std::int64_t> head;
+  /// Positions in the sequence.
+  Tile<std::int64_t> query, key;
+};
+
+namespace detail {
+
+struct NoChange {};
+
+/// Empty if the scores stay as they are.
+using ScoreChange = std::function<Tile<float>(const Tile<float>&, const ScorePlace&)>;
+
+template <class Change>
+ScoreChange erased(const Change& change) {
+  if constexpr (std::is_same_v<Change, NoChange>) {
+    return {};
+  } else {
+    static_assert(
+        std::is_invocable_r_v<Tile<float>, const Change&, const Tile<float>&, const ScorePlace&>,
+        "a change to the scores takes (tw::Tile<float>, tw::kernels::ScorePlace) and gives a tw::Tile<float>");
+    return std::cref(change);
+  }
+}
+
+/// Our name for an output's element type. The other views convert to it.
+template <class T>
+using Own = typename tw::detail::OwnName<T>::type;
+
+/// What is compiled into the kernel.
+struct AttentionForm {
+  int queries, keys, head_size, value_size;
+  bool is_causal, has_window, is_packed, has_positive_scale;
+};
+
+/// A checked launch. A packed batch is one row of 4-dimensional views.
+template <class T>
+struct TW_API AttentionPlan {
+  TensorRef<T, 4> out;
+  TensorRef<const T, 4> q, k, v;
+  PackedBatch batch;
+  float scale;
+  std::int64_t window;
+  AttentionForm form;
+  Grid grid;
+  Options options;
+
+  static AttentionPlan of(const Device& device, TensorRef<T, 4> out, TensorRef<const T, 4> q, TensorRef<const T, 4> k,
+                          TensorRef<const T, 4> v, const AttentionOptions& options, const Config& config);
+  static AttentionPlan of(const Device& device, TensorRef<T, 3> out, TensorRef<const T, 3> q, TensorRef<const T, 3> k,
+                          TensorRef<const T, 3> v, const PackedBatch& batch, const AttentionOptions& options,
+                          const Config& config);
+};
+
+template <class T>
+struct TW_API Attention {
+  static void trace(View<T, 4> out, View<const T, 4> q, View<const T, 4> k, View<const T, 4> v,
+                    View<const std::int32_t, 1> query_starts, View<const std::int32_t, 1> key_starts,
+                    Scalar<float> scale, Index window, AttentionForm form, const ScoreChange& change);
+};
+
+template <class T, class Change>
+void attention_kernel(View<T, 4> out, View<const T, 4> q, View<const T, 4> k, View<const T, 4> v,
+                      View<const std::int32_t, 1> query_starts, View<const std::int32_t, 1> key_starts,
+                      Scalar<float> scale, Index window, AttentionForm form, Change change) {
+  Attention<T>::trace(out, q, k, v, query_starts, key_starts, scale, window, form, erased(change));
+}
+
+template <class T, class Change>
+void launch(const Stream& stream, const AttentionPlan<T>& plan, const Change& change) {
+  static const Kernel kernel("attention", attention_kernel<T, Change>);
+  kernel.launch(stream, plan.grid, plan.options, plan.out, plan.q, plan.k, plan.v, plan.batch.query_starts,
+                plan.batch.key_starts, plan.scale, plan.window, plan.form, change);
+}
+
+struct PagedForm {
+  int heads, keys, head_size, value_size, page_size;
+  bool has_window, is_split;
+};
+
+/// The results for parts of the keys: [sequences, heads, splits, value size], and the logarithm of each one's total.
+struct Partials {
+  TensorRef<float, 4> values;
+  TensorRef<float, 3> log_totals;
+};
+
+template <class T>
+struct TW_API PagedPlan {
+  Partials partials;
+  float scale;
+  std::int64_t window;
+  PagedForm form;
+  Grid grid;
+  Options options;
+
+  static PagedPlan of(const Device& device, TensorRef<T, 3> out, TensorRef<const T, 3> q, const PagedCache<T>& cache,
+                      Vector<const std::int32_t> lengths, Vector<float> workspace, const AttentionOptions& options,
+                      const Config& config);
+};
+
+template <class T>
+struct TW_API PagedAttention {
+  static void trace(View<T, 3> out, View<float, 4> partials, View<float, 3> log_totals, View<const T, 3> q,
+                    View<const T, 4> keys, View<const T, 4> values, View<const std::int32_t, 2> page_table,
+                    View<const std::int32_t, 1> lengths, Scalar<float> scale, Index window, PagedForm form,
+                    const ScoreChange& change);
+  static void merge(const Stream& stream, TensorRef<T, 3> out, const Partials& partials);
+};
+
+template <class T, class Change>
+void paged_attention_kernel(View<T, 3> out, View<float, 4> partials, View<float, 3> log_totals, View<const T, 3> q,
+                            View<const T, 4> keys, View<const T, 4> values, View<const std::int32_t, 2> page_table,
+                            View<const std::int32_t, 1> lengths, Scalar<float> scale, Index window, PagedForm form,
+                            Change change) {
+  PagedAttention<T>::trace(out, partials, log_totals, q, keys, values, page_table, lengths, scale, window, form,
+                           erased(change));
+}
+
+}  // namespace detail
+
+/// `attention`, with `change(scores, place)` in place of each tile of scaled scores. `change` is a function, a lambda
+/// without captures or a result of `tw::bind`. It hides a key by giving -infinity.
+template <class T, class Change>
+void attention_with(const Stream& stream, TensorRef<T, 4> out, TensorRef<const detail::Own<T>, 4> q,
+                    TensorRef<const detail::Own<T>, 4> k, TensorRef<const detail::Own<T>, 4> v, Change change,
+                    const AttentionOptions& options = {}, const Config& config = {}) {
+  detail::launch(stream, detail::AttentionPlan<detail::Own<T>>::of(stream.device(), out, q, k, v, options, config),
+                 change);
+}
+
+template <class T, class Change>
+void attention_with(const Stream& stream, TensorRef<T, 3> out, TensorRef<const detail::Own<T>, 3> q,
+                    TensorRef<const detail::Own<T>, 3> k, TensorRef<const detail::Own<T>, 3> v,
+                    const PackedBatch& batch, Change change, const AttentionOptions& options = {},
+                    const Config& config = {}) {
+  detail::launch(
+      stream, detail::AttentionPlan<detail::Own<T>>::of(stream.device(), out, q, k, v, batch, options, config), change);
+}
+
+/// `paged_attention`, with such a change.
+template <class T, class Change>
+void paged_attention_with(const Stream& stream, TensorRef<T, 3> out, TensorRef<const detail::Own<T>, 3> q,
+                          const PagedCache<detail::Own<T>>& cache, Vector<const std::int32_t> lengths,
+                          Vector<float> workspace, Change change, const AttentionOptions& options = {},
+                          const Config& config = {}) {
+  using Element = detail::Own<T>;
+  static const Kernel kernel("paged_attention", detail::paged_attention_kernel<Element, Change>);
+  const auto plan = detail::PagedPlan<Element>::of(stream.device(), out, q, cache, lengths, workspace, options, config);
+  kernel.launch(stream, plan.grid, plan.options, out, plan.partials.values, plan.partials.log_totals, q, cache.keys,
+                cache.values, cache.page_table, lengths, plan.scale, plan.window, plan.form, change);
+  if (plan.form.is_split) detail::PagedAttention<Element>::merge(stream, out, plan.partials);
+}
+
+}  // namespace tw::kernels

@@ -1,0 +1,95 @@
+// The host side of `paged_attention`: checks, tile sizes and how finely the keys are split.
+#include <tilewright/kernels/attention_with.h>
+
+#include "kernels/attention_checks.h"
+#include "kernels/tiling.h"
+
+namespace tw::kernels {
+namespace {
+
+constexpr const char* kName = "paged_attention";
+constexpr int kMostSplits = 64, kMostHeads = 16;
+
+/// As many programs as the device runs at once.
+int64_t wanted_programs(const Device& device) { return int64_t{2} * device.info().multiprocessors; }
+
+/// A step's keys and values take up to 32 KB.
+Config paged_config(int64_t group, int head_size, int element_bytes) {
+  return {.tile_rows = static_cast<int>(std::min<int64_t>(group, kMostHeads)),
+          .tile_cols = std::min(64, 16384 / extent_for(head_size, 1, head_size * 2) / element_bytes),
+          .warps = 4,
+          .stages = element_bytes == 4 ? 2 : 3};
+}
+
+}  // namespace
+
+namespace detail {
+
+template <class T>
+PagedPlan<T> PagedPlan<T>::of(const Device& device, TensorRef<T, 3> out, TensorRef<const T, 3> q,
+                              const PagedCache<T>& cache, Vector<const int32_t> lengths, Vector<float> workspace,
+                              const AttentionOptions& options, const Config& overrides) {
+  const int64_t sequences = q.size(0), heads = q.size(1), key_heads = cache.keys.size(1);
+  const int page_size = checked_page_size(kName, cache.keys.sizes(), cache.values.sizes());
+  expect_sizes(kName, "q", q.sizes(), std::array{sequences, heads, cache.keys.size(3)});
+  expect_sizes(kName, "out", out.sizes(), std::array{sequences, heads, cache.values.size(3)});
+  expect_sizes(kName, "page_table", cache.page_table.sizes(), std::array{sequences, cache.page_table.size(1)});
+  expect_sizes(kName, "lengths", lengths.sizes(), std::array{sequences});
+  const int64_t group = heads_in_group(kName, heads, key_heads);
+  const int head_size = checked_head_size(kName, q.size(2)), value_size = checked_head_size(kName, out.size(2));
+  const int64_t window = checked_window(kName, options, INT32_MAX);
+  const Config config = overridden(paged_config(group, std::max(head_size, value_size), sizeof(T)), overrides);
+
+  const int64_t blocks = heads == 0 ? 0 : key_heads * ceil_div(group, config.tile_rows);
+  const int64_t most_keys = std::min(cache.page_table.size(1) * page_size, window > 0 ? window : INT32_MAX);
+  const int64_t wanted = config.splits > 0
+                             ? config.splits
+                             : std::min(wanted_programs(device) / std::max<int64_t>(sequences * blocks, 1),
+                                        ceil_div(most_keys, config.tile_cols));
+  const int64_t room = workspace.size(0) / std::max<int64_t>(sequences * heads * (value_size + 1), 1);
+  const int64_t splits = std::clamp<int64_t>(std::min(wanted, room), 1, kMostSplits);
+
+  const int64_t kept = splits > 1 ? splits : 0, step = workspace.stride(0), line = step * value_size;
+  const Partials partials{
+      {workspace.data(), {sequences, heads, kept, value_size}, {heads * kept * line, kept * line, line, step}},
+      {workspace.data() + sequences * heads * kept * line,
+       {sequences, heads, kept},
+       {heads * kept * step, kept * step, step}}};
+  Options compiler = options_of(config);
+  compiler.dependent_launch = true;
+  return {partials,
+          scale_of(options, head_size),
+          window,
+          {config.tile_rows, config.tile_cols, head_size, value_size, page_size, window > 0, splits > 1},
+          Grid(blocks, sequences, splits),
+          compiler};
+}
+
+template struct TW_API PagedPlan<f16>;
+template struct TW_API PagedPlan<bf16>;
+template struct TW_API PagedPlan<float>;
+
+}  // namespace detail
+
+int64_t paged_attention_workspace(const Device& device, int64_t sequences, int64_t heads, int64_t head_size) {
+  if (sequences < 0 || heads < 0)
+    throw LaunchError("tw::kernels::paged_attention_workspace: a count cannot be negative");
+  const int64_t parts = std::min(std::min(sequences, wanted_programs(device)) * kMostSplits * heads,
+                                 wanted_programs(device) * kMostHeads);
+  return parts * (checked_head_size("paged_attention_workspace", head_size) + 1);
+}
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define TW_DEFINE_PAGED_ATTENTION(T)                                                                                   \
+  void paged_attention(const Stream& stream, TensorRef<T, 3> out, TensorRef<const T, 3> q, const PagedCache<T>& cache, \
+                       Vector<const int32_t> lengths, Vector<float> workspace, const AttentionOptions& options,        \
+                       const Config& config) {                                                                         \
+    paged_attention_with(stream, out, q, cache, lengths, workspace, detail::NoChange(), options, config);              \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
+
+TW_DEFINE_PAGED_ATTENTION(f16)
+TW_DEFINE_PAGED_ATTENTION(bf16)
+TW_DEFINE_PAGED_ATTENTION(float)
+
+}  // namespace tw::kernels

@@ -1,0 +1,42 @@
+// Rows in segments whose bounds only the device knows: segment `s` has those from `starts[s]` up to `starts[s + 1]`.
+// Blocks of rows are numbered so that finding one needs no sum over the segments before it. For that, each segment may
+// leave one number unused, whose block lies past its end.
+#pragma once
+
+#include <tilewright/language.h>
+
+namespace tw::kernels {
+
+using Starts = View<const int32_t, 1>;
+
+/// How many numbers the blocks can take.
+inline int64_t count_blocks(int64_t rows, int64_t segments, int block_rows) {
+  return rows == 0 || segments == 0 ? 0 : rows / block_rows + segments;
+}
+
+inline Index start_of(const Starts& starts, const Index& segment) { return maximum(starts.load({segment}), 0); }
+
+struct SegmentBlock {
+  Index segment;
+  /// The block's first row within the segment.
+  Index top;
+};
+
+inline SegmentBlock find_block(const Starts& starts, const Index& number, int block_rows) {
+  const auto first_number = [&](const Index& segment) { return start_of(starts, segment) / block_rows + segment; };
+  Index found = 0, left = starts.size(0) - 1;
+  for (auto halving : range(64 - countl_zero(left - 1))) {
+    auto half = left / 2;
+    found = where(first_number(found + half) <= number, found + half, found);
+    left -= half;
+  }
+  return {found, maximum(number - first_number(found), 0) * block_rows};
+}
+
+template <class T>
+View<T, 2> rows_of(const View<T, 2>& all, const Starts& starts, const Index& segment) {
+  auto first = start_of(starts, segment);
+  return all.subview({first, 0}, {maximum(start_of(starts, segment + 1) - first, 0), all.size(1)});
+}
+
+}  // namespace tw::kernels

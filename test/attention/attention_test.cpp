@@ -1,0 +1,118 @@
+#include "test/attention/reference.h"
+
+namespace tw::test {
+namespace {
+
+using kernels::Config;
+
+constexpr Config kSmallTiles{.tile_rows = 32, .tile_cols = 16, .warps = 2};
+
+/// Sequences of one length go as a batch, and others packed.
+template <class T, class... Change>
+void check(const Attention& problem, const Config& config = {}, Layout layout = Layout::dense, Change... change) {
+  CAPTURE(problem.head_size, problem.queries, problem.keys, problem.options.causal, problem.options.window, layout);
+  const cli::Expected expected = problem.expected(dtype_of<T>);
+  const auto batch = std::ssize(problem.queries);
+  const bool is_even = std::ranges::count(problem.queries, problem.queries[0]) == batch;
+  on_each_device([&](Device device) {
+    const Operand<T> q(device, problem.q(), layout), k(device, problem.k(), layout), v(device, problem.v(), layout);
+    const Operand<T> out(device, expected.exact.rows, expected.exact.cols, layout);
+    const auto run = [&](const auto&... views) {
+      if constexpr (sizeof...(change) == 0)
+        kernels::attention(device, views..., problem.options, config);
+      else
+        kernels::attention_with(device, views..., change..., problem.options, config);
+    };
+    const auto query_starts = device.upload(starts_of(problem.queries)),
+               key_starts = device.upload(starts_of(problem.keys));
+    if (is_even)
+      run(by_batch(out, batch, problem.heads), by_batch(q, batch, problem.heads), by_batch(k, batch, problem.key_heads),
+          by_batch(v, batch, problem.key_heads));
+    else
+      run(by_token(out, problem.heads), by_token(q, problem.heads), by_token(k, problem.key_heads),
+          by_token(v, problem.key_heads),
+          kernels::PackedBatch{query_starts.view(batch + 1), key_starts.view(batch + 1)});
+    out.expect(expected);
+  });
+}
+
+}  // namespace
+
+TEST_CASE("attention takes every usual head size, with its own tiles") {
+  check<bf16>({1, 1, 128, {130}, {300}});
+  check<bf16>({1, 1, 128, {272}, {272}, {.causal = true}});
+  check<f16>({1, 1, 64, {200}, {400}});
+  check<f16>({1, 1, 80, {70}, {140}, {.causal = true}});
+  check<bf16>({1, 1, 96, {20}, {140}});
+  check<f16>({1, 1, 256, {70}, {90}, {.causal = true}});
+  check<float>({1, 1, 64, {40}, {70}, {.causal = true}});
+}
+
+TEST_CASE("attention shares key heads, and takes any strides and sizes") {
+  check<bf16>({6, 2, 32, {33, 33}, {50, 50}, {.causal = true}}, kSmallTiles);
+  check<f16>({2, 1, 24, {5, 5}, {37, 37}, {}, 40}, kSmallTiles, Layout::padded);
+  check<bf16>({2, 2, 16, {32}, {48}}, kSmallTiles, Layout::column_major);
+  check<float>({2, 1, 7, {9}, {21}}, kSmallTiles, Layout::backward);
+  check<f16>({1, 1, 1, {1}, {1}});
+}
+
+TEST_CASE("a window hides keys on both sides, or with causal on one") {
+  for (const bool causal : {false, true})
+    for (const int64_t window : {int64_t{1}, int64_t{17}, int64_t{57}, INT64_MAX})
+      check<f16>({1, 1, 16, {101}, {123}, {causal, window}}, kSmallTiles);
+}
+
+TEST_CASE("a query that sees no key gives 0") {
+  check<bf16>({1, 1, 16, {75}, {21}, {.causal = true}}, kSmallTiles);
+  check<bf16>({1, 1, 16, {75}, {21}, {.window = 5}}, kSmallTiles);
+  check<bf16>({1, 1, 16, {5}, {0}}, kSmallTiles);
+  check<bf16>({1, 1, 16, {0}, {5}}, kSmallTiles);
+}
+
+TEST_CASE("the scale may be large, zero or negative") {
+  for (const float scale : {3.0F, 0.0F, -0.25F})
+    check<f16>({1, 1, 16, {35}, {35}, {.causal = true, .scale = scale}}, kSmallTiles);
+}
+
+TEST_CASE("packed sequences see only their own keys") {
+  const std::vector<int64_t> queries{1, 0, 70, 32, 0, 0, 31, 9}, keys{40, 3, 70, 32, 0, 1, 5, 0};
+  check<bf16>({2, 1, 16, queries, keys}, kSmallTiles);
+  check<f16>({2, 1, 16, queries, keys, {.causal = true, .window = 20}}, kSmallTiles);
+  check<bf16>({1, 1, 64, {150, 3, 20}, {150, 140, 20}, {.causal = true}});
+}
+
+TEST_CASE("a change to the scores is applied before the masks") {
+  Attention problem{4, 2, 16, {40, 40}, {55, 55}, {.causal = true}};
+  problem.change = capped_alibi_at_8;
+  check<f16>(problem, kSmallTiles, Layout::dense, bind(capped_alibi, 8.0F));
+  problem.queries = {40, 7};
+  check<f16>(problem, kSmallTiles, Layout::dense, bind(capped_alibi, 8.0F));
+}
+
+TEST_CASE("a change may hide keys, with -infinity or a huge number") {
+  Attention problem{1, 1, 16, {40}, {50}};
+  problem.change = [](double score, int64_t, int64_t, int64_t query, int64_t key) {
+    return query % 3 == 0 ? -INFINITY : key < 20 ? -1e30 : score;
+  };
+  check<f16>(problem, kSmallTiles, Layout::dense, [](Tile<float> score, const kernels::ScorePlace& at) {
+    return where(at.query % 3 == 0, -INFINITY, where(at.key < 20, -1e30F, score));
+  });
+}
+
+TEST_CASE("attention says what is wrong with its arguments") {
+  const Device device = Device::open("interp");
+  const auto of = [](int heads, int length, int size) { return view<f16>(nullptr, 1, heads, length, size); };
+  const auto x = of(4, 8, 16);
+  using Catch::Contains;
+  CHECK_THROWS_WITH(kernels::attention(device, x, x, of(3, 8, 16), of(3, 8, 16)), Contains("among 3 key heads"));
+  CHECK_THROWS_WITH(kernels::attention(device, x, x, of(4, 8, 32), x), Contains("`k` has sizes [1, 4, 8, 32]"));
+  CHECK_THROWS_WITH(kernels::attention(device, x, x, x, of(4, 9, 16)), Contains("`v` has sizes"));
+  CHECK_THROWS_WITH(kernels::attention(device, of(4, 9, 16), x, x, x), Contains("`out` has sizes"));
+  CHECK_THROWS_WITH(kernels::attention(device, x, x, x, x, {.window = -1}), Contains("the window is -1"));
+  CHECK_THROWS_WITH(kernels::attention(device, x, of(4, 8, 300), of(4, 8, 300), x), Contains("1 to 256 elements"));
+  const auto buffer = device.allocate<f16>(16);
+  const auto one = buffer.view(1, 1, 1, 16);
+  CHECK_THROWS_WITH(kernels::attention(device, one, one, one, one), Contains("cannot write over its keys"));
+}
+
+}  // namespace tw::test
