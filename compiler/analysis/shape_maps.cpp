@@ -33,6 +33,12 @@ SmallVector<AffineExpr> reshapeSources(layout::Shape from, layout::Shape to, MLI
 
 }  // namespace
 
+layout::Point broadcastDims(Operation* op) {
+  const layout::Shape from = tile::shapeOf(op->getOperand(0).getType()), to = tile::shapeOf(op->getResult(0).getType());
+  return llvm::filter_to_vector<4>(llvm::seq<int64_t>(std::ssize(to)),
+                                   [&](int64_t dim) { return from[dim] != to[dim]; });
+}
+
 AffineMap sourceMap(Operation* op, unsigned operand) {
   if (!isa<tile::BroadcastOp, tile::ReshapeOp, tile::PermuteOp, tile::SliceOp, tile::ConcatOp, tgpu::ConvertOp>(op))
     return {};

@@ -9,6 +9,9 @@
 
 namespace tw::compiler {
 
+/// The dimensions that a broadcast repeats.
+layout::Point broadcastDims(mlir::Operation* op);
+
 /// Null unless `op` is a broadcast, reshape, permute, slice, concat or convert.
 mlir::AffineMap sourceMap(mlir::Operation* op, unsigned operand = 0);
 

@@ -15,10 +15,7 @@ bool staysInThreads(Operation* op, RankedTensorType from, RankedTensorType to) {
   const layout::Layout &source = tgpu::layoutOf(from), &target = tgpu::layoutOf(to);
   if (auto permute = dyn_cast<tile::PermuteOp>(op)) return source.permuted(permute.getOrder()) == target;
   if (isa<tile::ReshapeOp>(op)) return source.reshaped(from.getShape(), to.getShape()) == target;
-  if (!isa<tile::BroadcastOp>(op)) return false;
-  const auto grown = llvm::filter_to_vector(llvm::seq(to.getRank()),
-                                            [&](int64_t dim) { return from.getDimSize(dim) != to.getDimSize(dim); });
-  return target.collapsed(grown) == source;
+  return isa<tile::BroadcastOp>(op) && target.collapsed(broadcastDims(op)) == source;
 }
 
 /// A shuffle moves one value, where shared memory moves a vector but costs a barrier.

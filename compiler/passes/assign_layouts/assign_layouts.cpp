@@ -1,6 +1,7 @@
 #include "compiler/analysis/accesses.h"
 #include "compiler/analysis/cheap.h"
 #include "compiler/analysis/dots.h"
+#include "compiler/analysis/shape_maps.h"
 #include "compiler/diagnostics.h"
 #include "compiler/options.h"
 #include "compiler/passes/assign_layouts/problem.h"
@@ -25,12 +26,6 @@ double weightOf(Operation* op) {
   while ((op = op->getParentOp()))
     if (isa<scf::ForOp, scf::WhileOp>(op)) weight *= 16;
   return weight;
-}
-
-layout::Point broadcastDims(Operation* op) {
-  const Shape from = tile::shapeOf(op->getOperand(0).getType()), to = tile::shapeOf(op->getResult(0).getType());
-  return llvm::filter_to_vector<4>(llvm::seq<int64_t>(std::ssize(to)),
-                                   [&](int64_t dim) { return from[dim] != to[dim]; });
 }
 
 class Assigner {
