@@ -53,6 +53,7 @@ tw_component(tw_emit MLIR
   emit/libdevice.cpp
   emit/mma.cpp
   emit/move.cpp
+  emit/ptxas_faults.cpp
   emit/shared_access.cpp)
 set_source_files_properties(emit/libdevice.cpp PROPERTIES
   COMPILE_DEFINITIONS TW_LIBDEVICE="${TW_LIBDEVICE}" OBJECT_DEPENDS ${TW_LIBDEVICE} SKIP_PRECOMPILE_HEADERS ON)

@@ -10,6 +10,7 @@
 
 #include "compiler/emit/emit.h"
 #include "compiler/emit/libdevice.h"
+#include "compiler/emit/ptxas_faults.h"
 
 using namespace llvm;
 
@@ -104,7 +105,7 @@ Expected<std::string> emitPtx(Module& module, const Target& target, std::string*
   static SkipSumSearches gate;
   module.getContext().setOptPassGate(gate);
   passes.run(module);
-  return std::string(ptx);
+  return avoidPtxasFaults(ptx);
 }
 
 }  // namespace tw::compiler

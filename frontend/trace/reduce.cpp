@@ -105,9 +105,8 @@ void op::sweep_with(Combiner combiner, const Input* tiles, Handle* results, int 
 
 Handle op::position_of(Binary kind, const Input& x, const Sweep& sweep, Location where) {
   Site site(where);
-  // Bools are compared as numbers: an H100 gave wrong positions from a long tournament held in predicates.
-  const DType type = x.element.dtype == DType::boolean ? DType::i32 : x.element.dtype;
-  const Value values = tracer::widen_fp8(site, tracer::convert(site, site.use(x), x.element.dtype, type), type);
+  const DType type = x.element.dtype;
+  const Value values = tracer::widen_fp8(site, site.use(x), type);
   const Value places = tracer::convert(site, positions(site, shape_of(values), axes_of(site, sweep, shape_of(values))),
                                        DType::i64, DType::i32);
   const Comparison better = kind == Binary::maximum ? Comparison::greater : Comparison::less;

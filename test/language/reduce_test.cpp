@@ -204,7 +204,8 @@ TEST_CASE("histogram counts what is in range and unmasked") {
   });
 }
 
-TEST_CASE("positions are found among more bools than a thread has predicates") {
+// ptxas proves some comparisons of positions, and must then keep the right one of `a & b` and `a | b`.
+TEST_CASE("positions are found among bools that are several vectors of one thread") {
   check_kernel([](Probe& p) { check_each_axis<bool>(p, {3964}); }, {.warps = 1});
 }
 
