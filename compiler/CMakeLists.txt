@@ -9,29 +9,40 @@ tw_component(tw_compiler MLIR
   analysis/dots.cpp
   analysis/fact_rules.cpp
   analysis/facts.cpp
+  analysis/host_formulas.cpp
   analysis/moves.cpp
+  analysis/scalar_slice.cpp
   analysis/shape_maps.cpp
   analysis/shared_accesses.cpp
   analysis/spans.cpp
+  analysis/tensor_copies.cpp
+  analysis/warp_roles.cpp
   passes/allocate_shared.cpp
   passes/annotate_facts.cpp
   passes/assign_layouts/assign_layouts.cpp
   passes/assign_layouts/problem.cpp
   passes/assign_layouts/wishes.cpp
   passes/check_limits.cpp
+  passes/defer_products.cpp
   passes/expand_debug.cpp
   passes/expand_views.cpp
   passes/guard_padding.cpp
   passes/insert_barriers.cpp
   passes/legalize.cpp
+  passes/overlap_products.cpp
+  passes/persist_programs.cpp
   passes/pipeline_loads.cpp
   passes/plan_moves.cpp
   passes/recompute_indices.cpp
   passes/rewrite_carried_offsets.cpp
   passes/rewriting.cpp
   passes/simplify.cpp
+  passes/specialize_warps.cpp
   passes/split_reductions.cpp
   passes/stage_dots.cpp
+  passes/stage_stores.cpp
+  passes/use_tensor_copies/describe_view.cpp
+  passes/use_tensor_copies/use_tensor_copies.cpp
   passes/vectorize.cpp)
 
 tw_component(tw_emit MLIR
@@ -54,7 +65,10 @@ tw_component(tw_emit MLIR
   emit/mma.cpp
   emit/move.cpp
   emit/ptxas_faults.cpp
-  emit/shared_access.cpp)
+  emit/queues.cpp
+  emit/shared_access.cpp
+  emit/tensor_copy.cpp
+  emit/wgmma.cpp)
 set_source_files_properties(emit/libdevice.cpp PROPERTIES
   COMPILE_DEFINITIONS TW_LIBDEVICE="${TW_LIBDEVICE}" OBJECT_DEPENDS ${TW_LIBDEVICE} SKIP_PRECOMPILE_HEADERS ON)
 

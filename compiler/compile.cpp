@@ -5,11 +5,13 @@
 #include <tilewright/error.h>
 
 #include "compiler/analysis/accesses.h"
+#include "compiler/analysis/warp_roles.h"
 #include "compiler/diagnostics.h"
 #include "compiler/emit/emit.h"
 #include "compiler/options.h"
 #include "compiler/passes/expand_debug.h"
 #include "compiler/passes/passes.h"
+#include "compiler/passes/rewriting.h"
 #include "compiler/pipeline.h"
 
 using namespace mlir;
@@ -25,7 +27,8 @@ std::vector<detail::ImageParameter> parametersOf(func::FuncOp kernel) {
     if (isa<tile::InlinePtxOp>(op) && synchronizes(op)) written = ~uint64_t{0};
   });
   std::vector<detail::ImageParameter> parameters;
-  for (const BlockArgument argument : kernel.getArguments()) {
+  const size_t gridParameters = kernel->hasAttr(tgpu::kPersistentCluster) ? std::min(kernel.getNumArguments(), 3U) : 0;
+  for (const BlockArgument argument : kernel.getArguments().drop_back(gridParameters)) {
     const bool isPointer = isa<tile::PointerType>(argument.getType());
     parameters.push_back({static_cast<int>(tgpu::bytesOf(argument.getType())), isPointer,
                           isPointer && (facts[argument].roots & written) != 0});
@@ -36,32 +39,53 @@ std::vector<detail::ImageParameter> parametersOf(func::FuncOp kernel) {
 /// One kernel's way from `tile` to PTX.
 class Compilation {
  public:
-  Compilation(ModuleOp module, func::FuncOp kernel, const Target& target, const Diagnostics& diagnostics)
+  Compilation(ModuleOp module, func::FuncOp kernel, const Target& target, Diagnostics& diagnostics)
       : module(module), kernel(kernel), target(target), diagnostics(diagnostics) {
     kernel->setAttr(tgpu::kTarget, StringAttr::get(module.getContext(), target.name));
     original = module.clone();
   }
 
   void run(detail::Image& image, StageTexts* stages) {
-    for (const Pass& pass : remainingPasses(kernel))
-      if (failed(pass.run(kernel))) fail(pass.name.str(), diagnostics.errors);
+    runPasses();
     if (failed(verify(kernel))) fail("a pass", diagnostics.errors);
     if (stages) stages->tgpu = print(module, false);
+    std::optional<TensorMaps> tensorMaps = TensorMaps::of(kernel);
+    if (!tensorMaps) fail("describing tensors", diagnostics.errors);
     llvm::LLVMContext context;
     context.setDiscardValueNames(stages == nullptr);
-    const std::unique_ptr<llvm::Module> code = emitLlvm(kernel, context);
+    const std::unique_ptr<llvm::Module> code = emitLlvm(kernel, *tensorMaps, context);
     if (!code) fail("emitting LLVM IR", diagnostics.errors);
     llvm::Expected<std::string> ptx = emitPtx(*code, target, stages ? &stages->llvm : nullptr);
     if (!ptx) fail("emitting PTX", llvm::toString(ptx.takeError()));
     image.entry = entryName(kernel);
     image.code = std::move(*ptx);
     image.ptx_version = target.ptxVersion;
-    image.threads = static_cast<int>(layout::kLanes * warpsOf(kernel));
+    image.threads = static_cast<int>(threadsOf(kernel));
+    image.tensor_maps = std::move(tensorMaps->maps);
+    image.persistent = kernel->hasAttr(tgpu::kPersistentCluster);
+    image.cluster = static_cast<int>(clusterOf(kernel));
     image.shared_bytes = static_cast<int>(integerOption(kernel, tgpu::kSharedBytes, 0));
     image.remarks = diagnostics.remarks;
   }
 
  private:
+  /// The buffers of TMA are held throughout, so a kernel that they crowd out may yet fit without them.
+  void runPasses() {
+    const bool canChoose = remainingPasses(kernel).size() == pipeline().size();
+    for (const Pass& pass : remainingPasses(kernel)) {
+      if (succeeded(pass.run(kernel))) continue;
+      const auto copies = collect<tgpu::CopyTensorOp, tgpu::StoreTensorOp>(kernel);
+      if (pass.run != allocateShared || copies.empty() || !canChoose) fail(pass.name.str(), diagnostics.errors);
+      diagnostics.clear();
+      emitRemark(copies.front()->getLoc()) << "the kernel does not use TMA: its buffers would not fit in shared memory";
+      kernel.erase();
+      kernel = (*original->getOps<func::FuncOp>().begin()).clone();
+      module.push_back(kernel);
+      kernel->setAttr(tile::kTma, Builder(kernel).getI32IntegerAttr(0));
+      return runPasses();
+    }
+  }
+
   [[noreturn]] void fail(const std::string& step, const std::string& errors) {
     if (diagnostics.blamesKernel) throw KernelError(errors);
     int file = -1;
@@ -81,7 +105,7 @@ class Compilation {
   ModuleOp module;
   func::FuncOp kernel;
   const Target& target;
-  const Diagnostics& diagnostics;
+  Diagnostics& diagnostics;
   OwningOpRef<ModuleOp> original;
 };
 
@@ -94,7 +118,7 @@ detail::Image compile(ModuleOp module, std::string_view targetName, StageTexts* 
   if (!llvm::hasSingleElement(module.getOps<func::FuncOp>()))
     throw KernelError("a module must hold exactly one kernel");
   func::FuncOp kernel = *module.getOps<func::FuncOp>().begin();
-  Diagnostics diagnostics(module.getContext());  // NOLINT(misc-const-correctness): its handler changes it
+  Diagnostics diagnostics(module.getContext());
   if (failed(checkLimits(kernel))) throw KernelError(diagnostics.errors);
   if (stages) stages->tile = print(module, false);
 

@@ -34,4 +34,10 @@ Diagnostics::Diagnostics(MLIRContext* context)
         return success();
       }) {}
 
+void Diagnostics::clear() {
+  errors.clear();
+  remarks.clear();
+  blamesKernel = false;
+}
+
 }  // namespace tw::compiler

@@ -15,6 +15,8 @@ class Diagnostics {
  public:
   explicit Diagnostics(mlir::MLIRContext* context);
 
+  void clear();
+
   std::string errors;
   bool blamesKernel = false;
   std::vector<std::string> remarks;

@@ -26,6 +26,11 @@ inline int64_t stagesOf(mlir::Operation* op) {
   return integerOption(op, tile::kStages, integerOption(kernelOf(op), tile::kStages, 3));
 }
 
+/// A hint that is on unless the kernel turns it off.
+inline bool allows(mlir::Operation* op, llvm::StringRef hint) { return integerOption(kernelOf(op), hint, 1) != 0; }
+
+inline int64_t clusterOf(mlir::Operation* op) { return integerOption(kernelOf(op), tgpu::kPersistentCluster, 1); }
+
 inline const Target& targetOf(mlir::Operation* op) {
   auto name = kernelOf(op)->getAttrOfType<mlir::StringAttr>(tgpu::kTarget);
   const Target* target = name ? findTarget(name.getValue()) : nullptr;

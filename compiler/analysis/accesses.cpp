@@ -8,7 +8,7 @@ Value pointersOf(Operation* op) {
   return TypeSwitch<Operation*, Value>(op)
       .Case<tile::LoadOp, tile::StoreOp, tile::AtomicOp, tile::AtomicCasOp, tgpu::CopyAsyncOp>(
           [](auto access) { return access.getPointers(); })
-      .Case<tile::LoadViewOp, tile::StoreViewOp>([](auto access) { return access.getBase(); })
+      .Case<tile::LoadViewOp, tile::StoreViewOp, tgpu::StoreTensorOp>([](auto access) { return access.getBase(); })
       .Default(Value());
 }
 
@@ -25,7 +25,7 @@ MutableOperandRange maskOf(Operation* access) {
 }
 
 bool writesGlobal(Operation* op) {
-  return isa<tile::StoreOp, tile::StoreViewOp, tile::AtomicOp, tile::AtomicCasOp>(op);
+  return isa<tile::StoreOp, tile::StoreViewOp, tgpu::StoreTensorOp, tile::AtomicOp, tile::AtomicCasOp>(op);
 }
 
 bool synchronizes(Operation* op) {

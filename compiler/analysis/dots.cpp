@@ -1,5 +1,6 @@
 #include "compiler/analysis/dots.h"
 
+#include "compiler/analysis/warp_roles.h"
 #include "compiler/options.h"
 #include "dialects/layout/families.h"
 
@@ -32,15 +33,19 @@ std::vector<DotPlan> fmaPlans(tile::DotOp dot) {
   return plans;
 }
 
-}  // namespace
+/// `wgmma` cannot spill its accumulator.
+bool fitsRegisters(tile::DotOp dot, const Layout& accumulator) {
+  constexpr int64_t kOtherRegisters = 32;
+  const Type element = dot.getLhs().getType().getElementType();
+  const bool isPromoted = isa<FloatType>(element) && tile::bitsOf(element) == 8 && !dot.getFastAccumulate();
+  return accumulator.registerCount() * (isPromoted ? 2 : 1) + kOtherRegisters <= WarpRoles::of(dot).consumerRegisters;
+}
 
-std::vector<DotPlan> plansFor(tile::DotOp dot) {
-  if (!usesTensorCores(dot)) return fmaPlans(dot);
+std::vector<DotPlan> tensorCorePlans(tile::DotOp dot, tgpu::Unit unit) {
   const layout::Shape shape = dot.getType().getShape();
   const int64_t n = std::ssize(shape) - 1, m = n - 1, warps = warpsOf(dot);
-  const auto steps = static_cast<double>(
-      llvm::divideCeilSigned(dot.getLhs().getType().getShape().back(),
-                             depthOfStep(tgpu::Unit::MmaSync, tgpu::bytesOf(dot.getLhs().getType()))));
+  const auto steps = static_cast<double>(llvm::divideCeilSigned(
+      dot.getLhs().getType().getShape().back(), depthOfStep(unit, tgpu::bytesOf(dot.getLhs().getType()))));
   const auto shares = [&](int64_t left, int64_t units) {
     return llvm::filter_to_vector(llvm::seq_inclusive<int64_t>(1, left),
                                   [&](int64_t share) { return left % share == 0 && share < 2 * units; });
@@ -52,9 +57,29 @@ std::vector<DotPlan> plansFor(tile::DotOp dot) {
         Layout layout = layout::accumulator(shape, {down, across, batch}, warps);
         const double rows = registersAlong(layout, m) / 2, columns = registersAlong(layout, n) / 2;
         const double batches = m > 0 ? registersAlong(layout, 0) : 1;
-        plans.push_back({tgpu::Unit::MmaSync, layout, steps * batches * (2 * rows * columns + 4 * rows + 2 * columns)});
+        if (unit == tgpu::Unit::MmaSync)
+          plans.push_back({unit, layout, steps * batches * (2 * rows * columns + 4 * rows + 2 * columns)});
+        else if (down % kGroupWarps == 0 && fitsRegisters(dot, layout))
+          plans.push_back({unit, layout, steps * batches * rows * (columns + 4)});
       }
   return plans;
+}
+
+}  // namespace
+
+bool couldUseWgmma(tile::DotOp dot) {
+  return targetOf(dot).isHopper() && usesTensorCores(dot) && allows(dot, tile::kSwizzle);
+}
+
+StringRef wgmmaObstacle(tile::DotOp dot) {
+  if (warpsOf(dot) % kGroupWarps != 0) return "the kernel's warps are not a multiple of 4";
+  if (dot.getType().getShape().drop_back().back() <= 32) return "it has 32 rows or fewer, and wgmma takes 64";
+  return tensorCorePlans(dot, tgpu::Unit::Wgmma).empty() ? "its result does not fit in registers" : "";
+}
+
+std::vector<DotPlan> plansFor(tile::DotOp dot) {
+  if (!usesTensorCores(dot)) return fmaPlans(dot);
+  return tensorCorePlans(dot, usesWgmma(dot) ? tgpu::Unit::Wgmma : tgpu::Unit::MmaSync);
 }
 
 tgpu::Unit unitFor(tile::DotOp dot) {

@@ -13,6 +13,15 @@ struct DotPlan {
   double cost;
 };
 
+/// The most of K that fp8 `wgmma` sums with its few bits, before the sum is added to an accumulator in f32.
+inline constexpr int64_t kPromotionDepth = 128;
+
+/// Whether the target has `wgmma` for these types.
+bool couldUseWgmma(tile::DotOp dot);
+/// Why such a dot does not use it; empty if it does.
+llvm::StringRef wgmmaObstacle(tile::DotOp dot);
+inline bool usesWgmma(tile::DotOp dot) { return couldUseWgmma(dot) && wgmmaObstacle(dot).empty(); }
+
 /// Every sensible way to share the product among the warps.
 std::vector<DotPlan> plansFor(tile::DotOp dot);
 

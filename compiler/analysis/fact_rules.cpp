@@ -89,7 +89,7 @@ class Rules {
             result.runs[dim] = {powerOfTwoIn(tile::shapeOf(type)[dim]), 0, 1, kUnbounded};
         })
         .Case<tile::ItemOp, tile::GatherOp, tgpu::MoveOp>([&](auto) { keepValues(operand(0)); })
-        .Case<tile::BroadcastOp, tgpu::ConvertOp>([&](auto) { result = operand(0); })
+        .Case<tile::BroadcastOp, tile::ViewPlaceOp, tgpu::ConvertOp>([&](auto) { result = operand(0); })
         .Case([&](tile::PermuteOp permute) {
           keepValues(operand(0));
           for (const size_t dim : dims()) result.runs[dim] = operand(0).runs[permute.getOrder()[dim]];

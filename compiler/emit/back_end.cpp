@@ -91,9 +91,9 @@ Expected<std::string> emitPtx(Module& module, const Target& target, std::string*
   const std::unique_ptr<TargetMachine> machine = createMachine(module.getTargetTriple(), target);
   if (Error error = linkLibdevice(module, *machine)) return error;
   // The emitter has already shared and narrowed the index arithmetic, and the driver's compiler does the rest.
-  if (Error error = runPasses(
-          module, *machine,
-          hoists ? "function(early-cse,simplifycfg,adce,loop-mssa(licm))" : "function(early-cse,simplifycfg,adce)"))
+  if (Error error = runPasses(module, *machine,
+                              hoists ? "function(mem2reg,early-cse,simplifycfg,adce,loop-mssa(licm))"
+                                     : "function(mem2reg,early-cse,simplifycfg,adce)"))
     return error;
   if (optimized) raw_string_ostream(*optimized) << module;
 

@@ -7,17 +7,25 @@ using llvm::BasicBlock;
 using llvm::Value;
 namespace scf = mlir::scf;
 
+/// Narrow floats cross a branch in whole words, as the instructions on either side make and take them.
+int64_t elementsPerWord(mlir::Value value) {
+  const int64_t perWord = isa<mlir::FloatType>(getElementTypeOrSelf(value)) ? 4 / tgpu::bytesOf(value.getType()) : 1;
+  return perWord > 1 && Emitter::registerCount(value) % perWord == 0 ? perWord : 1;
+}
+
 Values flatten(Emitter& emitter, mlir::ValueRange values) {
   Values registers;
-  for (const mlir::Value value : values) registers.append(emitter.values(value));
+  for (const mlir::Value value : values)
+    registers.append(elementsPerWord(value) > 1 ? emitter.pack(emitter.values(value)) : emitter.values(value));
   return registers;
 }
 
 void bindAll(Emitter& emitter, mlir::ValueRange values, llvm::ArrayRef<Value*> registers) {
   for (const mlir::Value value : values) {
-    const int64_t count = Emitter::registerCount(value);
-    emitter.bind(value, Values(registers.take_front(count)));
-    registers = registers.drop_front(count);
+    const int64_t count = Emitter::registerCount(value), perWord = elementsPerWord(value);
+    const llvm::ArrayRef<Value*> own = registers.take_front(count / perWord);
+    emitter.bind(value, perWord > 1 ? emitter.unpack(own, emitter.typeOf(value.getType()), count) : Values(own));
+    registers = registers.drop_front(own.size());
   }
 }
 

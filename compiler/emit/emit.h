@@ -3,6 +3,7 @@
 #include <llvm/IR/Module.h>
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 
+#include "compiler/analysis/tensor_copies.h"
 #include "compiler/target.h"
 
 namespace tw::compiler {
@@ -14,7 +15,8 @@ inline constexpr llvm::StringLiteral kKeepInLoops = "tw-keep-in-loops";
 std::string entryName(mlir::func::FuncOp kernel);
 
 /// LLVM IR for a kernel that has been through every pass. Null after a diagnostic.
-std::unique_ptr<llvm::Module> emitLlvm(mlir::func::FuncOp kernel, llvm::LLVMContext& context);
+std::unique_ptr<llvm::Module> emitLlvm(mlir::func::FuncOp kernel, const TensorMaps& tensorMaps,
+                                       llvm::LLVMContext& context);
 
 /// Links libdevice, optimises, and gives PTX. `optimized`, if given, gets the text of the IR in between.
 llvm::Expected<std::string> emitPtx(llvm::Module& module, const Target& target, std::string* optimized);

@@ -121,7 +121,42 @@ Value* Emitter::shuffle(Value* value, llvm::Intrinsic::ID mode, Value* lane) {
   return builder.CreateBitCast(builder.CreateTrunc(word, builder.getIntNTy(bits)), value->getType());
 }
 
-void Emitter::barrier() { Assembly(builder).emit("bar.sync 0;"); }
+Index Emitter::warp() {
+  if (!warpNumber) {
+    const llvm::IRBuilderBase::InsertPointGuard guard(builder);
+    auto* read = cast<Instruction>(thread);
+    builder.SetInsertPoint(read->getParent(), std::next(read->getIterator()));
+    warpNumber = shuffle(builder.CreateUDiv(thread, builder.getInt32(layout::kLanes)),
+                         llvm::Intrinsic::nvvm_shfl_sync_idx_i32, builder.getInt32(0));
+  }
+  return indexer.ofSteady(warpNumber, {0, layout::kLanes - 1});
+}
+
+Indices Emitter::warpPoint(const layout::Layout& layout, size_t rank, int64_t together) {
+  Indices point(rank);
+  Index rest = indexer.scale(indexer.divide(warp(), together), together);
+  for (const layout::Digit& digit : layout.warps()) {
+    const bool isLast = &digit == &layout.warps().back();
+    point[digit.dim] = indexer.add(point[digit.dim],
+                                   indexer.scale(isLast ? rest : indexer.remainder(rest, digit.radix), digit.stride));
+    rest = indexer.divide(rest, digit.radix);
+  }
+  return point;
+}
+
+Value* Emitter::elect() {
+  Assembly ptx(builder);
+  return ptx.emit(fmt::format("elect.sync _|{}, 0xffffffff;", ptx.out(builder.getInt1Ty()))).front();
+}
+
+void Emitter::barrier() {
+  Assembly(builder).emit(cursors.empty() ? "bar.sync 0;"
+                                         : fmt::format("bar.sync 1, {};", layout::kLanes * warpsOf(kernel)));
+}
+
+void Emitter::warpBarrier() { Assembly(builder).emit("bar.warp.sync 0xffffffff;"); }
+
+void Emitter::proxyFence() { Assembly(builder).emit("fence.proxy.async.shared::cta;"); }
 
 Value* Emitter::vectorOf(llvm::ArrayRef<Value*> elements) {
   auto* type = llvm::FixedVectorType::get(elements[0]->getType(), elements.size());
@@ -206,7 +241,8 @@ mlir::InFlightDiagnostic Emitter::refuseOp(mlir::Operation* op) {
 
 void Emitter::emit(mlir::Block& block) {
   constexpr std::array kFamilies{emitIndexing, emitInlinePtx,    emitElementwise, emitGlobalAccess, emitMove,
-                                 emitControl,  emitSharedAccess, emitCombining,   emitAtomic,       emitMma};
+                                 emitControl,  emitSharedAccess, emitCombining,   emitAtomic,       emitMma,
+                                 emitWgmma,    emitQueues,       emitTensorCopy};
   for (mlir::Operation& op : block.without_terminator()) {
     if (!isa<mlir::arith::ConstantOp>(op)) setLine(op.getLoc());
     if (llvm::none_of(kFamilies, [&](auto family) { return family(*this, &op); }))

@@ -46,7 +46,16 @@ class Emitter {
   llvm::Value* isInside(llvm::ArrayRef<Index> point, layout::Shape shape);
   llvm::Value* isOwner(const layout::Layout& layout);
   llvm::Value* shuffle(llvm::Value* value, llvm::Intrinsic::ID mode, llvm::Value* lane);
+  /// The warp's number, in a form that the driver's compiler knows to be the same in every lane.
+  Index warp();
+  /// The coordinates at which this warp starts or, if warps go in groups of `together`, the first of its group.
+  Indices warpPoint(const layout::Layout& layout, size_t rank, int64_t together);
+  /// True in one lane of the warp, and the same one each time.
+  llvm::Value* elect();
+  /// Among the consumers alone, if there is a producer.
   void barrier();
+  void warpBarrier();
+  void proxyFence();
 
   // ---- Packing
 
@@ -80,6 +89,17 @@ class Emitter {
   Index sharedBase;
   bool hasFailed = false;
 
+  /// Where this thread has got to in a queue.
+  struct Cursor {
+    llvm::AllocaInst *slot, *parity;
+    /// The programs whose consumers release a slot.
+    int64_t programs;
+  };
+  llvm::DenseMap<mlir::Value, Cursor> cursors;
+  /// The addresses of the descriptors, and which one each copy uses.
+  Values tensorMaps;
+  llvm::DenseMap<mlir::Operation*, size_t> tensorMapNumbers;
+
  private:
   struct Held {
     Values values;
@@ -90,6 +110,7 @@ class Emitter {
   };
 
   llvm::DenseMap<mlir::Value, Held> held;
+  llvm::Value* warpNumber = nullptr;
   llvm::DenseMap<mlir::Attribute, llvm::DIScope*> files;
 };
 
@@ -103,6 +124,9 @@ bool emitSharedAccess(Emitter& emitter, mlir::Operation* op);
 bool emitMove(Emitter& emitter, mlir::Operation* op);
 bool emitCombining(Emitter& emitter, mlir::Operation* op);
 bool emitMma(Emitter& emitter, mlir::Operation* op);
+bool emitWgmma(Emitter& emitter, mlir::Operation* op);
+bool emitQueues(Emitter& emitter, mlir::Operation* op);
+bool emitTensorCopy(Emitter& emitter, mlir::Operation* op);
 bool emitInlinePtx(Emitter& emitter, mlir::Operation* op);
 
 }  // namespace tw::compiler

@@ -4,6 +4,7 @@
 #include <llvm/Support/NVPTXAddrSpace.h>
 
 #include "compiler/analysis/accesses.h"
+#include "compiler/analysis/warp_roles.h"
 #include "compiler/emit/emit.h"
 #include "compiler/emit/emitter.h"
 #include "compiler/options.h"
@@ -40,6 +41,8 @@ int64_t mostAccessesInLoop(mlir::func::FuncOp kernel) {
 void guideRegisterUse(mlir::func::FuncOp kernel, llvm::Function& function) {
   constexpr int64_t kMostHoistedAccesses = 24;
   if (mostAccessesInLoop(kernel) > kMostHoistedAccesses) function.addFnAttr(kKeepInLoops);
+  if (const WarpRoles roles = WarpRoles::of(kernel); hasProducer(kernel) && roles.movesRegisters())
+    return function.addFnAttr("nvvm.maxnreg", std::to_string(roles.entryRegisters));
   if (const int64_t limit = integerOption(kernel, tile::kMaxRegisters, 0))
     return function.addFnAttr("nvvm.maxnreg", std::to_string(limit));
   // ptxas spills a little to fit one more program on a multiprocessor, which does not pay where most values stay live.
@@ -48,17 +51,25 @@ void guideRegisterUse(mlir::func::FuncOp kernel, llvm::Function& function) {
   });
 }
 
-llvm::Function* declareKernel(Emitter& emitter) {
+llvm::Function* declareKernel(Emitter& emitter, size_t tensorMaps) {
   mlir::func::FuncOp kernel = emitter.kernel;
-  const auto parameters = llvm::map_to_vector(kernel.getArgumentTypes(), [&](mlir::Type type) -> llvm::Type* {
+  auto parameters = llvm::map_to_vector(kernel.getArgumentTypes(), [&](mlir::Type type) -> llvm::Type* {
     return emitter.builder.getIntNTy(8 * tgpu::bytesOf(type));
   });
+  parameters.append(tensorMaps, emitter.builder.getPtrTy());
   auto* function = llvm::Function::Create(llvm::FunctionType::get(emitter.builder.getVoidTy(), parameters, false),
                                           llvm::Function::ExternalLinkage, entryName(kernel), emitter.module);
   function->setCallingConv(llvm::CallingConv::PTX_Kernel);
   function->setConvergent();
   function->setDoesNotThrow();
-  function->addFnAttr("nvvm.reqntid", std::to_string(layout::kLanes * warpsOf(kernel)));
+  function->addFnAttr("nvvm.reqntid", std::to_string(threadsOf(kernel)));
+  if (clusterOf(kernel) > 1) function->addFnAttr("nvvm.cluster_dim", std::to_string(clusterOf(kernel)));
+  for (llvm::Argument& map : llvm::drop_begin(function->args(), kernel.getNumArguments())) {
+    llvm::AttrBuilder inPlace(function->getContext());
+    inPlace.addByValAttr(llvm::ArrayType::get(emitter.builder.getInt8Ty(), kTensorMapBytes));
+    map.addAttrs(inPlace.addAlignmentAttr(64).addAttribute("nvvm.grid_constant"));
+    emitter.tensorMaps.push_back(&map);
+  }
   guideRegisterUse(kernel, *function);
   attachLineTable(*function);
   return function;
@@ -84,14 +95,16 @@ std::string entryName(mlir::func::FuncOp kernel) {
   return !name.empty() && llvm::isAlpha(name.front()) && name != "WARP_SZ" ? name : "kernel_" + name;
 }
 
-std::unique_ptr<llvm::Module> emitLlvm(mlir::func::FuncOp kernel, llvm::LLVMContext& context) {
+std::unique_ptr<llvm::Module> emitLlvm(mlir::func::FuncOp kernel, const TensorMaps& tensorMaps,
+                                       llvm::LLVMContext& context) {
   auto module = std::make_unique<llvm::Module>("kernel", context);
   module->setTargetTriple(llvm::Triple("nvptx64-nvidia-cuda"));
   // Not "shortptr": with 32-bit local pointers, LLVM aborts on a stack slot, which libdevice's sine has.
   module->setDataLayout(module->getTargetTriple().computeDataLayout());
   Emitter emitter(kernel, *module);
   llvm::IRBuilder<>& builder = emitter.builder;
-  llvm::Function* function = declareKernel(emitter);
+  llvm::Function* function = declareKernel(emitter, tensorMaps.maps.size());
+  emitter.tensorMapNumbers = tensorMaps.numbers;
   builder.SetInsertPoint(llvm::BasicBlock::Create(context, "entry", function));
   builder.SetCurrentDebugLocation(llvm::DILocation::get(context, 0, 0, function->getSubprogram()));
   emitter.setLine(kernel.getLoc());

@@ -28,5 +28,11 @@ void storeShared(Emitter& emitter, mlir::Value buffer, llvm::ArrayRef<SharedElem
 
 /// The part of `buffer` that starts at `origin`, which `layout` must not overhang.
 Values loadSharedTile(Emitter& emitter, mlir::Value buffer, const layout::Layout& layout, llvm::ArrayRef<Index> origin);
+/// Fills the buffer that starts `offset` bytes after `buffer`. The layout covers it exactly, and has no replicas.
+void storeSharedTile(Emitter& emitter, mlir::Value buffer, const layout::Layout& layout, const Values& values,
+                     Index offset);
+
+/// The address of the mbarrier that the copies into a slot complete.
+Index fullBarrier(Emitter& emitter, mlir::Value queue, mlir::Value slot);
 
 }  // namespace tw::compiler

@@ -123,8 +123,8 @@ class Product {
 
 bool emitMma(Emitter& emitter, mlir::Operation* op) {
   auto mma = dyn_cast<tgpu::MmaOp>(op);
-  if (mma) Product(emitter, mma).emit();
-  return mma != nullptr;
+  if (!mma || mma.getUnit() == tgpu::Unit::Wgmma) return false;
+  return Product(emitter, mma).emit(), true;
 }
 
 }  // namespace tw::compiler

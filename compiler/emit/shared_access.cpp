@@ -104,16 +104,8 @@ void emitWrite(Emitter& emitter, tgpu::WriteOp op) {
   const layout::Shape shape = op.getValue().getType().getShape();
   const Layout& layout = tgpu::layoutOf(op.getValue());
   const Values values = emitter.values(op.getValue());
-  const MatrixAccess matrices = op.getOrigin() ? MatrixAccess::None : matrixAccessTo(op.getBuffer(), layout);
-  if (matrices != MatrixAccess::None && emitter.target.hasStoreMatrix() && !layout.isReplicated() &&
-      !layout.hasPadding(shape))
-    return Matrices(emitter, op.getBuffer(), layout, matrices)
-        .forEach(Indices(shape.size()), [&](const std::string& suffix, Index row, const Point& registers) {
-          Assembly ptx(emitter.builder);
-          const std::string from =
-              ptx.in(emitter.pack(llvm::map_to_vector(registers, [&](int64_t reg) { return values[reg]; })));
-          ptx.emit(fmt::format("stmatrix{} {}, {};", suffix, sharedText(emitter, ptx, op.getBuffer(), row), from));
-        });
+  if (!op.getOrigin() && !layout.isReplicated() && !layout.hasPadding(shape))
+    return storeSharedTile(emitter, op.getBuffer(), layout, values, Index());
   Value* isOwner = emitter.isOwner(layout);
   llvm::SmallVector<SharedElement> elements;
   for (Indices& point : emitter.pointsOf(layout, shape.size())) {
@@ -249,6 +241,26 @@ Values loadSharedTile(Emitter& emitter, mlir::Value buffer, const Layout& layout
           loaded[reg] = value;
       });
   return loaded;
+}
+
+void storeSharedTile(Emitter& emitter, mlir::Value buffer, const Layout& layout, const Values& values, Index offset) {
+  const size_t rank = typeOf(buffer).getShape().size();
+  const MatrixAccess matrices = matrixAccessTo(buffer, layout);
+  if (matrices == MatrixAccess::None || !emitter.target.hasStoreMatrix()) {
+    const auto elements = llvm::map_to_vector(emitter.pointsOf(layout, rank), [&](const Indices& point) {
+      return SharedElement{emitter.indexer.add(sharedOffset(emitter, buffer, point), offset),
+                           emitter.builder.getTrue()};
+    });
+    return storeShared(emitter, buffer, elements, values);
+  }
+  Matrices(emitter, buffer, layout, matrices)
+      .forEach(Indices(rank), [&](const std::string& suffix, Index row, const Point& registers) {
+        Assembly ptx(emitter.builder);
+        const std::string from =
+            ptx.in(emitter.pack(llvm::map_to_vector(registers, [&](int64_t reg) { return values[reg]; })));
+        ptx.emit(fmt::format("stmatrix{} {}, {};", suffix,
+                             sharedText(emitter, ptx, buffer, emitter.indexer.add(row, offset)), from));
+      });
 }
 
 bool emitSharedAccess(Emitter& emitter, mlir::Operation* op) {

@@ -189,6 +189,7 @@ Table integerRows() {
       {"math.ipowi", ints([](Int a, Int b) { return integerPower(a, b); })},
       {"tile.ptr_to_int", same},
       {"tile.int_to_ptr", same},
+      {"tile.view_place", same},
       {"tile.mul_high s", signedHigh},
       {"tile.mul_high u", unsignedHigh},
       {"tile.dp4a ss", dp4a<int8_t, int8_t>()},

@@ -1,3 +1,5 @@
+#include "compiler/passes/expand_views.h"
+
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewriting.h"
 
@@ -15,7 +17,8 @@ Box boxOf(Rewriter& rewriter, ViewOp view, Type type) {
   using Predicate = arith::CmpIPredicate;
   Box box{rewriter.splat(view.getBase(), type)};
   for (auto [dim, size, stride, offset] : llvm::enumerate(view.getSizes(), view.getStrides(), view.getOffsets())) {
-    const Value at = arith::AddIOp::create(rewriter, rewriter.splat(offset, type), rewriter.arange(type, dim));
+    Value at = rewriter.splat(offset, type);
+    if (isTile(at)) at = arith::AddIOp::create(rewriter, at, rewriter.arange(type, dim));
     box.mask =
         rewriter.both(box.mask, arith::CmpIOp::create(rewriter, Predicate::sge, at, rewriter.zero(at.getType())));
     box.mask = rewriter.both(box.mask, arith::CmpIOp::create(rewriter, Predicate::slt, at, rewriter.splat(size, type)));
@@ -27,21 +30,23 @@ Box boxOf(Rewriter& rewriter, ViewOp view, Type type) {
 
 }  // namespace
 
+Value loadThroughPointers(tile::LoadViewOp load, Type type) {
+  Rewriter rewriter(load);
+  const Box box = boxOf(rewriter, load, type);
+  const Value other = load.getFill() ? rewriter.splat(load.getFill(), type) : Value();
+  return tile::LoadOp::create(rewriter, type, box.pointers, box.mask, other, load.getCache(), load.getEviction());
+}
+
 LogicalResult expandViews(func::FuncOp kernel) {
-  for (tile::LoadViewOp load : collect<tile::LoadViewOp>(kernel)) {
-    Rewriter rewriter(load);
-    const Box box = boxOf(rewriter, load, load.getType());
-    const Value other = load.getFill() ? rewriter.splat(load.getFill(), load.getType()) : Value();
-    replaceOp(load, tile::LoadOp::create(rewriter, load.getType(), box.pointers, box.mask, other, load.getCache(),
-                                         load.getEviction())
-                        .getResult());
-  }
+  for (tile::LoadViewOp load : collect<tile::LoadViewOp>(kernel))
+    replaceOp(load, loadThroughPointers(load, load.getType()));
   for (tile::StoreViewOp store : collect<tile::StoreViewOp>(kernel)) {
     Rewriter rewriter(store);
     const Box box = boxOf(rewriter, store, store.getValue().getType());
     tile::StoreOp::create(rewriter, box.pointers, store.getValue(), box.mask, store.getCache(), store.getEviction());
     store.erase();
   }
+  for (tile::ViewPlaceOp place : collect<tile::ViewPlaceOp>(kernel)) replaceOp(place, place.getPlace());
   return success();
 }
 

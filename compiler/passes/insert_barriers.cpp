@@ -79,6 +79,28 @@ void merge(Accesses& into, const Accesses& more) {
   }
 }
 
+bool ordersItself(Operation* op) {
+  return isa<tgpu::ReceiveOp, tgpu::ReleaseOp, tgpu::StoreTensorOp, tgpu::DrainOp>(op);
+}
+
+/// `wgmma` reads by another path than threads write by.
+void fenceWritesToOperands(func::FuncOp kernel) {
+  const auto allocationsOf = [](Operation* op) {
+    const auto buffers =
+        llvm::make_filter_range(op->getOperands(), [](Value value) { return isa<tgpu::BufferType>(value.getType()); });
+    return llvm::map_to_vector(buffers, [](Value buffer) -> Operation* { return tgpu::allocationOf(buffer); });
+  };
+  DenseSet<Operation*> operands;
+  for (tgpu::MmaOp mma : collect<tgpu::MmaOp>(kernel))
+    if (mma.getUnit() == tgpu::Unit::Wgmma) operands.insert_range(allocationsOf(mma));
+  for (Operation* write : collect<tgpu::WriteOp, tgpu::ClearOp, tgpu::WaitOp>(kernel)) {
+    if (llvm::none_of(allocationsOf(write), [&](Operation* alloc) { return operands.contains(alloc); })) continue;
+    Rewriter rewriter(write);
+    rewriter.setInsertionPointAfter(write);
+    tgpu::ProxyFenceOp::create(rewriter);
+  }
+}
+
 class Hazards {
  public:
   explicit Hazards(func::FuncOp kernel) : facts(kernel) {}
@@ -91,7 +113,9 @@ class Hazards {
         visitBranches(&op, pending);
       else if (isa<scf::ForOp, scf::WhileOp>(op))
         visitLoop(&op, pending);
-      else
+      else if (auto roles = dyn_cast<tgpu::SpecializeOp>(op))
+        visit(roles.getConsumers().front(), pending);
+      else if (!ordersItself(&op))
         visitAccess(&op, pending);
     }
   }
@@ -128,9 +152,9 @@ class Hazards {
     if (isa<tgpu::SlotOp, tgpu::ReinterpretOp>(op)) return;
     for (const Value buffer : op->getOperands()) {
       if (!isa<tgpu::BufferType>(buffer.getType())) continue;
-      const bool writes = !isa<tgpu::ReadOp, tgpu::GatherOp, tgpu::MmaOp>(op);
+      const bool writes = !isa<tgpu::ReadOp, tgpu::GatherOp, tgpu::MmaOp, tgpu::AwaitOp>(op);
       // An asynchronous copy may land as soon as it starts, and has landed only at its wait.
-      if (!isa<tgpu::WaitOp>(op)) before.push_back(sharedAccess(op, buffer, writes));
+      if (!isa<tgpu::WaitOp, tgpu::AwaitOp>(op)) before.push_back(sharedAccess(op, buffer, writes));
       if (!isa<tgpu::CopyAsyncOp>(op)) after.push_back(sharedAccess(op, buffer, writes && !isa<tgpu::ScanOp>(op)));
     }
     if (isa<tgpu::WaitOp>(op) && copiedRoots != 0) after.push_back({.op = op, .writes = false, .roots = copiedRoots});
@@ -169,6 +193,7 @@ class Hazards {
 }  // namespace
 
 LogicalResult insertBarriers(func::FuncOp kernel) {
+  fenceWritesToOperands(kernel);
   Accesses pending;
   Hazards(kernel).visit(kernel.front(), pending);
   return success();

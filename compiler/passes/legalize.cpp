@@ -1,6 +1,8 @@
 #include <numbers>
 
 #include "compiler/analysis/accesses.h"
+#include "compiler/analysis/dots.h"
+#include "compiler/passes/expand_views.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewriting.h"
 
@@ -24,8 +26,17 @@ void wrapScalarEffect(Operation* op) {
   }
 }
 
+/// A view's load of one element needs no layout, and so can be made by a producer.
+void loadScalar(tile::LoadViewOp load) {
+  if (load.getType().getNumElements() != 1 || !llvm::all_of(load->getUsers(), llvm::IsaPred<tile::ItemOp>)) return;
+  const Value scalar = loadThroughPointers(load, load.getType().getElementType());
+  for (Operation* item : llvm::to_vector(load->getUsers())) replaceOp(item, scalar);
+  load.erase();
+}
+
 /// f16 holds every fp8 value, and is what `mma.sync` multiplies on every target.
 void widenFp8(tile::DotOp dot) {
+  if (usesWgmma(dot)) return;
   Rewriter rewriter(dot);
   for (OpOperand* operand : {&dot.getLhsMutable(), &dot.getRhsMutable()}) {
     const Type type = operand->get().getType();
@@ -74,6 +85,7 @@ void spellOutOrigin(math::Atan2Op op) {
 }  // namespace
 
 LogicalResult legalize(func::FuncOp kernel) {
+  llvm::for_each(collect<tile::LoadViewOp>(kernel), loadScalar);
   for (Operation* op :
        collect<tile::LoadOp, tile::StoreOp, tile::AtomicOp, tile::AtomicCasOp, tile::InlinePtxOp>(kernel))
     wrapScalarEffect(op);

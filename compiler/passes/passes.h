@@ -9,6 +9,8 @@ namespace tw::compiler {
 mlir::LogicalResult checkLimits(mlir::func::FuncOp kernel);
 mlir::LogicalResult legalize(mlir::func::FuncOp kernel);
 mlir::LogicalResult rewriteCarriedOffsets(mlir::func::FuncOp kernel);
+mlir::LogicalResult useTensorCopies(mlir::func::FuncOp kernel);
+mlir::LogicalResult persistPrograms(mlir::func::FuncOp kernel);
 mlir::LogicalResult expandViews(mlir::func::FuncOp kernel);
 mlir::LogicalResult recomputeIndices(mlir::func::FuncOp kernel);
 mlir::LogicalResult simplify(mlir::func::FuncOp kernel);
@@ -17,8 +19,12 @@ mlir::LogicalResult guardPadding(mlir::func::FuncOp kernel);
 mlir::LogicalResult vectorize(mlir::func::FuncOp kernel);
 mlir::LogicalResult splitReductions(mlir::func::FuncOp kernel);
 mlir::LogicalResult stageDots(mlir::func::FuncOp kernel);
+mlir::LogicalResult specializeWarps(mlir::func::FuncOp kernel);
 mlir::LogicalResult pipelineLoads(mlir::func::FuncOp kernel);
 mlir::LogicalResult planMoves(mlir::func::FuncOp kernel);
+mlir::LogicalResult deferProducts(mlir::func::FuncOp kernel);
+mlir::LogicalResult overlapProducts(mlir::func::FuncOp kernel);
+mlir::LogicalResult stageStores(mlir::func::FuncOp kernel);
 mlir::LogicalResult allocateShared(mlir::func::FuncOp kernel);
 mlir::LogicalResult insertBarriers(mlir::func::FuncOp kernel);
 

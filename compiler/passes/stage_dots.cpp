@@ -1,3 +1,4 @@
+#include "compiler/analysis/accesses.h"
 #include "compiler/analysis/dots.h"
 #include "compiler/options.h"
 #include "compiler/passes/passes.h"
@@ -29,6 +30,32 @@ int64_t contiguousDim(const layout::Layout& layout, int64_t rank, int64_t prefer
   return layout.run(other) > layout.run(preferred) ? other : preferred;
 }
 
+/// The dimension along which an operand lies in shared memory: as it arrives, unless `wgmma` needs it along `depth`.
+int64_t innerDim(tile::DotOp dot, Value operand, int64_t depth) {
+  const auto type = cast<RankedTensorType>(operand.getType());
+  auto load = operand.getDefiningOp<tgpu::LoadTensorOp>();
+  const int64_t inner = load && static_cast<int64_t>(load.getInner()) >= type.getRank() - 2
+                            ? static_cast<int64_t>(load.getInner())
+                            : contiguousDim(tgpu::layoutOf(type), type.getRank(), depth);
+  if (inner == depth || tile::bitsOf(type) == 16 || !usesWgmma(dot)) return inner;
+  emitRemark(dot.getLoc()) << "an operand of this dot is transposed through registers: wgmma takes only f16 and bf16 "
+                              "that are not dense along K";
+  if (load && load->hasOneUse() && *load->user_begin() == dot) {
+    // Lanes read neighbours, and each then writes a whole vector.
+    Point runs(type.getRank(), 1);
+    runs[depth] = kVectorBytes / tgpu::bytesOf(type);
+    runs[inner] = 4 / tgpu::bytesOf(type);
+    operand.setType(tgpu::withLayout(
+        type, layout::blocked(type.getShape(), runs, layout::orderFrom(inner, runs.size()), warpsOf(dot), 1)));
+  }
+  return depth;
+}
+
+int64_t columnsOfWarp(tile::DotOp dot) {
+  const layout::Layout& layout = tgpu::layoutOf(dot.getType());
+  return 4 * layout.registerCount() / layout.collapsed({dot.getType().getRank() - 1}).registerCount();
+}
+
 /// Puts an operand, or with `start` the part of it from there along K, in a buffer of `shape`, which may be larger.
 /// Transposing it there is free.
 Value stage(tile::DotOp dot, Value operand, layout::Shape shape, int64_t depthDim, std::optional<int64_t> start) {
@@ -43,9 +70,13 @@ Value stage(tile::DotOp dot, Value operand, layout::Shape shape, int64_t depthDi
   }
   Point sourceShape(rank);
   for (const int64_t dim : llvm::seq(rank)) sourceShape[toSource[dim]] = shape[dim];
-  const int64_t inner = contiguousDim(tgpu::layoutOf(operand), rank, toSource[depthDim]);
-  const auto shared =
-      layout::SharedLayout::standard(sourceShape, layout::orderFrom(inner, rank), tgpu::bytesOf(operand.getType()));
+  const int64_t inner = innerDim(dot, operand, toSource[depthDim]), bytes = tgpu::bytesOf(operand.getType());
+  const Point order = layout::orderFrom(inner, rank);
+  // A warpgroup's columns start at a panel.
+  Point share = sourceShape;
+  if (usesWgmma(dot) && inner == toSource[rank - 1] && depthDim != rank - 1) share[inner] = columnsOfWarp(dot);
+  const auto shared = allows(dot, tile::kSwizzle) ? layout::SharedLayout::standard(share, order, bytes)
+                                                  : layout::SharedLayout{order, sourceShape[inner]};
 
   Rewriter rewriter(dot);
   if (!start) rewriter.setInsertionPoint(earliestUse(operand, dot));
@@ -63,6 +94,8 @@ Value stage(tile::DotOp dot, Value operand, layout::Shape shape, int64_t depthDi
 void stage(tile::DotOp dot) {
   const layout::Layout& accumulator = tgpu::layoutOf(dot.getType());
   const tgpu::Unit unit = unitFor(dot);
+  if (unit != tgpu::Unit::Wgmma && couldUseWgmma(dot))
+    emitRemark(dot.getLoc()) << "this dot does not use wgmma: " << wgmmaObstacle(dot);
   const RankedTensorType lhsType = dot.getLhs().getType();
   const int64_t n = lhsType.getRank() - 1, m = n - 1, step = depthOfStep(unit, tgpu::bytesOf(lhsType));
   Point lhsShape = llvm::map_to_vector<4>(llvm::seq(n + 1), [&](int64_t dim) { return accumulator.cover(dim); });
@@ -84,7 +117,8 @@ void stage(tile::DotOp dot) {
     const Value lhs = isInFragments ? dot.getLhs() : stage(dot, dot.getLhs(), lhsShape, n, start);
     const Value rhs = stage(dot, dot.getRhs(), rhsShape, m, start);
     Rewriter rewriter(dot);
-    sum = tgpu::MmaOp::create(rewriter, unit, lhs, rhs, sum, dot.getLhsUnsigned(), dot.getRhsUnsigned());
+    sum = tgpu::MmaOp::create(rewriter, unit, lhs, rhs, sum, dot.getLhsUnsigned(), dot.getRhsUnsigned(),
+                              dot.getFastAccumulate());
   }
   replaceOp(dot, sum);
 }

@@ -1,5 +1,7 @@
 #include "dialects/tgpu/tgpu.h"
 
+#include <mlir/Dialect/Func/IR/FuncOps.h>
+
 using namespace mlir;
 
 #include "dialects/tgpu/tgpu_dialect.cpp.inc"
@@ -26,6 +28,15 @@ struct Aliases : OpAsmDialectInterface {
     return isa<BufferType>(type) ? (name << "buffer", AliasResult::FinalAlias) : AliasResult::NoAlias;
   }
 };
+
+template <class Op>
+LogicalResult verifyBox(Op op, int64_t tileRank) {
+  const int64_t rank = std::ssize(op.getSizes());
+  if (rank >= tileRank && rank <= kMaxTensorRank && std::ssize(op.getStrides()) == rank - 1 &&
+      std::ssize(op.getCoordinates()) == rank && op.getInner() < static_cast<uint64_t>(tileRank))
+    return success();
+  return op.emitOpError("needs a size and a coordinate for each of up to 5 dimensions, and one stride fewer");
+}
 
 }  // namespace
 
@@ -103,6 +114,31 @@ LogicalResult ReadOp::verify() {
       getMap().getNumResults() == buffer.getShape().size())
     return success();
   return emitOpError("needs a map from the tile to a buffer of its element type");
+}
+
+bool MmaOp::needsPromotion() {
+  const Type element = getRhs().getType().getElementType();
+  return isa<FloatType>(element) && tile::bitsOf(element) == 8 && !getFastAccumulate();
+}
+
+LogicalResult MmaOp::verify() {
+  if (!getAsync() || (getUnit() == Unit::Wgmma && !needsPromotion())) return success();
+  return emitOpError("cannot run in the background");
+}
+
+LogicalResult LoadTensorOp::verify() { return verifyBox(*this, getType().getRank()); }
+LogicalResult CopyTensorOp::verify() { return verifyBox(*this, std::ssize(getBuffer().getType().getShape())); }
+LogicalResult StoreTensorOp::verify() { return verifyBox(*this, getValue().getType().getRank()); }
+
+LogicalResult SpecializeOp::verify() {
+  const auto isQueue = [](Type type) {
+    const auto buffer = cast<BufferType>(type);
+    return buffer.getElementType().isInteger(64) && buffer.getShape().size() == 2 && buffer.getShape()[1] == 2;
+  };
+  if (getClusterQueues().size() != getQueues().size() || !llvm::all_of(getQueues().getTypes(), isQueue))
+    return emitOpError("needs queues of [slots, 2] x i64, and a flag for each");
+  Operation* next = (*this)->getNextNode();
+  return next && isa<func::ReturnOp>(next) ? success() : emitOpError("must end the kernel");
 }
 
 }  // namespace tw::tgpu

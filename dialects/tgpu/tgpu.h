@@ -20,11 +20,15 @@ namespace tw::tgpu {
 // Attributes of the kernel's function.
 inline constexpr llvm::StringLiteral kTarget = "tgpu.target";             // string; "sm_90a" if absent
 inline constexpr llvm::StringLiteral kSharedBytes = "tgpu.shared_bytes";  // i64, once memory is allocated
+// i32, the programs in a cluster. Such a kernel loops over the user's grid, which its last three parameters hold.
+inline constexpr llvm::StringLiteral kPersistentCluster = "tgpu.persistent_cluster";
 
 // Attributes of a load, store or copy. Without them it moves one element at a time.
 inline constexpr llvm::StringLiteral kVector = "tgpu.vector";       // array<i64: dimension, elements>
 inline constexpr llvm::StringLiteral kMask = "tgpu.mask";           // "whole", "prefix" or "any": see MaskKind
 inline constexpr llvm::StringLiteral kReadOnly = "tgpu.read_only";  // unit: the kernel never writes this memory
+
+inline constexpr int64_t kMaxTensorRank = 5;
 
 /// What a mask can do to one vector: keep all of it or none, keep its first elements, or anything.
 enum class MaskKind : uint8_t { Whole, Prefix, Any };

@@ -43,3 +43,8 @@ def Tgpu_Unit : I32EnumAttr<"Unit", "what multiplies", [
     I32EnumAttrCase<"Fma", 0, "fma">, I32EnumAttrCase<"MmaSync", 1, "mma_sync">, I32EnumAttrCase<"Wgmma", 2, "wgmma">]> {
   let cppNamespace = "::tw::tgpu";
 }
+
+def Tgpu_TurnStep : I32EnumAttr<"TurnStep", "a step in taking turns", [I32EnumAttrCase<"Begin", 0, "begin">,
+    I32EnumAttrCase<"Take", 1, "take">, I32EnumAttrCase<"Pass", 2, "pass">, I32EnumAttrCase<"End", 3, "end">]> {
+  let cppNamespace = "::tw::tgpu";
+}

@@ -153,11 +153,22 @@ def Tgpu_WaitOp : Tgpu_Op<"wait", [Tgpu_Touches]> {
 
 def Tgpu_MmaOp : Tgpu_Op<"mma", [MemoryEffects<[MemRead]>, AllTypesMatch<["acc", "result"]>]> {
   let summary = "`tile.dot` of buffers, or of a left operand that is already in fragments";
-  let description = "The buffers cover the accumulator's layout, and operands are zero where they pad K.";
+  let description = [{
+    The buffers cover the accumulator's layout, and operands are zero where they pad K. Only `wgmma` can be `async`, and
+    with fp8 only if it may `fastAccumulate`.
+  }];
   let arguments = (ins Tgpu_Unit:$unit, AnyTypeOf<[Tgpu_Buffer, Tile_Tile]>:$lhs, Tgpu_Buffer:$rhs, Tile_Tile:$acc,
-                   UnitAttr:$lhsUnsigned, UnitAttr:$rhsUnsigned);
+                   UnitAttr:$lhsUnsigned, UnitAttr:$rhsUnsigned, UnitAttr:$fastAccumulate, UnitAttr:$async);
   let results = (outs Tile_Tile:$result);
   let assemblyFormat = [{
-    $unit $lhs `,` $rhs `,` $acc attr-dict `:` type($lhs) `,` qualified(type($rhs)) `->` type($result)
+    $unit (`async` $async^)? $lhs `,` $rhs `,` $acc attr-dict
+    `:` type($lhs) `,` qualified(type($rhs)) `->` type($result)
   }];
+  let extraClassDeclaration = [{
+    /// Whether partial sums must be added up outside the tensor cores, which keep few bits of fp8's.
+    bool needsPromotion();
+  }];
+  let hasVerifier = 1;
 }
+
+include "dialects/tgpu/hopper_ops.td"

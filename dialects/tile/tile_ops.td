@@ -217,6 +217,13 @@ def Tile_StoreOp : Tile_Op<"store", [MemoryEffects<[MemWrite]>, Tile_PointersLik
 defvar Tile_View = (ins Tile_Pointer:$base, Variadic<I64>:$sizes, Variadic<I64>:$strides, Variadic<I64>:$offsets);
 defvar Tile_ViewFormat = "$base `sizes` `[` $sizes `]` `strides` `[` $strides `]` `at` `[` $offsets `]`";
 
+def Tile_ViewPlaceOp : Tile_ElementwiseOp<"view_place"> {
+  let summary = "`place`, by which a view's base has moved; nothing is touched through it unless `0 <= place < size`";
+  let arguments = (ins I64:$place, I64:$size);
+  let results = (outs I64:$result);
+  let assemblyFormat = "$place `of` $size attr-dict";
+}
+
 def Tile_LoadViewOp : Tile_Op<"load_view", [AttrSizedOperandSegments, MemoryEffects<[MemRead]>,
     OptionalTypesMatchWith<"fill is an element", "result", "fill", "::mlir::getElementTypeOrSelf($_self)">]> {
   let summary = "Loads a box of a strided array, with `fill`, or zero, outside `[0, size)`; strides count elements";

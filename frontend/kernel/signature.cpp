@@ -110,12 +110,12 @@ AddressRange known_range(const RunTimeValue& pointer) {
 }
 
 Words::Words(const Call& call, int memory) {
-  bool all_small = true;
+  bool are_indices_small = true, are_extents_small = true;
   const auto add = [&](uint64_t value, Facts facts) {
     values_[count_] = value;
     facts_.each[count_++] = facts;
   };
-  const auto index_facts = [&](uint64_t value) {
+  const auto index_facts = [](uint64_t value, bool& all_small) {
     all_small &= value <= INT32_MAX;
     return Facts{.divisor = divisor_of(value), .range = Facts::small};
   };
@@ -132,20 +132,27 @@ Words::Words(const Call& call, int memory) {
     if (value.is_pointer) {
       if (word % 16 == 0) facts.divisor = 16;
     } else if (const auto type = static_cast<DType>(value.dtype); is_integer(type)) {
-      if (value.specialize) facts = type == DType::i64 ? index_facts(word) : Facts{.divisor = divisor_of(word)};
+      if (value.specialize)
+        facts = type == DType::i64 ? index_facts(word, are_indices_small) : Facts{.divisor = divisor_of(word)};
       word &= ~uint64_t{0} >> (64 - 8 * value.element_bytes);
     }
     add(word, value.specialize ? facts : Facts());
     for (int i = 0; i < 2 * value.rank; ++i) {
       const auto extent = static_cast<uint64_t>(value.extents[i]);
       const bool unit_stride = i >= value.rank && extent == 1;
-      add(extent, !value.specialize ? Facts() : unit_stride ? Facts{.range = Facts::one} : index_facts(extent));
+      add(extent, !value.specialize ? Facts()
+                  : unit_stride     ? Facts{.range = Facts::one}
+                                    : index_facts(extent, are_extents_small));
     }
   }
-  // One bit for all indices, not one each, or a kernel could have a variant for every subset of them.
-  if (!all_small)
-    for (Facts& facts : std::span(facts_.each.data(), count_))
-      if (facts.range == Facts::small) facts.range = Facts::any;
+  // One bit for all indices and one for all views, not one each, or a kernel could have a variant for every subset.
+  if (!are_indices_small || !are_extents_small) {
+    Facts* facts = facts_.each.data();
+    for (const RunTimeValue& value : values_of(call))
+      for (size_t i = 0; i < word_count(value); ++i, ++facts)
+        if (facts->range == Facts::small && !(i == 0 ? are_indices_small : are_extents_small))
+          facts->range = Facts::any;
+  }
   add_aliases(call);
 }
 

@@ -22,7 +22,8 @@ struct Window {
   }
 
   void advance(Site& site, std::size_t dim, Value steps) {
-    const Value offset = site.create<arith::MulIOp>(steps, strides[dim]);
+    const Value place = site.create<tile::ViewPlaceOp>(steps, extents[dim]);
+    const Value offset = site.create<arith::MulIOp>(place, strides[dim]);
     data = site.create<tile::AddPtrOp>(data.getType(), data, offset, element_bytes);
   }
 

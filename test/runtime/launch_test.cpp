@@ -60,7 +60,8 @@ TEST_CASE("the signature states what is true of the arguments") {
   facts = facts_of(kernel.compile("interp", matrix, buffer.slice(48), buffer.slice(47), int64_t{1} << 31));
   CHECK_THAT(facts[6], Contains("alias = 0"));
   CHECK_THAT(facts[5], Contains("alias = 5"));
-  CHECK_THAT(facts[1] + facts[7], !Contains(small));
+  CHECK_THAT(facts[1], Contains(small));
+  CHECK_THAT(facts[7], !Contains(small));
 
   facts = facts_of(kernel.compile("interp", matrix, nullptr, buffer.data(), tw::unspecialized(-32)));
   CHECK_THAT(facts[6], Contains("alias = 0"));

@@ -105,6 +105,7 @@ class Assigner {
 
   /// The tiles that an op with a wish converts when it works in a layout other than theirs.
   static MutableArrayRef<OpOperand> wishedUses(Operation* op) {
+    if (isa<tgpu::StoreTensorOp>(op)) return op->getOpOperands().take_front();
     return isa<tile::DotOp>(op) ? op->getOpOperands().take_back() : op->getOpOperands();
   }
 
@@ -125,10 +126,27 @@ class Assigner {
     problem.addLink({nodeOf(source), nodeOf(op->getResult(0)), std::move(forward), std::move(backward), weightOf(op)});
   }
 
+  /// The result of another dot is near its fragments already, and what is computed from a TMA load in each step can be
+  /// read in them. All else is best read from shared memory.
+  bool prefersFragments(tile::DotOp dot) {
+    const int node = nodeOf(dot.getLhsMutable());
+    const auto isComputedFrom = [&](Value tile) {
+      return tile != dot.getLhs() && problem.areUnited(nodeOf(tile), node);
+    };
+    return llvm::any_of(dotNodes, [&](int other) { return problem.areUnited(other, node); }) ||
+           llvm::any_of(dot->getBlock()->getOps<tgpu::LoadTensorOp>(), isComputedFrom);
+  }
+
   void describe(Operation* op) {
     const double weight = weightOf(op);
     for (const Value result : op->getResults())
       if (isTile(result) && op->hasTrait<OpTrait::Elementwise>()) problem.addWork(nodeOf(result), weight);
+    if (auto load = dyn_cast<tgpu::LoadTensorOp>(op)) {
+      const int64_t bytes = tgpu::bytesOf(load.getType());
+      problem.propose(nodeOf(load.getResult()),
+                      layout::coalesced(load.getType().getShape(), static_cast<int64_t>(load.getInner()),
+                                        kVectorBytes / bytes, bytes, warpsOf(op)));
+    }
     if (op->getNumOperands() == 0 || !isTile(op->getOperand(0))) return;
     if (dataOf(op)) return addWish(op, accessWish(op, facts[pointersOf(op)]));
     OpOperand& source = op->getOpOperand(0);
@@ -139,10 +157,10 @@ class Assigner {
         .Case([&](tile::DotOp dot) {
           addWish(dot, dotWish(dot));
           dotNodes.push_back(nodeOf(dot.getResult()));
-          // Only the result of another dot is near its fragments already. All else is best read from shared memory.
-          if (llvm::any_of(dotNodes, [&](int node) { return problem.areUnited(node, nodeOf(source)); }))
+          if (prefersFragments(dot))
             link(source, none, [dot](const Layout& layout) { return lhsFragmentsFor(dot, layout); });
         })
+        .Case([&](tgpu::StoreTensorOp) { addWish(op, tensorStoreWish(op)); })
         .Case([&](tile::ReduceOp reduce) {
           const Shape axes = reduce.getAxes();
           problem.addWork(nodeOf(source), weight);

@@ -2,6 +2,7 @@
 
 #include "compiler/analysis/accesses.h"
 #include "compiler/analysis/dots.h"
+#include "compiler/analysis/tensor_copies.h"
 #include "compiler/options.h"
 #include "compiler/passes/assign_layouts/problem.h"
 #include "dialects/layout/families.h"
@@ -84,6 +85,13 @@ Wish accessWish(Operation* access, const Facts& pointers) {
 Wish dotWish(Operation* dot) {
   Wish wish;
   for (const DotPlan& plan : plansFor(cast<tile::DotOp>(dot))) wish.options.push_back({plan.accumulator, plan.cost});
+  return wish;
+}
+
+Wish tensorStoreWish(Operation* store) {
+  Wish wish;
+  for (const Layout& layout : tensorStoreLayouts(store->getOperand(0).getType(), warpsOf(store)))
+    wish.options.push_back({layout, 0});
   return wish;
 }
 

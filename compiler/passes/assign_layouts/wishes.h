@@ -25,6 +25,7 @@ struct Wish {
 /// For a load, store or atomic, and for a dot.
 Wish accessWish(mlir::Operation* access, const Facts& pointers);
 Wish dotWish(mlir::Operation* dot);
+Wish tensorStoreWish(mlir::Operation* store);
 
 /// The shuffles and barriers of a reduction or scan along `axes`.
 double combiningCost(const layout::Layout& layout, layout::Shape axes, bool isScan);

@@ -1,0 +1,143 @@
+#include "compiler/analysis/tensor_copies.h"
+
+#include "compiler/analysis/accesses.h"
+#include "compiler/analysis/host_formulas.h"
+#include "compiler/diagnostics.h"
+#include "dialects/layout/families.h"
+
+using namespace mlir;
+
+namespace tw::compiler {
+namespace {
+
+using layout::Point;
+using layout::Shape;
+using layout::SharedLayout;
+
+constexpr int64_t kLargestBox = 256;
+/// A swizzle repeats after this many rows, so a piece starts at a multiple of it.
+constexpr int64_t kSwizzleRows = 8;
+
+template <class Op>
+std::optional<detail::ImageTensorMap> mapOf(Op op, Shape box, tgpu::BufferType buffer) {
+  const SharedLayout& shared = buffer.getLayout();
+  const int64_t bytes = buffer.getElementBytes();
+  bool isKnown = true;
+  const auto formula = [&](Value value) {
+    const auto found = hostFormula(value);
+    isKnown &= found.has_value();
+    return found.value_or(detail::HostFormula());
+  };
+  detail::ImageTensorMap map{.element_bytes = static_cast<int>(bytes),
+                             .base = formula(op.getBase()),
+                             .swizzle_bytes = shared.phases > 1 ? static_cast<int>(shared.panel * bytes) : 0};
+  for (const Value size : op.getSizes()) map.sizes.push_back(formula(size));
+  for (const Value stride : op.getStrides()) map.strides.push_back(scaled(formula(stride), bytes));
+  for (const int64_t dim : shared.order) map.box.push_back(static_cast<int>(box[dim]));
+  map.box.resize(map.sizes.size(), 1);
+  return isKnown ? std::optional(std::move(map)) : std::nullopt;
+}
+
+std::optional<detail::ImageTensorMap> mapOf(Operation* op) {
+  if (auto copy = dyn_cast<tgpu::CopyTensorOp>(op)) {
+    const TensorPieces pieces = piecesOf(copy);
+    return pieces.origins.empty() ? std::nullopt : mapOf(copy, pieces.box, copy.getBuffer().getType());
+  }
+  auto store = cast<tgpu::StoreTensorOp>(op);
+  if (!store.getScratch()) return std::nullopt;
+  const tgpu::BufferType scratch = store.getScratch().getType();
+  return mapOf(store, {kWarpRows, scratch.getShape().back()}, scratch);
+}
+
+std::vector<int64_t> keyOf(const detail::ImageTensorMap& map) {
+  std::vector<int64_t> key{map.element_bytes, map.swizzle_bytes, std::ssize(map.box)};
+  llvm::append_range(key, map.box);
+  const auto add = [&](const detail::HostFormula& formula) {
+    key.push_back(std::ssize(formula));
+    for (const detail::HostStep& step : formula) key.insert(key.end(), {step.kind, step.value});
+  };
+  add(map.base);
+  llvm::for_each(map.sizes, add);
+  llvm::for_each(map.strides, add);
+  return key;
+}
+
+}  // namespace
+
+std::optional<TensorPieces> piecesOf(Shape shape, const SharedLayout& shared, int64_t bytes, bool inPairs) {
+  const int64_t inner = shared.order.front(), rows = shared.rows(shape), panels = shape[inner] / shared.panel;
+  const int64_t width = shared.panel * bytes;
+  const bool hasHardwareSwizzle =
+      shared.phases == 1 ||
+      (shared.granule * bytes == kVectorBytes && shared.phases == width / 16 && shared.rowsPerPhase * width == 128);
+  if (!hasHardwareSwizzle || shape[inner] % shared.panel != 0 || width % kVectorBytes != 0 ||
+      shared.order != layout::orderFrom(inner, shape.size()) || (panels > 1 && rows % kSwizzleRows != 0))
+    return std::nullopt;
+  TensorPieces pieces{Point(shape)};
+  pieces.box[inner] = shared.panel;
+  // Only the outermost dimension can be cut and leave each piece in one run of bytes.
+  const auto outer =
+      llvm::find_if(llvm::reverse(shared.order), [&](int64_t dim) { return dim == inner || shape[dim] > 1; });
+  int64_t parts = 1;
+  if (*outer != inner) {
+    const auto partsFor = [&](bool needsPairs) -> int64_t {
+      for (int64_t count = 1; count <= shape[*outer]; ++count)
+        if (shape[*outer] % count == 0 && shape[*outer] / count <= kLargestBox &&
+            (count == 1 || rows / count % kSwizzleRows == 0) && (!needsPairs || count * panels % 2 == 0))
+          return count;
+      return 0;
+    };
+    parts = partsFor(inPairs);
+    if (parts == 0) parts = std::max<int64_t>(partsFor(false), 1);
+    pieces.box[*outer] /= parts;
+  }
+  if (*llvm::max_element(pieces.box) > kLargestBox) return std::nullopt;
+  for (const int64_t panel : llvm::seq(panels))
+    for (const int64_t part : llvm::seq(parts)) {
+      Point& origin = pieces.origins.emplace_back(shape.size(), 0);
+      origin[*outer] = part * pieces.box[*outer];
+      origin[inner] = panel * shared.panel;
+    }
+  return pieces;
+}
+
+TensorPieces piecesOf(tgpu::CopyTensorOp copy) {
+  const tgpu::BufferType buffer = copy.getBuffer().getType();
+  return piecesOf(buffer.getShape(), buffer.getLayout(), buffer.getElementBytes(), copy.getCommon() != nullptr)
+      .value_or(TensorPieces());
+}
+
+SharedLayout tensorBufferLayout(Shape shape, int64_t inner, int64_t bytes) {
+  const Point order = layout::orderFrom(inner, shape.size());
+  const SharedLayout standard = SharedLayout::standard(shape, order, bytes);
+  return piecesOf(shape, standard, bytes) ? standard : SharedLayout{order, shape[inner]};
+}
+
+std::vector<layout::Layout> tensorStoreLayouts(Type tile, int64_t warps) {
+  const Shape shape = tile::shapeOf(tile);
+  std::vector<layout::Layout> layouts;
+  if (shape.size() != 2) return layouts;
+  const int64_t leastColumns = std::max<int64_t>(8, kVectorBytes / tgpu::bytesOf(tile));
+  for (const int64_t down : llvm::seq_inclusive<int64_t>(1, warps))
+    if (warps % down == 0 && shape[0] % (kWarpRows * down) == 0 && shape[1] % (leastColumns * (warps / down)) == 0)
+      layouts.push_back(layout::accumulator(shape, {down, warps / down}, warps));
+  return layouts;
+}
+
+std::optional<TensorMaps> TensorMaps::of(func::FuncOp kernel) {
+  TensorMaps table;
+  std::map<std::vector<int64_t>, size_t> known;
+  const WalkResult result = kernel.walk([&](Operation* op) -> WalkResult {
+    if (!isa<tgpu::CopyTensorOp, tgpu::StoreTensorOp>(op)) return WalkResult::advance();
+    std::optional<detail::ImageTensorMap> map = mapOf(op);
+    if (!map)
+      return refuse(op) << "a tensor copy needs an array that the parameters describe, and a buffer that TMA can fill";
+    const auto [entry, isNew] = known.try_emplace(keyOf(*map), table.maps.size());
+    if (isNew) table.maps.push_back(std::move(*map));
+    table.numbers[op] = entry->second;
+    return WalkResult::advance();
+  });
+  return result.wasInterrupted() ? std::nullopt : std::optional(std::move(table));
+}
+
+}  // namespace tw::compiler

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <mlir/Dialect/Func/IR/FuncOps.h>
+#include <tilewright/detail/image.h>
+
+#include "dialects/tgpu/tgpu.h"
+
+// How TMA moves a tile: in which pieces, and by which descriptors.
+
+namespace tw::compiler {
+
+/// A first coordinate that lies outside every array, whatever piece is added to it.
+inline constexpr int64_t kOutsideArray = -(int64_t{1} << 30);
+
+inline constexpr int64_t kTensorMapBytes = 128;
+
+/// The rows of an accumulator that one warp holds together.
+inline constexpr int64_t kWarpRows = 16;
+
+/// What one instruction copies, and where each starts in the tile.
+struct TensorPieces {
+  layout::Point box;
+  std::vector<layout::Point> origins;
+};
+
+/// Empty if TMA cannot fill such a buffer. With `inPairs`, their number is even if it can be.
+std::optional<TensorPieces> piecesOf(layout::Shape shape, const layout::SharedLayout& shared, int64_t bytes,
+                                     bool inPairs = false);
+TensorPieces piecesOf(tgpu::CopyTensorOp copy);
+
+/// The layout for a tile that is copied with dimension `inner` innermost and then read by threads.
+layout::SharedLayout tensorBufferLayout(layout::Shape shape, int64_t inner, int64_t bytes);
+
+/// The layouts from which `tgpu.store_tensor` can store a tile.
+std::vector<layout::Layout> tensorStoreLayouts(mlir::Type tile, int64_t warps);
+
+/// A kernel's descriptors, each once.
+struct TensorMaps {
+  /// Empty after a diagnostic.
+  static std::optional<TensorMaps> of(mlir::func::FuncOp kernel);
+
+  std::vector<detail::ImageTensorMap> maps;
+  llvm::DenseMap<mlir::Operation*, size_t> numbers;
+};
+
+}  // namespace tw::compiler

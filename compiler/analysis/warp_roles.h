@@ -1,0 +1,29 @@
+#pragma once
+
+#include <mlir/Dialect/Func/IR/FuncOps.h>
+
+namespace tw::compiler {
+
+/// The warps that run a `wgmma` together.
+inline constexpr int64_t kGroupWarps = 4;
+
+/// How a kernel that has a producer shares out threads and registers.
+struct WarpRoles {
+  /// Of the kernel that holds `op`.
+  static WarpRoles of(mlir::Operation* op);
+
+  bool fits() const { return consumerRegisters > 0; }
+  /// Whether the producer is a whole warpgroup, which hands its registers over to the consumers.
+  bool movesRegisters() const { return producerRegisters != consumerRegisters; }
+
+  int64_t consumerWarps, producerWarps;
+  /// For each thread.
+  int64_t entryRegisters, consumerRegisters, producerRegisters;
+};
+
+bool hasProducer(mlir::func::FuncOp kernel);
+
+/// In a block, with the producer's.
+int64_t threadsOf(mlir::func::FuncOp kernel);
+
+}  // namespace tw::compiler

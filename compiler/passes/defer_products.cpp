@@ -1,0 +1,193 @@
+// A loop of the form `x = f(a * b); sum += x * c` leaves the tensor cores idle during f. Its last product is moved into
+// the next step, to just after the first, so that it runs during that step's f:
+//
+//     x = f(a * b)
+//     for each later step:  y = a * b;  sum += x * c;  x = f(y)
+//     sum += x * c
+//
+// Warpgroups also take turns to start their products, so that one's f falls during another's.
+
+#include "compiler/analysis/facts.h"
+#include "compiler/analysis/warp_roles.h"
+#include "compiler/options.h"
+#include "compiler/passes/passes.h"
+#include "compiler/passes/rewriting.h"
+
+using namespace mlir;
+
+namespace tw::compiler {
+namespace {
+
+using OpSet = llvm::SetVector<Operation*>;
+
+int64_t registersOf(Value tile) {
+  return llvm::divideCeilSigned(tgpu::layoutOf(tile).registerCount() * tgpu::bytesOf(tile.getType()), 4);
+}
+
+/// The ops of `block` that depend on `value`, in order.
+OpSet dependents(Block& block, Value value) {
+  DenseSet<Value> tainted{value};
+  OpSet found;
+  for (Operation& op : block.without_terminator())
+    op.walk([&](Operation* inner) {
+      if (llvm::any_of(inner->getOperands(), [&](Value operand) { return tainted.contains(operand); }) &&
+          found.insert(&op))
+        tainted.insert_range(op.getResults());
+    });
+  return found;
+}
+
+class Deferrer {
+ public:
+  explicit Deferrer(scf::ForOp loop) : loop(loop), body(*loop.getBody()) {}
+
+  void run() {
+    const auto products = llvm::to_vector(loop.getOps<tgpu::MmaOp>());
+    const auto canOverlap = [](tgpu::MmaOp mma) { return mma.getUnit() == tgpu::Unit::Wgmma && !mma.needsPromotion(); };
+    if (products.size() < 2 || !llvm::all_of(products, canOverlap)) return;
+    last = products.back();
+    first = products[products.size() - 2];
+    if (!isTile(last.getLhs()) || !dependents(body, first).contains(last.getLhs().getDefiningOp())) return;
+    if (const StringRef reason = obstacle(); !reason.empty())
+      emitRemark(last.getLoc()) << "this product does not overlap the next step: " << reason;
+    else
+      rewrite();
+  }
+
+ private:
+  /// Gathers the product with the ops that bring and give back its right operand.
+  bool findTail() {
+    Value buffer = last.getRhs();
+    SmallVector<Operation*> backward{last};
+    for (; buffer.hasOneUse() && isa_and_present<tgpu::ReinterpretOp, tgpu::SlotOp>(buffer.getDefiningOp());
+         buffer = buffer.getDefiningOp()->getOperands().back())
+      backward.push_back(buffer.getDefiningOp());
+    if (loop.isDefinedOutsideOfLoop(last.getRhs())) return tail.insert(last);
+    if (!buffer.getDefiningOp<tgpu::ReceiveOp>() || buffer.getParentBlock() != &body || !buffer.hasNUses(2))
+      return false;
+    tail.insert(buffer.getDefiningOp());
+    tail.insert_range(llvm::reverse(backward));
+    tail.insert_range(buffer.getUsers());
+    return true;
+  }
+
+  StringRef obstacle() {
+    if (!last->hasOneUse() || *last->user_begin() != body.getTerminator()) return "its result is used in its own step";
+    sum = loop.getRegionIterArgs()[last->use_begin()->getOperandNumber()];
+    if (!findTail()) return "its right operand does not come straight from TMA";
+    if (!collect<tile::ExitOp>(loop).empty()) return "the loop may end the program";
+    late = dependents(body, sum);
+    late.remove_if([&](Operation* op) { return tail.contains(op); });
+    if (!llvm::all_of(late, [](Operation* op) { return isMemoryEffectFree(op); }))
+      return "its sum is used during a step";
+    // The producer brings boxes in their first order, and one that is taken late must not hold up an earlier one.
+    if (auto receive = dyn_cast<tgpu::ReceiveOp>(tail.front());
+        receive && receive.getQueue().getType().getShape()[0] < 2)
+      return "the loop has one stage";
+    constexpr int64_t kOtherRegisters = 20;
+    const int64_t needed = registersOf(first) + registersOf(last) + registersOf(last.getLhs()) + kOtherRegisters;
+    return needed > WarpRoles::of(loop).consumerRegisters ? "both products do not fit in registers" : "";
+  }
+
+  /// What needs the deferred product's result, or would overwrite its operand, goes last.
+  void sinkLateOps() {
+    SmallVector<Operation*> narrowing;
+    for (Operation* op = last.getLhs().getDefiningOp();
+         isa_and_present<tgpu::MoveOp, tile::ConvertOp, arith::TruncFOp>(op) && op->hasOneUse() &&
+         op->getBlock() == &body;
+         op = op->getOperand(0).getDefiningOp())
+      narrowing.push_back(op);
+    for (Operation* op : narrowing) late.remove(op);
+    for (Operation* op : late) op->moveBefore(body.getTerminator());
+    for (Operation* op : llvm::reverse(narrowing)) op->moveBefore(body.getTerminator());
+  }
+
+  /// The state between steps: the loop's own, with the pending product's accumulator for `sum`, and then its operand.
+  SmallVector<Value> stateAfter(const IRMapping& values) {
+    SmallVector<Value> state(loop.getYieldedValues());
+    state[sum.getArgNumber() - 1] = last.getAcc();
+    state.push_back(last.getLhs());
+    for (Value& value : state) value = values.lookupOrDefault(value);
+    return state;
+  }
+
+  Value finishProduct(Rewriter& rewriter, ValueRange state) {
+    IRMapping values;
+    for (Operation* op : tail) rewriter.clone(*op, values);
+    auto product = values.lookup(last.getResult()).getDefiningOp<tgpu::MmaOp>();
+    product.getLhsMutable().set(state.back());
+    product.getAccMutable().set(state[sum.getArgNumber() - 1]);
+    return product;
+  }
+
+  void turn(Rewriter& rewriter, tgpu::TurnStep step) {
+    // A barrier in the loop keeps warpgroups in step whatever they do.
+    if (warpsOf(loop) > kGroupWarps && collect<tgpu::WriteOp, tgpu::ScanOp, tile::BarrierOp>(loop).empty())
+      tgpu::TurnOp::create(rewriter, step);
+  }
+
+  SmallVector<Value> step(Rewriter& rewriter, Value counter, ValueRange state, bool isFirstStep) {
+    IRMapping values;
+    values.map(loop.getInductionVar(), counter);
+    values.map(loop.getRegionIterArgs(), state);
+    for (Operation& op : body.without_terminator()) {
+      if (tail.contains(&op)) continue;
+      const bool startsProducts = &op == first && !isFirstStep;
+      if (startsProducts) turn(rewriter, tgpu::TurnStep::Take);
+      rewriter.clone(op, values);
+      if (!startsProducts) continue;
+      values.map(sum, finishProduct(rewriter, state));
+      turn(rewriter, tgpu::TurnStep::Pass);
+    }
+    return stateAfter(values);
+  }
+
+  void rewrite() {
+    sinkLateOps();
+    Rewriter rewriter(loop);
+    const Value runs =
+        arith::CmpIOp::create(rewriter, arith::CmpIPredicate::slt, loop.getLowerBound(), loop.getUpperBound());
+    auto branch = scf::IfOp::create(rewriter, loop.getResultTypes(), runs, /*withElseRegion=*/true);
+    rewriter.setInsertionPointToStart(branch.elseBlock());
+    scf::YieldOp::create(rewriter, loop.getInitArgs());
+
+    rewriter.setInsertionPointToStart(branch.thenBlock());
+    const SmallVector<Value> primed = step(rewriter, loop.getLowerBound(), loop.getInitArgs(), /*isFirstStep=*/true);
+    // The second counter could overflow, but not if the step is first cut to the loop's length.
+    const Value length = arith::SubIOp::create(rewriter, loop.getUpperBound(), loop.getLowerBound());
+    const Value second = arith::AddIOp::create(
+        rewriter, loop.getLowerBound(),
+        mayOverflow() ? arith::MinUIOp::create(rewriter, loop.getStep(), length) : loop.getStep());
+    turn(rewriter, tgpu::TurnStep::Begin);
+    auto rest = scf::ForOp::create(rewriter, second, loop.getUpperBound(), loop.getStep(), primed);
+    rest->setDiscardableAttrs(loop->getDiscardableAttrDictionary());
+    turn(rewriter, tgpu::TurnStep::End);
+    SmallVector<Value> results(rest.getResults().drop_back());
+    results[sum.getArgNumber() - 1] = finishProduct(rewriter, rest.getResults());
+    scf::YieldOp::create(rewriter, results);
+
+    rewriter.setInsertionPointToStart(rest.getBody());
+    scf::YieldOp::create(rewriter, step(rewriter, rest.getInductionVar(), rest.getRegionIterArgs(), false));
+    replaceOp(loop, branch.getResults());
+  }
+
+  bool mayOverflow() {
+    const FactTable facts(kernelOf(loop));
+    return __int128{facts[loop.getLowerBound()].max} + facts[loop.getStep()].max > INT64_MAX;
+  }
+
+  scf::ForOp loop;
+  Block& body;
+  tgpu::MmaOp first, last;
+  BlockArgument sum;
+  OpSet tail, late;
+};
+
+}  // namespace
+
+LogicalResult deferProducts(func::FuncOp kernel) {
+  for (const scf::ForOp loop : collect<scf::ForOp>(kernel)) Deferrer(loop).run();
+  return success();
+}
+
+}  // namespace tw::compiler

@@ -1,0 +1,170 @@
+// Every `wgmma` starts in the background, and is awaited as late as it can be: before the first op that needs it, or
+// in the next step of its loop. The slots that it reads are released only then.
+
+#include "compiler/passes/passes.h"
+#include "compiler/passes/rewriting.h"
+
+using namespace mlir;
+
+namespace tw::compiler {
+namespace {
+
+/// The index of the ring's slot that `buffer` is, or null.
+Value slotIndexOf(Value buffer) {
+  while (auto view = buffer.getDefiningOp<tgpu::ReinterpretOp>()) buffer = view.getSource();
+  auto slot = buffer.getDefiningOp<tgpu::SlotOp>();
+  return slot ? slot.getIndex() : Value();
+}
+
+struct Running {
+  tgpu::MmaOp product;
+  SmallVector<tgpu::ReleaseOp, 1> releases;
+  /// A later product has taken it as its accumulator.
+  bool isContinued = false;
+
+  SmallVector<Value, 2> buffers() const {
+    return llvm::filter_to_vector<2>(product->getOperands(), [](Value value) { return !isTile(value); });
+  }
+};
+
+class Overlapper {
+ public:
+  explicit Overlapper(Block& block) : block(block) {}
+
+  void run() {
+    for (Operation* op : llvm::to_vector(llvm::make_pointer_range(block.without_terminator()))) visit(op);
+    if (running.empty()) return;
+    if (auto loop = dyn_cast<scf::ForOp>(block.getParentOp()); loop && canCarry(loop)) return carry(loop);
+    Rewriter rewriter(running.back().product);
+    rewriter.setInsertionPoint(&block, block.without_terminator().end());
+    await(rewriter, running.size());
+  }
+
+ private:
+  void visit(Operation* op) {
+    if (auto release = dyn_cast<tgpu::ReleaseOp>(op)) return postpone(release);
+    auto product = dyn_cast<tgpu::MmaOp>(op);
+    const bool starts = product && product.getUnit() == tgpu::Unit::Wgmma && !product.needsPromotion();
+    size_t needed = 0;
+    for (auto [position, earlier] : llvm::enumerate(running)) {
+      if (starts && product.getAcc() == earlier.product && earlier.product->hasOneUse())
+        earlier.isContinued = true;
+      else if (mustFollow(op, earlier))
+        needed = position + 1;
+    }
+    Rewriter rewriter(op);
+    await(rewriter, needed);
+    if (!starts) return;
+    product.setAsync(true);
+    running.push_back({product});
+  }
+
+  static bool mustFollow(Operation* outer, const Running& earlier) {
+    const auto follows = [&](Operation* op) {
+      if (llvm::is_contained(op->getOperands(), earlier.product->getResult(0))) return true;
+      // The next slot of a queue may be the very one that is still held.
+      if (auto receive = dyn_cast<tgpu::ReceiveOp>(op))
+        return op != outer || llvm::any_of(earlier.releases, [&](tgpu::ReleaseOp release) {
+                 return release.getQueue() == receive.getQueue();
+               });
+      // A new buffer may need the room of an operand that was staged just before.
+      if (isa<tgpu::AllocOp>(op))
+        return llvm::any_of(earlier.buffers(),
+                            [&](Value buffer) { return tgpu::allocationOf(buffer)->getBlock() == outer->getBlock(); });
+      auto product = dyn_cast<tgpu::MmaOp>(op);
+      return isa<tile::ExitOp>(op) || (product && (op != outer || product.needsPromotion()));
+    };
+    return outer->walk([&](Operation* op) { return follows(op) ? WalkResult::interrupt() : WalkResult::advance(); })
+        .wasInterrupted();
+  }
+
+  void postpone(tgpu::ReleaseOp release) {
+    for (Running& earlier : llvm::reverse(running))
+      if (llvm::any_of(earlier.buffers(), [&](Value buffer) { return slotIndexOf(buffer) == release.getSlot(); }))
+        return earlier.releases.push_back(release);
+  }
+
+  /// Awaits the `count` oldest products.
+  void await(Rewriter& rewriter, size_t count) {
+    if (count == 0) return;
+    SmallVector<Value> products, buffers;
+    for (Running& done : MutableArrayRef(running).take_front(count)) {
+      if (!done.isContinued) products.push_back(done.product);
+      buffers.append(done.buffers());
+    }
+    auto op =
+        tgpu::AwaitOp::create(rewriter, TypeRange(ValueRange(products)), products, buffers, running.size() - count);
+    for (auto [product, result] : llvm::zip(products, op.getResults())) product.replaceAllUsesExcept(result, op);
+    for (const Running& done : ArrayRef(running).take_front(count))
+      for (Operation* release : done.releases) release->moveAfter(op);
+    running.erase(running.begin(), running.begin() + static_cast<ptrdiff_t>(count));
+    hasAwaited = true;
+  }
+
+  /// Whether a step's products can all still run when the next step starts its own.
+  bool canCarry(scf::ForOp loop) {
+    const auto isSteady = [&](Value operand) {
+      if (isTile(operand)) return false;
+      if (loop.isDefinedOutsideOfLoop(tgpu::allocationOf(operand)) && !slotIndexOf(operand)) return true;
+      const Value index = slotIndexOf(operand);
+      auto receive = index ? index.getDefiningOp<tgpu::ReceiveOp>() : nullptr;
+      return receive && (loop.isDefinedOutsideOfLoop(receive) || receive.getQueue().getType().getShape()[0] > 1);
+    };
+    const auto isOnlyAccumulated = [&](Value product) {
+      if (!product.hasOneUse() || *product.user_begin() != block.getTerminator()) return false;
+      const Value carried = loop.getRegionIterArgs()[product.use_begin()->getOperandNumber()];
+      return carried.hasOneUse() &&
+             llvm::any_of(running, [&](Running& each) { return each.product.getAcc() == carried; });
+    };
+    return !hasAwaited && collect<tile::ExitOp, tgpu::MmaOp>(loop).size() == running.size() &&
+           llvm::all_of(running, [&](Running& each) {
+             return isSteady(each.product.getLhs()) && isSteady(each.product.getRhs()) &&
+                    (each.isContinued || isOnlyAccumulated(each.product));
+           });
+  }
+
+  void carry(scf::ForOp loop) {
+    SmallVector<tgpu::ReleaseOp> releases;
+    for (const Running& each : running) releases.append(each.releases);
+    Rewriter rewriter(loop);
+    const SmallVector<Value> none(releases.size(), rewriter.integer(rewriter.getI32Type(), -1));
+    const SmallVector<BlockArgument> held(addCarriedValues(loop, none));
+    rewriter.setInsertionPoint(loop.getBody()->getTerminator());
+    Operation* inside = tgpu::AwaitOp::create(rewriter, TypeRange(), ValueRange(), ValueRange(), running.size());
+
+    SmallVector<Value> sums, buffers;
+    for (const Running& each : running) {
+      if (!each.isContinued) sums.push_back(loop.getResult(each.product->use_begin()->getOperandNumber()));
+      for (const Value buffer : each.buffers()) buffers.push_back(tgpu::allocationOf(buffer));
+    }
+    rewriter.setInsertionPointAfter(loop);
+    auto after = tgpu::AwaitOp::create(rewriter, TypeRange(ValueRange(sums)), sums, buffers, 0);
+    for (auto [sum, result] : llvm::zip(sums, after.getResults())) sum.replaceAllUsesExcept(result, after);
+    for (auto [release, previous] : llvm::zip(releases, held)) {
+      loop.getTiedLoopYieldedValue(previous)->set(release.getSlot());
+      release.getSlotMutable().set(previous);
+      release->moveAfter(inside);
+      tgpu::ReleaseOp::create(rewriter, release.getQueue(), loop.getTiedLoopResult(previous));
+    }
+  }
+
+  Block& block;
+  SmallVector<Running> running;
+  bool hasAwaited = false;
+};
+
+}  // namespace
+
+LogicalResult overlapProducts(func::FuncOp kernel) {
+  // A schedule that is written by hand stays as it is.
+  if (!collect<tgpu::AwaitOp>(kernel).empty()) return success();
+  // A block is found by one of its ops, since carrying replaces a loop.
+  llvm::SetVector<Block*> seen;
+  SmallVector<Operation*> members;
+  for (Operation* product : collect<tgpu::MmaOp>(kernel))
+    if (seen.insert(product->getBlock())) members.push_back(product);
+  for (Operation* member : members) Overlapper(*member->getBlock()).run();
+  return success();
+}
+
+}  // namespace tw::compiler
