@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 #include <tilewright/device.h>
+#include <tilewright/scratch.h>
 
 #include "runtime/backend.h"
 #include "runtime/cuda/cuda_backend.h"
@@ -61,5 +62,8 @@ void Stream::fill_bytes(void* to, uint8_t value, size_t bytes) const {
   if (!to) throw LaunchError(fmt::format("cannot fill {} bytes at a null pointer", bytes));
   backend(device_).fill(handle_, to, value, bytes);
 }
+
+Scratch::Scratch(const Stream& stream, size_t bytes)
+    : stream_(stream), memory_(backend(stream.device()).borrow_scratch(stream.native(), bytes)) {}
 
 }  // namespace tw

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <list>
 #include <mutex>
+#include <thread>
 
 #include "runtime/backend.h"
 #include "runtime/cuda/driver.h"
@@ -23,6 +24,7 @@ class CudaBackend final : public Backend {
 
   std::shared_ptr<void> allocate(size_t bytes) override;
   std::shared_ptr<void> allocate_pinned(size_t bytes) override;
+  std::shared_ptr<void> borrow_scratch(CUstream stream, size_t bytes) override;
   std::shared_ptr<void> borrow(void* data, size_t bytes) override;
   std::span<const std::byte> allocation_at(const void* address) override;
   void copy(CUstream stream, void* to, const void* from, size_t bytes) override;
@@ -73,6 +75,27 @@ class CudaBackend final : public Backend {
     bool unloaded = false;
   };
 
+  /// Never freed. Its next user need not wait if it is the last one again, whose stream orders the work.
+  struct ScratchBlock {
+    struct User {
+      CUstream stream = nullptr;
+      std::optional<uint64_t> capture;
+      /// Only for the handle that names another stream in each thread.
+      std::thread::id thread;
+
+      bool operator==(const User&) const = default;
+    };
+
+    ScratchBlock(std::shared_ptr<void> memory, size_t bytes, CUevent last_use)
+        : memory(std::move(memory)), bytes(bytes), last_use(last_use) {}
+
+    std::shared_ptr<void> memory;
+    size_t bytes;
+    CUevent last_use;
+    User user;
+    std::atomic<bool> is_lent = false, is_in_graph = false;
+  };
+
   CudaBackend(CUcontext context, unsigned long long id, CudaBackend* next);
 
   void check(CUresult result, std::string_view call, std::string_view kernel = {}) {
@@ -104,6 +127,8 @@ class CudaBackend final : public Backend {
   std::shared_ptr<CUstream_st> own_stream_owner_;
   std::list<Suspect> suspects_;
   std::atomic<uint64_t> waits_ = 1;
+  std::mutex scratch_mutex_;
+  std::list<ScratchBlock> scratch_;
 };
 
 }  // namespace tw::detail

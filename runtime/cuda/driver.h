@@ -37,6 +37,9 @@ namespace tw::detail {
   X(cuStreamDestroy, 4000)                             \
   X(cuStreamGetCtx, 9020)                              \
   X(cuStreamIsCapturing, 10000)                        \
+  X(cuStreamGetCaptureInfo, 11030)                     \
+  X(cuUserObjectCreate, 11030)                         \
+  X(cuGraphRetainUserObject, 11030)                    \
   X(cuStreamSynchronize, 2000)                         \
   X(cuStreamWaitEvent, 3020)                           \
   X(cuThreadExchangeStreamCaptureMode, 10010)          \

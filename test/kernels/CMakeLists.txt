@@ -1,4 +1,6 @@
-tw_test(kernels_test elementwise_test.cpp matmul_test.cpp rows_test.cpp LIBRARIES tw_workloads tilewright)
+tw_test(kernels_test elementwise_test.cpp rows_test.cpp LIBRARIES tw_workloads tilewright)
+
+tw_test(matmul_test matmul_forms_test.cpp matmul_test.cpp LIBRARIES tw_workloads tilewright)
 
 if(TW_PTXAS)
   tw_test(spills_test spills_test.cpp LIBRARIES tw_workloads tilewright)

@@ -1,4 +1,6 @@
 // The CUDA backend, against the stand-in driver.
+#include <tilewright/scratch.h>
+
 #include <thread>
 
 #include "test/runtime/stand_in/stand_in.h"
@@ -51,6 +53,29 @@ TEST_CASE("a cached launch allocates nothing") {
   stand_in::skip_launches(false);
 }
 #endif
+
+TEST_CASE("scratch memory is used again, but not while it is lent or a graph has it") {
+  const auto device = tw::Device::open("cuda:0");
+  const tw::Stream stream = device.create_stream(), other = device.create_stream();
+  const auto scratch_of = [](const tw::Stream& user) { return tw::Scratch(user, 3 << 20).data(); };
+  void* const first = scratch_of(stream);
+  CHECK(scratch_of(stream) == first);
+  stand_in::fail_next("cuEventQuery", CUDA_ERROR_NOT_READY);
+  void* const second = scratch_of(other);
+  CHECK(second != first);
+
+  stand_in::begin_capture(stream.native());
+  CHECK(scratch_of(stream) == first);
+  CHECK(scratch_of(stream) == first);
+  CHECK(stand_in::end_capture(stream.native()));
+  const tw::Scratch lent(stream, 3 << 20);
+  CHECK(lent.data() == second);
+  CHECK((scratch_of(stream) != first && scratch_of(stream) != second));
+
+  stand_in::begin_capture(stream.native());
+  CHECK(stand_in::end_capture(stream.native()));
+  CHECK(scratch_of(other) == first);
+}
 
 TEST_CASE("a driver that is missing, old or broken is named, with what is needed") {
   CHECK_THAT(probe("STAND_IN_VERSION=11080", "launch cuda:0"),

@@ -6,6 +6,7 @@ several times the size of L2; contenders take turns, and the median turn is repo
 """
 
 import argparse
+import functools
 import importlib
 import json
 import math
@@ -13,7 +14,6 @@ import re
 import statistics
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from types import ModuleType
 from typing import Any
 
 import torch
@@ -24,6 +24,8 @@ F32, BF16, FP8 = torch.float32, torch.bfloat16, torch.float8_e4m3fn
 COLD_BYTES = 200 << 20
 TURNS, TURN_MS = 7, 20
 
+Run = Callable[..., Tensor]
+
 
 @dataclass
 class Case:
@@ -32,6 +34,10 @@ class Case:
     inputs: Callable[..., tuple[Any, ...]]
     tolerance: float  # on |out - ref| / |ref|
     flops: float = 0  # 0: memory-bound, rated in bytes
+
+    @property
+    def title(self) -> str:
+        return f"{self.function} {self.label}"
 
 
 def randn(dtype: torch.dtype, *shape: int) -> Tensor:
@@ -53,18 +59,44 @@ def memory_cases() -> Iterator[Case]:
     yield Case("transpose", "bf16 8192x8192", lambda: (randn(BF16, 8192, 8192),), 0)
 
 
-def product_cases() -> Iterator[Case]:
-    def product(function: str, name: str, dtype: torch.dtype, m: int, n: int, k: int, tolerance: float) -> Case:
-        rhs = (k, n) if function == "sgemm" else (n, k)
-        return Case(
-            function, f"{name} {m}x{n}x{k}", lambda: (randn(dtype, m, k), randn(dtype, *rhs)), tolerance, 2 * m * n * k
-        )
+def product(function: str, dtype: torch.dtype, m: int, n: int, k: int) -> Case:
+    name, tolerance = {BF16: ("bf16", 4e-3), FP8: ("fp8", 2e-2), F32: ("tf32", 2e-3)}[dtype]
+    shapes: list[tuple[int, ...]] = [(m, k), (n, k)]
+    if function == "sgemm":
+        name, tolerance, shapes = "f32", 1e-5, [(m, k), (k, n)]
+    elif function == "matmul_accurate":
+        tolerance = 2e-3  # the result's rounding to bf16 is 1.7e-3 of it
+    elif function == "matmul_bias_gelu":
+        shapes.append((n,))
+    return Case(
+        function, f"{name} {m}x{n}x{k}", lambda: tuple(randn(dtype, *s) for s in shapes), tolerance, 2 * m * n * k
+    )
 
+
+def product_cases() -> Iterator[Case]:
     for shape in ((2048,) * 3, (4096,) * 3, (8192,) * 3, (4096, 14336, 4096), (3000, 5000, 2008), (16, 8192, 8192)):
-        yield product("matmul", "bf16", BF16, *shape, 4e-3)
-    yield product("matmul", "fp8", FP8, 8192, 8192, 8192, 2e-2)
-    yield product("matmul", "tf32", F32, 4096, 4096, 4096, 2e-3)
-    yield product("sgemm", "f32", F32, 4096, 4096, 4096, 1e-5)
+        yield product("matmul", BF16, *shape)
+    yield product("matmul", FP8, 8192, 8192, 8192)
+    yield product("matmul_accurate", FP8, 8192, 8192, 8192)
+    yield product("matmul", F32, 4096, 4096, 4096)
+    yield product("sgemm", F32, 4096, 4096, 4096)
+    yield product("matmul_bias_gelu", BF16, 4096, 14336, 4096)
+    yield product("matmul_bias_gelu", BF16, 8192, 3072, 768)
+
+
+def transformer_cases() -> Iterator[Case]:
+    """The layers of Llama 3 8B and of GPT-2 for M tokens, and the products of attention's heads."""
+    for n, k in ((6144, 4096), (4096, 4096), (28672, 4096), (4096, 14336), (3072, 768), (768, 3072)):
+        for m in (1, 16, 64, 128, 256, 512, 1024, 2048, 4096, 16384):
+            yield product("linear", BF16, m, n, k)
+    for heads, m, n, k in ((64, 1024, 1024, 128), (64, 1024, 128, 1024)):
+        yield Case(
+            "batched_matmul",
+            f"bf16 {heads}x{m}x{n}x{k}",
+            lambda shapes=((heads, m, k), (heads, k, n)): tuple(randn(BF16, *shape) for shape in shapes),
+            4e-3,
+            2 * heads * m * n * k,
+        )
 
 
 def attention_cases() -> Iterator[Case]:
@@ -81,16 +113,38 @@ def attention_cases() -> Iterator[Case]:
         )
 
 
+def all_cases() -> Iterator[Case]:
+    for cases in (memory_cases, product_cases, transformer_cases, attention_cases):
+        yield from cases()
+
+
 def size_in_bytes(*values: Any) -> int:
     return sum(v.numel() * v.element_size() for v in values if torch.is_tensor(v))
 
 
-def error(case: Case, out: Tensor, inputs: Sequence[Any]) -> float:
-    if case.function == "attention":  # the last head alone: float64 scores of all of them would not fit
-        out, inputs = out[-1:, -1:], [v[-1:, -1:] if torch.is_tensor(v) else v for v in inputs]
-    wide = [v.double() if torch.is_tensor(v) and v.is_floating_point() else v for v in inputs]
+def error_against_float64(case: Case, inputs: Sequence[Any]) -> Callable[[Tensor], float]:
+    def part(v: Any) -> Any:  # of attention the last head alone: float64 scores of all of them would not fit
+        return v[-1:, -1:] if case.function == "attention" and torch.is_tensor(v) else v
+
+    wide = [v.double() if torch.is_tensor(v) and v.is_floating_point() else v for v in map(part, inputs)]
     reference = getattr(vendor_peer, case.function)(*wide)
-    return ((out.double() - reference).norm() / reference.norm()).item()
+    return lambda out: ((part(out).double() - reference).norm() / reference.norm()).item()
+
+
+@functools.cache
+def capture_stream() -> torch.cuda.Stream:
+    return torch.cuda.Stream()
+
+
+def capture(run: Run, sets: Sequence[Sequence[Any]], pool: Any) -> torch.cuda.CUDAGraph:
+    """Graphs of one pool write to the same memory. torch.cuda.graph would take far longer, to collect garbage."""
+    graph = torch.cuda.CUDAGraph()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(capture_stream()):
+        graph.capture_begin(pool)
+        outputs = [run(*inputs) for inputs in sets]  # noqa: F841 (held, so that each has memory of its own)
+        graph.capture_end()
+    return graph
 
 
 def replay_ms(graph: torch.cuda.CUDAGraph, times: int) -> float:
@@ -103,37 +157,34 @@ def replay_ms(graph: torch.cuda.CUDAGraph, times: int) -> float:
     return start.elapsed_time(end) / times
 
 
-def measure(case: Case, contenders: dict[str, ModuleType]) -> dict[str, float | str]:
+def measure(case: Case, runs: dict[str, Run], turns: int = TURNS, turn_ms: float = TURN_MS) -> dict[str, float | str]:
     """Returns each contender's rate in TFLOP/s or GB/s, or a word on why it has none."""
+    torch.cuda.empty_cache()
     sets = [case.inputs()]
     sets += [case.inputs() for _ in range(max(1, COLD_BYTES // size_in_bytes(*sets[0])))]
     rates: dict[str, float | str] = {}
+    error, pool = error_against_float64(case, sets[0]), torch.cuda.graph_pool_handle()
     graphs, work = {}, 0.0
-    for name, module in contenders.items():
-        run = getattr(module, case.function, None)
-        if run is None:
-            continue
+    for name, run in runs.items():
         try:
             out = run(*sets[0])
         except Exception as failure:
-            print(f"{name}: {case.function} {case.label}: {str(failure)[-400:]}")
+            print(f"{name}: {case.title}: {str(failure)[-400:]}")
             rates[name] = "FAILED"
             continue
-        if not error(case, out, sets[0]) <= case.tolerance:
+        if not error(out) <= case.tolerance:
             rates[name] = "WRONG"
             continue
         work = case.flops / 1e9 or size_in_bytes(out, *sets[0]) / 1e6
         out.fill_(math.nan)  # the next contender may be handed this memory
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph):
-            outputs = [run(*inputs) for inputs in sets]
+        graph = capture(run, sets, pool)
         replay_ms(graph, 1)
-        graphs[name] = (graph, math.ceil(TURN_MS / replay_ms(graph, 2)), outputs)
-    turns: dict[str, list[float]] = {name: [] for name in graphs}
-    for _ in range(TURNS):
-        for name, (graph, times, _outputs) in graphs.items():
-            turns[name].append(replay_ms(graph, times) / len(sets))
-    return rates | {name: round(work / statistics.median(ms), 1) for name, ms in turns.items()}
+        graphs[name] = (graph, math.ceil(turn_ms / replay_ms(graph, 2)))
+    taken: dict[str, list[float]] = {name: [] for name in graphs}
+    for _ in range(turns):
+        for name, (graph, times) in graphs.items():
+            taken[name].append(replay_ms(graph, times) / len(sets))
+    return rates | {name: round(work / statistics.median(ms), 2) for name, ms in taken.items()}
 
 
 def main() -> None:
@@ -142,17 +193,17 @@ def main() -> None:
     parser.add_argument("--only", default="", help="regular expression that picks cases")
     parser.add_argument("--json", help="file for the figures")
     options = parser.parse_args()
-    contenders: dict[str, ModuleType] = {"vendor": vendor_peer, "triton": importlib.import_module("triton_peer")}
+    contenders = {"vendor": vendor_peer, "triton": importlib.import_module("triton_peer")}
     if options.ours:
         contenders["ours"] = importlib.import_module(options.ours)
     print(f"{torch.cuda.get_device_name():56}" + "".join(f"{name:>10}" for name in contenders))
     results = {}
-    for case in (*memory_cases(), *product_cases(), *attention_cases()):
-        title = f"{case.function} {case.label}"
-        if re.search(options.only, title):
-            rates = results[title] = measure(case, contenders)
+    for case in all_cases():
+        if re.search(options.only, case.title):
+            runs = {name: run for name, module in contenders.items() if (run := getattr(module, case.function, None))}
+            rates = results[case.title] = measure(case, runs)
             cells = "".join(f"{rates.get(name, ''):>10}" for name in contenders)
-            print(f"{title:48}{'TFLOP/s' if case.flops else 'GB/s':8}{cells}", flush=True)
+            print(f"{case.title:48}{'TFLOP/s' if case.flops else 'GB/s':8}{cells}", flush=True)
     if options.json:
         with open(options.json, "w") as file:
             json.dump({"device": torch.cuda.get_device_name(), "results": results}, file, indent=1)

@@ -3,11 +3,13 @@
 Each function also takes the fields of tw::kernels::Config as keywords, to try other settings than the library's own.
 """
 
+import functools
 from typing import Any
 
 import torch
 from shim import launch
 from torch import Tensor
+from vendor_peer import unit_scale
 
 
 def _elementwise(entry: str, *inputs: Tensor, **config: Any) -> Tensor:
@@ -44,9 +46,26 @@ def transpose(x: Tensor, **config: Any) -> Tensor:
     return launch("transpose", x.new_empty(x.shape[::-1]), x, **config)
 
 
-def matmul(a: Tensor, b: Tensor, **config: Any) -> Tensor:
-    """`a @ b.T`, in tf32 for f32 operands."""
-    return launch("matmul_tf32" if a.dtype == torch.float32 else "matmul", a.new_empty(len(a), len(b)), a, b.T, **config)
+def matmul(a: Tensor, b: Tensor, fast: bool = True, **config: Any) -> Tensor:
+    """`a @ b.T`, in tf32 for f32 operands. `fast` is for the sums of fp8."""
+    if a.element_size() == 1:
+        out = a.new_empty(len(a), len(b), dtype=torch.bfloat16)
+        scale = unit_scale().view(1)
+        return launch("matmul_fp8", out, a, b.T, scale, scale, numbers=[fast], **config)
+    entry = "matmul_tf32" if a.dtype == torch.float32 else "matmul"
+    return launch(entry, a.new_empty(len(a), len(b)), a, b.T, **config)
+
+
+linear = matmul
+matmul_accurate = functools.partial(matmul, fast=False)
+
+
+def matmul_bias_gelu(a: Tensor, b: Tensor, bias: Tensor, **config: Any) -> Tensor:
+    return launch("matmul_bias_gelu", a.new_empty(len(a), len(b)), a, b.T, bias, **config)
+
+
+def batched_matmul(a: Tensor, b: Tensor, **config: Any) -> Tensor:
+    return launch("batched_matmul", a.new_empty(*a.shape[:2], b.shape[2]), a, b, **config)
 
 
 def sgemm(a: Tensor, b: Tensor, **config: Any) -> Tensor:

@@ -1,39 +1,64 @@
-"""Times one workload of compare.py under several configs of ours, to choose the library's defaults.
+"""Times workloads of compare.py under several configs of ours, to choose the library's defaults.
 
-python3 sweep.py 'softmax.*x1024' tile_rows=1,warps=1 tile_rows=4,warps=4
+python3 sweep.py 'softmax.*x1024' tile_rows=1,warps=1 tile_rows=2/4,warps=2/4
+
+A slash separates values, and every combination of them is tried. The vendor's figure comes first.
 """
 
 import argparse
+import contextlib
 import functools
+import itertools
 import re
-from types import ModuleType
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import compare
 import ours
+import vendor_peer
+
+
+def combinations(word: str) -> Iterator[dict[str, int]]:
+    fields = dict(field.split("=") for field in word.split(","))
+    for values in itertools.product(*(text.split("/") for text in fields.values())):
+        yield dict(zip(fields, map(int, values), strict=True))
+
+
+def sweep(case: compare.Case, configs: list[dict[str, int]], turns: int, turn_ms: float) -> None:
+    runs: dict[str, compare.Run] = {"vendor": getattr(vendor_peer, case.function)}
+    for config in ({}, *configs):
+        name = ",".join(f"{field}={value}" for field, value in config.items()) or "default"
+        runs[name] = functools.partial(getattr(ours, case.function), **config)
+    inputs = case.inputs()
+
+    def compile_by_running(run: compare.Run) -> None:
+        with contextlib.suppress(RuntimeError):  # measure() reports it
+            run(*inputs)
+
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(compile_by_running, list(runs.values())[1:]))
+    for name, rate in compare.measure(case, runs, turns, turn_ms).items():
+        print(f"{case.title:40}{name:80}{rate:>10}", flush=True)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", nargs="+", help="a regular expression, then its configs; and so on")
-    sweeps: dict[str, list[str]] = {}
-    for word in parser.parse_args().cases:
+    parser.add_argument("--turns", type=int, default=3)
+    parser.add_argument("--turn-ms", type=float, default=5)
+    options = parser.parse_args()
+    sweeps: dict[str, list[dict[str, int]]] = {}
+    for word in options.cases:
         if "=" not in word:
-            sweeps[word] = [""]
+            sweeps[word] = []
         elif sweeps:
-            sweeps[next(reversed(sweeps))].append(word)
+            sweeps[next(reversed(sweeps))] += combinations(word)
         else:
             parser.error("a regular expression must come before the configs")
-    for case in (*compare.memory_cases(), *compare.product_cases(), *compare.attention_cases()):
-        title = f"{case.function} {case.label}"
-        contenders = {}
-        for config in (
-            config for pattern, configs in sweeps.items() if re.search(pattern, title) for config in configs
-        ):
-            fields = {name: int(value) for name, value in re.findall(r"(\w+)=(\d+)", config)}
-            module = contenders[config or "default"] = ModuleType(config)
-            setattr(module, case.function, functools.partial(getattr(ours, case.function), **fields))
-        for config, rate in compare.measure(case, contenders).items() if contenders else ():
-            print(f"{title:32}{config:64}{rate:>10}", flush=True)
+    for pattern, configs in sweeps.items():
+        for case in compare.all_cases():
+            if re.search(pattern, case.title):
+                sweep(case, configs, options.turns, options.turn_ms)
 
 
 if __name__ == "__main__":

@@ -196,6 +196,9 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     return c
 
 
+linear = matmul
+
+
 @triton.autotune(
     [
         triton.Config({"TM": m, "TN": n, "TK": k}, num_warps=w, num_stages=s)

@@ -38,15 +38,27 @@ def transpose(x: Tensor) -> Tensor:
 
 
 @functools.cache
-def _unit_scale() -> Tensor:
+def unit_scale() -> Tensor:
     return torch.ones((), device="cuda")
 
 
-def matmul(a: Tensor, b: Tensor) -> Tensor:
+def matmul(a: Tensor, b: Tensor, fast: bool = True) -> Tensor:
     if a.element_size() == 1:
-        return torch._scaled_mm(a, b.T, _unit_scale(), _unit_scale(), out_dtype=torch.bfloat16, use_fast_accum=True)
+        return torch._scaled_mm(a, b.T, unit_scale(), unit_scale(), out_dtype=torch.bfloat16, use_fast_accum=fast)
     torch.backends.cuda.matmul.allow_tf32 = True
     return a @ b.T
+
+
+linear = matmul
+matmul_accurate = functools.partial(matmul, fast=False)
+batched_matmul = torch.bmm
+
+
+def matmul_bias_gelu(a: Tensor, b: Tensor, bias: Tensor) -> Tensor:
+    """One kernel of cuBLASLt, whose GELU is the one with tanh."""
+    if a.dtype == torch.float64:
+        return F.gelu(F.linear(a, b, bias), approximate="tanh")
+    return torch._addmm_activation(bias, a, b.T, use_gelu=True)
 
 
 def sgemm(a: Tensor, b: Tensor) -> Tensor:

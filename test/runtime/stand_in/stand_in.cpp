@@ -20,10 +20,18 @@ struct CUctx_st {
   unsigned long long id = 0;
   CUresult fault = CUDA_SUCCESS;
 };
+struct CUuserObject_st {
+  std::unique_ptr<void, CUhostFn> held;
+};
+struct CUgraph_st {
+  cuuint64_t capture = 0;
+  std::vector<std::unique_ptr<CUuserObject_st>> objects;
+};
 struct CUstream_st {
   CUcontext context;
   bool capturing = false, spoiled = false;
   std::vector<std::function<bool()>> graph;
+  CUgraph_st handle;
 };
 struct CUfunc_st {
   CUcontext context;
@@ -219,6 +227,17 @@ void add_streams(Table& t) {
   add<kContext>(t, "cuStreamIsCapturing", [](CUstream stream, CUstreamCaptureStatus* status) {
     *status = stream && stream->capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
   });
+  add<kContext>(t, "cuStreamGetCaptureInfo",
+                [](CUstream stream, CUstreamCaptureStatus* status, cuuint64_t* id, CUgraph* graph, void*, void*) {
+                  *status =
+                      stream && stream->capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+                  if (*status) *id = stream->handle.capture, *graph = &stream->handle;
+                });
+  add<kDriver>(t, "cuUserObjectCreate", [](CUuserObject* object, void* held, CUhostFn destroy, unsigned, unsigned) {
+    *object = new CUuserObject_st{{held, destroy}};
+  });
+  add<kDriver>(t, "cuGraphRetainUserObject",
+               [](CUgraph graph, CUuserObject object, unsigned, unsigned) { graph->objects.emplace_back(object); });
   add<kNoCapture>(t, "cuStreamSynchronize", [](CUstream stream) {
     if (!stream || !stream->capturing) return CUDA_SUCCESS;
     stream->spoiled = true;
@@ -353,7 +372,7 @@ CUstream create_stream(CUcontext context) {
 }
 
 void begin_capture(CUstream stream) {
-  locked([&] { *stream = {stream->context, true}, state.captures.insert(stream); });
+  locked([&] { *stream = {stream->context, true, false, {}, {++state.last_id}}, state.captures.insert(stream); });
 }
 bool end_capture(CUstream stream) {
   return locked([&] { return stream->capturing = false, state.captures.erase(stream), !stream->spoiled; });

@@ -25,6 +25,7 @@ TW_API CUcontext current_context();
 TW_API void set_current_context(CUcontext context);
 TW_API CUstream create_stream(CUcontext context);
 
+/// Destroys the stream's last graph.
 TW_API void begin_capture(CUstream stream);
 /// False if the capture was spoiled.
 TW_API bool end_capture(CUstream stream);

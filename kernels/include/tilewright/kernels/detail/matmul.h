@@ -1,0 +1,182 @@
+// The kernels behind <tilewright/kernels/matmul.h>, and their launch.
+#pragma once
+
+#include <tilewright/kernels/config.h>
+#include <tilewright/scratch.h>
+#include <tilewright/tilewright.h>
+
+#include <array>
+#include <tuple>
+#include <utility>
+
+namespace tw::kernels {
+
+/// Where a tile's first element lies in the result of a product.
+struct Corner {
+  Index batch, row, col;
+};
+
+namespace detail {
+
+/// A view of rank 2 or 3 without its type. One of rank 2 is a batch of one.
+struct Operand {
+  template <class T, int N>
+  Operand(const TensorRef<T, N>& view)
+      : data(view.data()),
+        element_bytes(sizeof(T)),
+        sizes{N == 3 ? view.size(0) : 1, view.size(N - 2), view.size(N - 1)},
+        strides{N == 3 ? view.stride(0) : 0, view.stride(N - 2), view.stride(N - 1)} {
+    static_assert(N == 2 || N == 3, "a product takes matrices, or batches of them");
+  }
+
+  const void* data;
+  int element_bytes;
+  std::array<std::int64_t, 3> sizes, strides;
+};
+
+/// What is compiled into a product's kernel.
+struct Tiling {
+  int m, n, k, group;
+  Precision precision;
+};
+
+struct ProductPlan {
+  Tiling tile;
+  Options options;
+  /// Tiles of the result, and programs for each.
+  std::int64_t tiles, splits;
+};
+
+/// Checks the operands of `c = a * b` for each `b`, and picks the settings that `overrides` leaves open.
+TW_API ProductPlan plan_product(const char* function, const DeviceInfo& device, DType type, Precision precision,
+                                const Config& overrides, const Operand& c, const Operand& a,
+                                std::initializer_list<Operand> b);
+
+/// Throws LaunchError unless `argument` of `function` has the sizes that the other arguments call for.
+TW_API void expect_sizes(const char* function, const char* argument, const std::int64_t* sizes,
+                         const std::int64_t* expected, std::size_t rank);
+
+template <std::size_t N>
+void expect_sizes(const char* function, const char* argument, const std::array<std::int64_t, N>& sizes,
+                  const std::array<std::int64_t, N>& expected) {
+  if (sizes != expected) expect_sizes(function, argument, sizes.data(), expected.data(), N);
+}
+
+struct Unchanged {
+  template <class T>
+  Tile<T> operator()(const Tile<T>& sum, const Corner&) const {
+    return sum;
+  }
+};
+
+struct Scale {
+  bool by_row, by_col;
+
+  template <class T>
+  Tile<float> operator()(const View<const float, 1>& of_rows, const View<const float, 1>& of_cols, const Tile<T>& sum,
+                         const Corner& at) const {
+    auto left = by_row ? expand_dims(of_rows.load({at.row}, {sum.size(0)}), 1) : load(of_rows.data());
+    auto right = by_col ? of_cols.load({at.col}, {sum.size(1)}) : load(of_cols.data());
+    return cast<float>(sum) * (left * right);
+  }
+};
+
+template <int N>
+std::array<Index, N> offsets(const Corner& at) {
+  if constexpr (N == 3) {
+    return {at.batch, at.row, at.col};
+  } else {
+    return {at.row, at.col};
+  }
+}
+
+/// The tile of this program, in a result of `rows` by `cols` or a batch of them.
+template <int N>
+Corner own_corner(const Index& rows, const Index& cols, const Tiling& tile) {
+  const Index down = ceil_div(rows, tile.m), across = ceil_div(cols, tile.n), id = program_id(0);
+  const GridPlace place = grouped_order(N == 3 ? id % (down * across) : id, down, across, tile.group);
+  return {N == 3 ? id / (down * across) : Index(0), place.row * tile.m, place.col * tile.n};
+}
+
+/// One tile of `a * b` for each `b`, over the part of K from `begin` to `end`.
+template <class Sum, int N, class A, class... B>
+auto multiply_tile(const Corner& at, const Index& begin, const Index& end, const Tiling& tile, const View<A, N>& a,
+                   const View<B, N>&... b) {
+  std::array<Tile<Sum>, sizeof...(B)> sums;
+  for (auto& sum : sums) sum = zeros<Sum>({tile.m, tile.n});
+  for (auto k : range(begin, end, tile.k)) {
+    auto left = a.load(offsets<N>({at.batch, at.row, k}), {tile.m, tile.k});
+    const std::array right{b.load(offsets<N>({at.batch, k, at.col}), {tile.k, tile.n})...};
+    for (std::size_t i = 0; i < sums.size(); ++i) sums[i] = dot(left, right[i], sums[i], tile.precision);
+  }
+  return sums;
+}
+
+template <class C, int N, class Epilogue, class Sums>
+void finish(const View<C, N>& c, const Corner& at, const Epilogue& epilogue, const Sums& sums) {
+  auto result = std::apply([&](const auto&... each) { return epilogue(each..., at); }, sums);
+  trace_assert(result.shape() == sums[0].shape(), "the epilogue of a product gave a tile of shape {}, not {}",
+               result.shape(), sums[0].shape());
+  c.store(offsets<N>(at), cast<C>(result));
+}
+
+template <class Sum, class Epilogue, int N, class C, class A, class... B>
+void whole_product(View<C, N> c, Epilogue epilogue, Tiling tile, View<A, N> a, View<B, N>... b) {
+  release_next_grid();
+  const Corner at = own_corner<N>(c.size(-2), c.size(-1), tile);
+  finish(c, at, epilogue, multiply_tile<Sum>(at, 0, a.size(-1), tile, a, b...));
+}
+
+/// Program `(i, s)` sums tile `i` over share `s` of K. `parts` is indexed by share, by batch and `b`, and as `c` is.
+template <class Sum, int N, class A, class... B>
+void split_product(View<Sum, 4> parts, Tiling tile, View<A, N> a, View<B, N>... b) {
+  release_next_grid();
+  const Corner at = own_corner<N>(parts.size(2), parts.size(3), tile);
+  const Index share = program_id(1), steps = ceil_div(a.size(-1), tile.k), shares = num_programs(1);
+  const auto sums =
+      multiply_tile<Sum>(at, share * steps / shares * tile.k, (share + 1) * steps / shares * tile.k, tile, a, b...);
+  for (std::size_t i = 0; i < sums.size(); ++i)
+    parts.store({share, at.batch * sums.size() + i, at.row, at.col}, sums[i]);
+}
+
+/// Adds the shares in order, so that the result is the same each time.
+template <class Sum, std::size_t kProducts, class Epilogue, int N, class C>
+void join_product(View<C, N> c, Epilogue epilogue, Tiling tile, View<const Sum, 4> parts) {
+  release_next_grid();
+  const Corner at = own_corner<N>(c.size(-2), c.size(-1), tile);
+  std::array<Tile<Sum>, kProducts> sums;
+  for (auto& sum : sums) sum = zeros<Sum>({tile.m, tile.n});
+  for (auto first : range(0, parts.size(0), tile.k).stages(1))
+    for (int share = 0; share < tile.k; ++share)
+      for (std::size_t i = 0; i < kProducts; ++i)
+        sums[i] += parts.load({first + share, at.batch * kProducts + i, at.row, at.col}, {tile.m, tile.n});
+  finish(c, at, epilogue, sums);
+}
+
+template <class T>
+using Own = typename tw::detail::OwnName<T>::type;
+
+template <class Epilogue, int N, class C, class A, class... B>
+void multiply(const char* function, const Stream& stream, const Epilogue& epilogue, Precision precision,
+              const Config& config, const TensorRef<C, N>& c, const TensorRef<A, N>& a, const TensorRef<B, N>&... b) {
+  using Sum = tw::detail::Accumulator<std::remove_const_t<Own<A>>>;
+  static const Kernel whole("matmul", whole_product<Sum, Epilogue, N, Own<C>, const Own<A>, const Own<B>...>);
+  static const Kernel split("matmul_split", split_product<Sum, N, const Own<A>, const Own<B>...>);
+  static const Kernel join("matmul_join", join_product<Sum, sizeof...(B), Epilogue, N, Own<C>>);
+
+  const ProductPlan plan = plan_product(function, stream.device().info(), dtype_of<A>, precision, config, c, a, {b...});
+  if (plan.splits == 1) return whole.launch(stream, plan.tiles, plan.options, c, epilogue, plan.tile, a, b...);
+
+  const auto [batches, m, n] = Operand(c).sizes;
+  const std::int64_t pitch = ceil_div(n, 16) * 16, products = batches * std::int64_t{sizeof...(B)};
+  const Scratch scratch(stream, static_cast<std::size_t>(plan.splits * products * m * pitch) * sizeof(Sum));
+  const auto parts = view(static_cast<Sum*>(scratch.data()), plan.splits, products, m, pitch).slice(3, 0, n);
+  split.launch(stream, {plan.tiles, plan.splits}, plan.options, parts, plan.tile, a, b...);
+  const Tiling tile{4, 128, 4, 1, Precision::exact};
+  Options options;
+  options.dependent_launch = true;
+  join.launch(stream, batches * ceil_div(m, tile.m) * ceil_div(n, tile.n), options, c, epilogue, tile, parts);
+}
+
+}  // namespace detail
+}  // namespace tw::kernels

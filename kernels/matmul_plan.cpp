@@ -1,0 +1,180 @@
+// Checks a product's operands, and picks its tile, warps, stages and splits from an estimate of their time.
+#include <fmt/format.h>
+#include <tilewright/kernels/matmul.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "kernels/tiling.h"
+
+namespace tw::kernels::detail {
+namespace {
+
+constexpr int kGroup = 8, kMostSplits = 128, kMostStages = 12;
+
+/// All that the choice depends on.
+struct Problem {
+  int64_t batches = 0, m = 0, n = 0, k = 0;
+  /// How many right operands there are.
+  int products = 0;
+  int element_bytes = 0;
+  enum class Unit : uint8_t { fma, mma_sync, wgmma } unit = Unit::fma;
+  bool in_vectors = false;
+  /// Sums of fp8 products are moved to f32 at each step, and so are held twice.
+  bool holds_sums_twice = false;
+  int multiprocessors = 0, shared_bytes = 0;
+
+  friend bool operator==(const Problem&, const Problem&) = default;
+
+  int64_t tiles(const Config& config) const {
+    return batches * ceil_div(m, config.tile_rows) * ceil_div(n, config.tile_cols);
+  }
+  int stages_that_fit(const Config& config) const {
+    const int kept_for_stores = unit == Unit::wgmma ? 34 << 10 : 0;
+    const int64_t lines = config.tile_rows + int64_t{products} * config.tile_cols;
+    return static_cast<int>((shared_bytes - kept_for_stores) / lines / config.tile_depth / element_bytes);
+  }
+};
+
+/// Whether every line along dimension `dense` is dense and starts on a 16-byte vector.
+bool has_vectors(const Operand& view, int dense) {
+  const auto steps = static_cast<uintptr_t>((view.strides[0] | view.strides[3 - dense]) * view.element_bytes);
+  return view.strides[dense] == 1 && (reinterpret_cast<uintptr_t>(view.data) | steps) % 16 == 0;
+}
+
+bool has_vectors(const Operand& view) { return has_vectors(view, 1) || has_vectors(view, 2); }
+
+/// In cycles. The constants are fitted to sweeps of an H100 by tools/bench/sweep.py.
+double wgmma_time(const Problem& p, const Config& config) {
+  const double rows = config.tile_rows, cols = p.products * config.tile_cols;
+  const auto programs = static_cast<double>(p.tiles(config) * config.splits);
+  const double waves = std::ceil(programs / p.multiprocessors);
+  const double steps = std::ceil(static_cast<double>(ceil_div(p.k, config.tile_depth)) / config.splits);
+  const double multiply = rows * std::max(cols, 32 + cols / 2) / 32;
+  const double fetch = (std::min(rows, static_cast<double>(p.m)) + cols) * 128 / 45;
+  const double tile = steps * (std::max(multiply, fetch) + 0.15 * std::min(multiply, fetch)) + 500 + rows * cols / 16;
+  const double join = 3000 + programs * std::min(rows, static_cast<double>(p.m)) * cols * 4 / 1500;
+  return waves * tile + (config.splits > 1 ? join : 0);
+}
+
+/// Tries every width that the instruction has in steps of 16, so that the last wave of tiles can be nearly full.
+Config wgmma_config(const Problem& p) {
+  const int sums = p.products * (p.holds_sums_twice ? 2 : 1), depth = 128 / p.element_bytes;
+  Config best;
+  double least = std::numeric_limits<double>::infinity();
+  for (const int rows : {128, 64})
+    for (int cols = 256; cols >= 32; cols -= 16)
+      for (const int splits : {1, 2, 3, 4, 6, 8, 16, 32, 64}) {
+        const Config config{rows, cols, depth, rows / 16, kMostStages, splits};
+        if (cols * sums > 256 || (splits > 1 && p.tiles(config) * splits > 2 * int64_t{p.multiprocessors})) break;
+        if (const double time = wgmma_time(p, config); time < least) {
+          least = time;
+          best = config;
+        }
+      }
+  return best;
+}
+
+/// The largest tile that the device can hold and that gives every multiprocessor work.
+Config warp_tile(const Problem& p) {
+  const bool is_fma = p.unit == Problem::Unit::fma;
+  // Matrices that move an element at a time take many more registers on their way.
+  const int line = (p.in_vectors ? 128 : 64) / p.element_bytes;
+  if (p.m <= 32) return {extent_for(p.m, 16, 32), 64 / p.products, is_fma ? 16 : 2 * line, 4, 4};
+  std::array<Config, 3> by_size = {
+      {{128, 256, line, 8, 3}, {128, 128, 64 / p.element_bytes, p.in_vectors ? 4 : 8, 4}, {64, 64, line, 4, 4}}};
+  if (is_fma) by_size = {{{128, 128, 16, 8, 3}, {64, 128, 16, 4, 3}, {64, 64, 16, 4, 3}}};
+  for (Config& config : by_size) {
+    const bool has_registers = config.tile_cols <= 128 || (p.in_vectors && p.element_bytes > 1);
+    config.tile_cols /= p.products * (p.element_bytes == 8 ? 2 : 1);
+    const bool is_filled = 2 * p.m > config.tile_rows && 2 * p.n > config.tile_cols;
+    if (p.stages_that_fit(config) >= config.stages && is_filled && has_registers &&
+        4 * p.tiles(config) >= 3 * int64_t{p.multiprocessors})
+      return config;
+  }
+  return by_size.back();
+}
+
+Config warp_config(const Problem& p) {
+  constexpr int64_t kLeastDepth = 512;
+  Config config = warp_tile(p);
+  config.splits = static_cast<int>(
+      std::clamp<int64_t>(std::min(p.multiprocessors / p.tiles(config), p.k / kLeastDepth), 1, kMostSplits));
+  return config;
+}
+
+/// The search takes longer than a launch, so each thread keeps its last few results.
+Config config_for(const Problem& p) {
+  thread_local std::array<std::pair<Problem, Config>, 16> known;
+  thread_local size_t oldest = 0;
+  for (const auto& [problem, config] : known)
+    if (problem == p) return config;
+  return (known[oldest++ % known.size()] = {p, p.unit == Problem::Unit::wgmma ? wgmma_config(p) : warp_config(p)})
+      .second;
+}
+
+void check_operands(const char* function, const Operand& c, const Operand& a, const Operand& b) {
+  const auto expect = [&](const char* name, const Operand& view, std::array<int64_t, 3> sizes) {
+    const size_t first = view.sizes[0] == 1 && sizes[0] == 1 ? 1 : 0;
+    expect_sizes(function, name, &view.sizes[first], &sizes[first], 3 - first);
+  };
+  const auto [batches, m, k] = a.sizes;
+  const int64_t n = b.sizes[2];
+  expect("b", b, {batches, k, n});
+  expect("c", c, {batches, m, n});
+  if (batches > 0 && m > 0 && n > 0 && k > 0 && (c.data == a.data || c.data == b.data))
+    throw LaunchError(fmt::format("tw::kernels::{} cannot work in place", function));
+}
+
+}  // namespace
+
+void expect_sizes(const char* function, const char* argument, const int64_t* sizes, const int64_t* expected,
+                  size_t rank) {
+  kernels::expect_sizes(function, argument, {sizes, rank}, {expected, rank});
+}
+
+ProductPlan plan_product(const char* function, const DeviceInfo& device, DType type, Precision precision,
+                         const Config& overrides, const Operand& c, const Operand& a,
+                         std::initializer_list<Operand> b) {
+  bool in_vectors = has_vectors(a), is_along_k = has_vectors(a, 2);
+  for (const Operand& each : b) {
+    check_operands(function, c, a, each);
+    in_vectors &= has_vectors(each);
+    is_along_k &= has_vectors(each, 1);
+  }
+  const int bytes = size_of(type);
+  const bool has_wgmma =
+      device.compute_capability == 90 && overrides.tma != false && (bytes == 2 ? in_vectors : is_along_k);
+  using enum Problem::Unit;
+  const Problem problem{.batches = std::max<int64_t>(c.sizes[0], 1),
+                        .m = std::max<int64_t>(c.sizes[1], 1),
+                        .n = std::max<int64_t>(c.sizes[2], 1),
+                        .k = a.sizes[2],
+                        .products = static_cast<int>(b.size()),
+                        .element_bytes = bytes,
+                        .unit = bytes > (precision == tf32 ? 4 : 2) ? fma
+                                : has_wgmma                         ? wgmma
+                                                                    : mma_sync,
+                        .in_vectors = in_vectors && has_vectors(c),
+                        .holds_sums_twice = is_float(type) && bytes == 1 && precision != Precision::fast_accumulate,
+                        .multiprocessors = device.multiprocessors,
+                        .shared_bytes = device.shared_bytes};
+  Config config = config_for(problem);
+  config.group = kGroup;
+  config = overridden(config, overrides);
+  if (config.splits > kMostSplits)
+    throw LaunchError(
+        fmt::format("tw::kernels::{}: splits is {}, but can be at most {}", function, config.splits, kMostSplits));
+  if (overrides.stages == 0) config.stages = std::clamp(problem.stages_that_fit(config), 1, config.stages);
+
+  Options options = options_of(config);
+  options.dependent_launch = true;
+  const bool is_empty = std::ranges::count(c.sizes, 0) > 0;
+  return {{config.tile_rows, config.tile_cols, config.tile_depth, config.group, precision},
+          options,
+          is_empty ? 0 : problem.tiles(config),
+          is_empty ? 1 : config.splits};
+}
+
+}  // namespace tw::kernels::detail

@@ -1,0 +1,123 @@
+// Products that are batched, split, quantised or fused.
+#include <tilewright/kernels/matmul.h>
+
+#include <cmath>
+
+#include "test/kernels/operand.h"
+
+namespace tw::test {
+namespace {
+
+using kernels::Activation;
+
+/// Whole numbers from -4 to 4, which every type holds, and whose sums of products are exact.
+Table small_table(int64_t rows, int64_t cols, unsigned seed) {
+  Table table = random_table(rows, cols, seed);
+  for (double& value : table.values) value = std::round(value);
+  return table;
+}
+
+/// `change(a * b, row, col)`, to within `error` of its size.
+template <class Change>
+cli::Expected product(const Table& a, const Table& b, Change change, double error = 0) {
+  cli::Expected expected = reference::matmul(a, b, false);
+  for (int64_t row = 0; row < a.rows; ++row)
+    for (int64_t col = 0; col < b.cols; ++col) {
+      expected.exact(row, col) = change(expected.exact(row, col), row, col);
+      expected.slack(row, col) = error * (1 + std::abs(expected.exact(row, col)));
+    }
+  return expected;
+}
+
+double activated(double x, Activation activation) {
+  if (activation == Activation::relu) return std::max(x, 0.0);
+  if (activation == Activation::gelu) return x * std::erfc(-x / std::sqrt(2)) / 2;
+  if (activation == Activation::silu) return x / (1 + std::exp(-x));
+  return x * (1 + std::tanh(std::sqrt(2 / M_PI) * (x + 0.044715 * x * x * x))) / 2;
+}
+
+}  // namespace
+
+TEST_CASE("a split product gives each step of K to one program") {
+  const int splits = GENERATE(3, 9);
+  const Table a = small_table(20, 328, 1), b = small_table(328, 41, 2);
+  on_each_device([&](Device device) {
+    const Operand<bf16> lhs(device, a), rhs(device, b, Layout::column_major), c(device, 20, 41, Layout::padded);
+    kernels::matmul(device, c.matrix(), lhs.matrix(), rhs.matrix(), {.tile_depth = 64, .splits = splits});
+    c.expect(reference::matmul(a, b, false));
+  });
+}
+
+TEST_CASE("a batch may share an operand, and an epilogue has its own data and knows its place") {
+  const int splits = GENERATE(1, 2);
+  const Table a = small_table(3 * 72, 80, 1), b = small_table(80, 48, 2), bias = small_table(3, 48, 3);
+  const auto epilogue = [](View<const f16, 2> bias, Scalar<float> factor, Tile<float> sum, const kernels::Corner& at) {
+    auto rows = at.row + expand_dims(arange(sum.size(0)), 1);
+    return factor * sum + bias.load({at.batch, at.col}, {sum.size(1)}) + cast<float>(rows);
+  };
+  on_each_device([&](Device device) {
+    const Operand<f16> lhs(device, a), rhs(device, b), added(device, bias);
+    const Operand<float> c(device, 3 * 72, 48);
+    kernels::matmul(device, view(c.matrix().data(), 3, 72, 48), view(lhs.matrix().data(), 3, 72, 80),
+                    view(rhs.matrix().data(), {3, 80, 48}, {0, 48, 1}), tw::bind(epilogue, added.matrix(), 0.5F),
+                    Precision::exact, {.tile_rows = 64, .tile_cols = 32, .warps = 4, .splits = splits});
+    c.expect(product(a, b, [&](double sum, int64_t row, int64_t col) {
+      return sum / 2 + bias(row / 72, col) + static_cast<double>(row % 72);
+    }));
+  });
+}
+
+TEST_CASE("matmul_bias applies each activation") {
+  const auto activation = GENERATE(Activation::relu, Activation::gelu, Activation::gelu_tanh, Activation::silu);
+  Table a = small_table(8, 16, 1);
+  for (double& value : a.values) value /= 16;
+  const Table b = small_table(16, 24, 2), bias = random_table(1, 24, 3);
+  on_each_device([&](Device device) {
+    const Operand<f16> lhs(device, a), rhs(device, b), added(device, bias), c(device, 8, 24);
+    kernels::matmul_bias(device, c.matrix(), lhs.matrix(), rhs.matrix(), added.vector(), activation);
+    c.expect(product(
+        a, b, [&](double sum, int64_t, int64_t col) { return activated(sum + bias(0, col), activation); }, 1e-5));
+    CHECK_THROWS_WITH(kernels::matmul_bias(device, c.matrix(), lhs.matrix(), rhs.matrix(), lhs.vector()),
+                      Catch::Contains("`bias` has sizes [16], but the other arguments call for [24]"));
+  });
+}
+
+TEST_CASE("matmul_add may add to its own result, and matmul_gated multiplies two products") {
+  const kernels::Config config{.splits = GENERATE(1, 2)};
+  Table a = small_table(70, 80, 1);
+  for (double& value : a.values) value /= 32;
+  const Table gate = small_table(80, 48, 2), up = small_table(80, 48, 3), before = small_table(70, 48, 4);
+  const Table lifted = reference::matmul(a, up, false).exact;
+  on_each_device([&](Device device) {
+    const Operand<bf16> lhs(device, a), first(device, gate, Layout::column_major),
+        second(device, up, Layout::column_major), c(device, before);
+    kernels::matmul_add(device, c.matrix(), lhs.matrix(), first.matrix(), c.matrix(), Precision::exact, config);
+    c.expect(product(a, gate, [&](double sum, int64_t row, int64_t col) { return sum + before(row, col); }));
+    kernels::matmul_gated(device, c.matrix(), lhs.matrix(), first.matrix(), second.matrix(), Activation::silu,
+                          Precision::exact, config);
+    c.expect(product(
+        a, gate,
+        [&](double sum, int64_t row, int64_t col) { return activated(sum, Activation::silu) * lifted(row, col); },
+        1e-4));
+  });
+}
+
+TEST_CASE("products of 8-bit operands are scaled by row, by column or as a whole") {
+  const Table a = small_table(24, 160, 1), b = small_table(160, 40, 2);
+  const Table of_rows = small_table(1, 24, 3), of_cols = small_table(1, 40, 4), whole{1, 1, {0.25}};
+  on_each_device([&](Device device) {
+    const Operand<float> rows(device, of_rows), cols(device, of_cols), all(device, whole), c(device, 24, 40);
+    const Operand<f8e4m3> lhs(device, a), rhs(device, b, Layout::column_major);
+    kernels::matmul_scaled(device, c.matrix(), lhs.matrix(), rhs.matrix(), rows.vector(), all.vector());
+    c.expect(product(a, b, [&](double sum, int64_t row, int64_t) { return sum * of_rows(0, row) / 4; }));
+    kernels::matmul_scaled(device, c.matrix(), lhs.matrix(), rhs.matrix(), all.vector(), all.vector(),
+                           Precision::fast_accumulate);
+    c.expect(product(a, b, [&](double sum, int64_t, int64_t) { return sum / 16; }));
+    const Operand<int8_t> left(device, a), right(device, b);
+    kernels::matmul_scaled(device, c.matrix(), left.matrix(), right.matrix(), rows.vector(), cols.vector());
+    c.expect(
+        product(a, b, [&](double sum, int64_t row, int64_t col) { return sum * of_rows(0, row) * of_cols(0, col); }));
+  });
+}
+
+}  // namespace tw::test
