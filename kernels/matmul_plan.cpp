@@ -31,7 +31,7 @@ struct Problem {
     return batches * ceil_div(m, config.tile_rows) * ceil_div(n, config.tile_cols);
   }
   int stages_that_fit(const Config& config) const {
-    const int kept_for_stores = unit == Unit::wgmma ? 34 << 10 : 0;
+    const int kept_for_stores = unit == Unit::wgmma ? 17 << 10 : 0;
     const int64_t lines = config.tile_rows + int64_t{products} * config.tile_cols;
     return static_cast<int>((shared_bytes - kept_for_stores) / lines / config.tile_depth / element_bytes);
   }

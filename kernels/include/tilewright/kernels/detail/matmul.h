@@ -98,13 +98,14 @@ Corner own_corner(const Index& rows, const Index& cols, const Tiling& tile) {
   return {N == 3 ? id / (down * across) : Index(0), place.row * tile.m, place.col * tile.n};
 }
 
-/// One tile of `a * b` for each `b`, over the part of K from `begin` to `end`.
+/// One tile of `a * b` for each `b`, over `depth` of K from `begin`.
 template <class Sum, int N, class A, class... B>
-auto multiply_tile(const Corner& at, const Index& begin, const Index& end, const Tiling& tile, const View<A, N>& a,
+auto multiply_tile(const Corner& at, const Index& begin, const Index& depth, const Tiling& tile, const View<A, N>& a,
                    const View<B, N>&... b) {
   std::array<Tile<Sum>, sizeof...(B)> sums;
   for (auto& sum : sums) sum = zeros<Sum>({tile.m, tile.n});
-  for (auto k : range(begin, end, tile.k)) {
+  for (auto done : range(0, depth, tile.k)) {
+    const Index k = begin + done;
     auto left = a.load(offsets<N>({at.batch, at.row, k}), {tile.m, tile.k});
     const std::array right{b.load(offsets<N>({at.batch, k, at.col}), {tile.k, tile.n})...};
     for (std::size_t i = 0; i < sums.size(); ++i) sums[i] = dot(left, right[i], sums[i], tile.precision);
@@ -132,9 +133,9 @@ template <class Sum, int N, class A, class... B>
 void split_product(View<Sum, 4> parts, Tiling tile, View<A, N> a, View<B, N>... b) {
   release_next_grid();
   const Corner at = own_corner<N>(parts.size(2), parts.size(3), tile);
-  const Index share = program_id(1), steps = ceil_div(a.size(-1), tile.k), shares = num_programs(1);
-  const auto sums =
-      multiply_tile<Sum>(at, share * steps / shares * tile.k, (share + 1) * steps / shares * tile.k, tile, a, b...);
+  // Shares are of one length, so that programs can run in step. The last ones may reach past the operands.
+  const Index share = program_id(1), depth = ceil_div(a.size(-1), num_programs(1) * tile.k) * tile.k;
+  const auto sums = multiply_tile<Sum>(at, share * depth, depth, tile, a, b...);
   for (std::size_t i = 0; i < sums.size(); ++i)
     parts.store({share, at.batch * sums.size() + i, at.row, at.col}, sums[i]);
 }
@@ -154,15 +155,15 @@ void join_product(View<C, N> c, Epilogue epilogue, Tiling tile, View<const Sum, 
 }
 
 template <class T>
-using Own = typename tw::detail::OwnName<T>::type;
+using Ours = typename tw::detail::OwnName<T>::type;
 
 template <class Epilogue, int N, class C, class A, class... B>
 void multiply(const char* function, const Stream& stream, const Epilogue& epilogue, Precision precision,
               const Config& config, const TensorRef<C, N>& c, const TensorRef<A, N>& a, const TensorRef<B, N>&... b) {
-  using Sum = tw::detail::Accumulator<std::remove_const_t<Own<A>>>;
-  static const Kernel whole("matmul", whole_product<Sum, Epilogue, N, Own<C>, const Own<A>, const Own<B>...>);
-  static const Kernel split("matmul_split", split_product<Sum, N, const Own<A>, const Own<B>...>);
-  static const Kernel join("matmul_join", join_product<Sum, sizeof...(B), Epilogue, N, Own<C>>);
+  using Sum = tw::detail::Accumulator<std::remove_const_t<Ours<A>>>;
+  static const Kernel whole("matmul", whole_product<Sum, Epilogue, N, Ours<C>, const Ours<A>, const Ours<B>...>);
+  static const Kernel split("matmul_split", split_product<Sum, N, const Ours<A>, const Ours<B>...>);
+  static const Kernel join("matmul_join", join_product<Sum, sizeof...(B), Epilogue, N, Ours<C>>);
 
   const ProductPlan plan = plan_product(function, stream.device().info(), dtype_of<A>, precision, config, c, a, {b...});
   if (plan.splits == 1) return whole.launch(stream, plan.tiles, plan.options, c, epilogue, plan.tile, a, b...);
