@@ -28,6 +28,11 @@ double weightOf(Operation* op) {
   return weight;
 }
 
+int64_t threadsAlong(const Layout& layout, int64_t dim) {
+  return layout::countOf(
+      llvm::filter_to_vector(layout.threads(), [&](const layout::Digit& digit) { return digit.isAlong(dim); }));
+}
+
 class Assigner {
  public:
   explicit Assigner(func::FuncOp kernel) : kernel(kernel), facts(kernel) {}
@@ -196,9 +201,12 @@ class Assigner {
         })
         .Case([&](tile::SliceOp slice) {
           const int64_t axis = slice.getAxis(), step = to[axis] == 1 ? 1 : std::abs(slice.getStep());
-          link(
-              source, [=](const Layout& layout) { return layout.thinned(axis, step).value_or(layout).resized(to); },
-              [=](const Layout& layout) { return layout.thickened(axis, step).resized(from); });
+          const auto forward = [=](const Layout& layout) {
+            const Layout cut = layout.thinned(axis, step).value_or(layout).resized(to);
+            // A thread whose own elements are all cut away would have to fetch another's.
+            return threadsAlong(cut, axis) == threadsAlong(layout, axis) ? std::optional(cut) : std::nullopt;
+          };
+          link(source, forward, [=](const Layout& layout) { return layout.thickened(axis, step).resized(from); });
         })
         .Case([&](tile::ConcatOp) {
           for (OpOperand& part : op->getOpOperands())

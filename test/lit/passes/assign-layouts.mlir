@@ -37,6 +37,22 @@ func.func @transposing_copy_converts_once(%p: !tile.ptr {tile.divisor = 16}, %n:
   return
 }
 
+// CHECK-LABEL: @a_row_that_is_taken_apart_lies_in_one_thread
+// CHECK: tile.load {{.*}} tensor<128x8xf32, #tgpu.layout<registers = [8:d1*1], lanes = [32:d0*1]
+// CHECK-NOT: tgpu.convert
+// CHECK: tile.store
+func.func @a_row_that_is_taken_apart_lies_in_one_thread(%p: !tile.ptr {tile.divisor = 16}, %n: i64 {tile.divisor = 16}) {
+  %c0 = arith.constant 0 : i64
+  %c1 = arith.constant 1 : i64
+  %c8 = arith.constant 8 : i64
+  %x = tile.load_view %p sizes[%n, %c8] strides[%c8, %c1] at[%c0, %c0] : tensor<128x8xf32>
+  %a = tile.slice %x axis 1 start 0 step 1 : tensor<128x8xf32> -> tensor<128x1xf32>
+  %b = tile.slice %x axis 1 start 7 step 1 : tensor<128x8xf32> -> tensor<128x1xf32>
+  %sum = arith.addf %a, %b : tensor<128x1xf32>
+  tile.store_view %sum, %p sizes[%n, %c1] strides[%c1, %c1] at[%c0, %c0] : tensor<128x1xf32>
+  return
+}
+
 // CHECK-LABEL: @accumulator_stays_in_fragments_round_a_loop
 // CHECK: scf.for {{.*}} lanes = [4:d1*2, 8:d0*1]
 // CHECK-NEXT: tile.dot
