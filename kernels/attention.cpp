@@ -40,7 +40,7 @@ void attend(const Head<T>& head, const Index& number, const Scalar<float>& scale
 
   auto queries = q.load({top, 0}, {form.queries, form.head_size});
   auto acc = zeros<float>({form.queries, form.value_size});
-  OnlineSoftmax softmax(form.queries);
+  OnlineSoftmax softmax({form.queries, 1});
   for (auto left : range(of_first.first, end, form.keys)) {
     auto scores = dot(queries, transpose(k.load({left, 0}, {form.keys, form.head_size})));
     if (!folds_scale) scores *= scale;

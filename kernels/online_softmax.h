@@ -5,7 +5,6 @@
 
 #include <limits>
 #include <numbers>
-#include <optional>
 
 namespace tw::kernels {
 
@@ -18,13 +17,13 @@ class OnlineSoftmax {
     Tile<float> decay;
   };
 
-  // The peak starts finite, so that a row may start with a whole tile of -infinity.
-  explicit OnlineSoftmax(int rows)
-      : peak_(full<float>({rows, 1}, std::numeric_limits<float>::lowest())), total_(zeros<float>({rows, 1})) {}
+  /// `rows` has an extent of 1 at `along`. The peak starts finite, so that a row may start with a tile of -infinity.
+  explicit OnlineSoftmax(const Shape& rows, int along = -1)
+      : along_(along), peak_(full<float>(rows, std::numeric_limits<float>::lowest())), total_(zeros<float>(rows)) {}
 
   /// Takes scores of any size.
   Step add(const Tile<float>& scores) {
-    auto peak = maximum(peak_, max(scores, axis(1), keep_dims));
+    auto peak = maximum(peak_, max(scores, axis(along_), keep_dims));
     return advance(peak, {fast::exp(scores - peak), fast::exp(peak_ - peak)});
   }
 
@@ -32,7 +31,7 @@ class OnlineSoftmax {
   /// one object takes all its tiles in the same way.
   Step add(const Tile<float>& products, const Scalar<float>& scale) {
     auto gain = scale * std::numbers::log2e_v<float>;
-    auto peak = maximum(peak_, max(products, axis(1), keep_dims) * gain);
+    auto peak = maximum(peak_, max(products, axis(along_), keep_dims) * gain);
     return advance(peak, {fast::exp2(fma(products, gain, -peak)), fast::exp2(peak_ - peak)});
   }
 
@@ -44,10 +43,11 @@ class OnlineSoftmax {
  private:
   Step advance(const Tile<float>& peak, Step step) {
     peak_ = peak;
-    total_ = total_ * step.decay + sum(step.weights, axis(1), keep_dims);
+    total_ = total_ * step.decay + sum(step.weights, axis(along_), keep_dims);
     return step;
   }
 
+  int along_;
   Tile<float> peak_, total_;
 };
 

@@ -15,10 +15,9 @@ int64_t wanted_programs(const Device& device) { return int64_t{2} * device.info(
 
 /// A step's keys and values take up to 32 KB.
 Config paged_config(int64_t group, int head_size, int element_bytes) {
-  return {.tile_rows = static_cast<int>(std::min<int64_t>(group, kMostHeads)),
-          .tile_cols = std::min(64, 16384 / extent_for(head_size, 1, head_size * 2) / element_bytes),
-          .warps = 4,
-          .stages = element_bytes == 4 ? 2 : 3};
+  const int heads = extent_for(group, 1, kMostHeads), warps = head_size > 128 ? 2 : 4;
+  if (element_bytes == 4) return {.tile_rows = heads, .tile_cols = 8 * warps, .warps = warps, .stages = 2};
+  return {.tile_rows = heads, .tile_cols = 16 * warps, .warps = warps, .stages = head_size > 64 ? 3 : 5};
 }
 
 }  // namespace
@@ -60,7 +59,8 @@ PagedPlan<T> PagedPlan<T>::of(const Device& device, TensorRef<T, 3> out, TensorR
   return {partials,
           scale_of(options, head_size),
           window,
-          {config.tile_rows, config.tile_cols, head_size, value_size, page_size, window > 0, splits > 1},
+          {config.tile_rows, config.warps, ceil_div(config.tile_cols, config.warps), head_size, value_size, page_size,
+           window > 0, splits > 1},
           Grid(blocks, sequences, splits),
           compiler};
 }

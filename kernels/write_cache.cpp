@@ -1,5 +1,5 @@
 #include "kernels/attention_checks.h"
-#include "kernels/tiling.h"
+#include "kernels/model/common.h"
 
 namespace tw::kernels {
 namespace {
@@ -12,8 +12,6 @@ template <class T>
 void write_cache_kernel(View<T, 4> keys, View<T, 4> values, View<const int32_t, 2> page_table, View<const T, 3> k,
                         View<const T, 3> v, View<const int32_t, 1> sequences, View<const int32_t, 1> positions,
                         CacheTile tile) {
-  release_next_grid();
-  wait_for_prior_grid();
   auto token = program_id(0), top = program_id(1) * tile.heads;
   auto key = k.load({token, top, 0}, {tile.heads, tile.head_size});
   auto value = v.load({token, top, 0}, {tile.heads, tile.value_size});
@@ -29,7 +27,7 @@ template <class T>
 void run(const Stream& stream, const PagedCache<T>& cache, TensorRef<const T, 3> k, TensorRef<const T, 3> v,
          Vector<const int32_t> sequences, Vector<const int32_t> positions, const Config& overrides) {
   constexpr const char* kName = "write_cache";
-  static const Kernel kernel(kName, write_cache_kernel<T>, {.dependent_launch = true});
+  static const auto kernel = chained_kernel(kName, write_cache_kernel<T>);
   const int64_t tokens = k.size(0), heads = cache.keys.size(1);
   checked_page_size(kName, cache.keys.sizes(), cache.values.sizes());
   expect_sizes(kName, "k", k.sizes(), std::array{tokens, heads, cache.keys.size(3)});

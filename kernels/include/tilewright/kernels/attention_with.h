@@ -86,8 +86,9 @@ void launch(const Stream& stream, const AttentionPlan<T>& plan, const Change& ch
                 plan.batch.key_starts, plan.scale, plan.window, plan.form, change);
 }
 
+/// A step takes `runs` runs of `keys` keys.
 struct PagedForm {
-  int heads, keys, head_size, value_size, page_size;
+  int heads, runs, keys, head_size, value_size, page_size;
   bool has_window, is_split;
 };
 
