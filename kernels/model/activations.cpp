@@ -1,7 +1,6 @@
 // swiglu and gelu.
+#include <tilewright/kernels/matmul.h>
 #include <tilewright/kernels/model.h>
-
-#include <numbers>
 
 #include "kernels/elementwise.h"
 #include "kernels/model/common.h"
@@ -13,23 +12,14 @@ template <class T>
 void swiglu_kernel(View<T, 2> out, View<const T, 2> gate, View<const T, 2> up, Box tile) {
   auto top = program_id(1) * tile.rows, left = program_id(0) * tile.cols;
   auto x = cast<float>(gate.load({top, left}, {tile.rows, tile.cols}));
-  out.store({top, left}, cast<T>(x * fast::sigmoid(x) * up.load({top, left}, {tile.rows, tile.cols})));
-}
-
-/// The normal distribution's cumulative probability, or the curve that stands in for it.
-Tile<float> gelu_gate(const Tile<float>& x, GeluForm form) {
-  using std::numbers::inv_sqrtpi, std::numbers::sqrt2;
-  if (form == GeluForm::erf) return 0.5 + 0.5 * erf(x * (1 / sqrt2));
-  // (1 + tanh(u)) / 2 is sigmoid(2u), whose fast form is 2,000 times as close as that of tanh.
-  constexpr double kSlope = 2 * sqrt2 * inv_sqrtpi;
-  return fast::sigmoid(x * (kSlope + kSlope * 0.044715 * x * x));
+  out.store({top, left}, cast<T>(activate(x, Activation::silu) * up.load({top, left}, {tile.rows, tile.cols})));
 }
 
 template <class T>
 void gelu_kernel(View<T, 2> out, View<const T, 2> in, Box tile, GeluForm form) {
   auto top = program_id(1) * tile.rows, left = program_id(0) * tile.cols;
   auto x = cast<float>(in.load({top, left}, {tile.rows, tile.cols}));
-  out.store({top, left}, cast<T>(x * gelu_gate(x, form)));
+  out.store({top, left}, cast<T>(activate(x, form == GeluForm::erf ? Activation::gelu : Activation::gelu_tanh)));
 }
 
 template <class T>

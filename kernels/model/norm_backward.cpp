@@ -1,8 +1,11 @@
 // The gradients of rms_norm and layer_norm, which differ only in whether rows are centred and have a bias.
 #include <tilewright/kernels/training.h>
+#include <tilewright/scratch.h>
 
 #include <algorithm>
+#include <vector>
 
+#include "kernels/elementwise.h"
 #include "kernels/model/common.h"
 
 namespace tw::kernels {
@@ -11,26 +14,18 @@ namespace {
 constexpr int kMostHeld = 8192;
 constexpr int kWarpsPerMultiprocessor = 16;
 
-void clear_kernel(View<float, 1> a, View<float, 1> b, int width) {
-  for (const auto& vector : {a, b}) vector.store({program_id(0) * width}, zeros<float>({width}));
-}
-
-/// Adds up the rows of `terms`, and adds that to `total` from column `left` on.
-void add_columns(const View<float, 1>& total, const Index& left, const Tile<float>& terms) {
-  auto col = left + arange(terms.size(1));
-  atomic_add(total.data() + col * total.stride(0), sum(terms, axis(0)), col < total.size(0), MemoryOrder::relaxed);
-}
-
-/// A program takes many rows. If it can hold one, it sums their shares of `d_weight` and `d_bias` in registers.
+/// A program takes many rows, and leaves its share of `d_weight` in `shares[0]` and of `d_bias` in `shares[1]`.
 template <class T>
-void norm_backward_kernel(View<T, 2> d_in, View<float, 1> d_weight, View<float, 1> d_bias, View<const T, 2> d_out,
-                          View<const T, 2> in, View<const T, 1> weight, Scalar<float> epsilon, bool is_centred,
-                          int stages, RowTile tile) {
+void norm_backward_kernel(View<T, 2> d_in, View<float, 3> shares, View<const T, 2> d_out, View<const T, 2> in,
+                          View<const T, 1> weight, Scalar<float> epsilon, bool is_centred, int stages, RowTile tile) {
   auto rows = in.size(0), cols = in.size(1);
   auto gain = reloader(tile, [&](const Index& left) { return weight.load({left}, {tile.cols}); });
-  auto weight_terms = zeros<float>(tile.shape()), bias_terms = weight_terms;
+  const int sums = is_centred ? 2 : 1;
+  // The shares of rows that it can hold stay in registers to the end.
+  std::vector terms(sums, zeros<float>(tile.shape()));
 
-  for (auto top : range(tile.top(), rows, num_programs(0) * tile.rows).stages(stages).independent()) {
+  const Range tops = range(tile.top(), rows, num_programs(0) * tile.rows);
+  for (auto top : tile.is_whole ? tops.stages(stages).independent() : tops) {
     auto rows_of = [&](const View<const T, 2>& matrix) {
       return reloader(tile, [&](const Index& left) { return cast<float>(matrix.load({top, left}, tile.shape())); });
     };
@@ -49,18 +44,28 @@ void norm_backward_kernel(View<T, 2> d_in, View<float, 1> d_weight, View<float, 
     for_each_part(tile, cols, [&](const Index& left) {
       auto unit = centred(left) * scale, gradient = dy(left);
       d_in.store({top, left}, cast<T>((gradient * gain(left) - drift - unit * (overlap * scale)) * scale));
-      if (tile.is_whole) {
-        weight_terms += gradient * unit;
-        if (is_centred) bias_terms += gradient;
-      } else {
-        add_columns(d_weight, left, gradient * unit);
-        if (is_centred) add_columns(d_bias, left, gradient);
+      const std::array new_terms{gradient * unit, gradient};
+      for (int which = 0; which < sums; ++which) {
+        if (tile.is_whole) {
+          terms[which] += new_terms[which];
+        } else {
+          auto share = sum(new_terms[which], axis(0));
+          when(top != tile.top(), [&] { share += shares.load({which, program_id(0), left}, {tile.cols}); });
+          shares.store({which, program_id(0), left}, share);
+        }
       }
     });
   }
-  if (!tile.is_whole) return;
-  add_columns(d_weight, 0, weight_terms);
-  if (is_centred) add_columns(d_bias, 0, bias_terms);
+  if (tile.is_whole)
+    for (int which = 0; which < sums; ++which) shares.store({which, program_id(0), 0}, sum(terms[which], axis(0)));
+}
+
+void add_shares_kernel(View<float, 1> d_weight, View<float, 1> d_bias, View<const float, 3> shares, Box tile) {
+  auto which = program_id(1), left = program_id(0) * tile.cols;
+  auto total = zeros<float>({tile.rows, tile.cols});
+  for (auto top : range(0, shares.size(1), tile.rows)) total += shares.load({which, top, left}, total.shape());
+  auto sums = sum(total, axis(0));
+  when(which == 0, [&] { d_weight.store({left}, sums); }).otherwise([&] { d_bias.store({left}, sums); });
 }
 
 /// Each thread has 16 elements, since it holds up to five arrays of them.
@@ -77,7 +82,7 @@ Config backward_config(int64_t cols) {
 template <class T>
 void run(const char* name, const Stream& stream, Matrix<T> d_in, Vector<float> d_weight, const Vector<float>* d_bias,
          Matrix<const T> d_out, Matrix<const T> in, Vector<const T> weight, float epsilon, const Config& overrides) {
-  static const Kernel clear = chained_kernel("clear", clear_kernel);
+  static const Kernel add_shares = chained_kernel("add_shares", add_shares_kernel);
   static const Kernel kernel = chained_kernel("norm_backward", norm_backward_kernel<T>);
   const auto [rows, cols] = in.sizes();
   expect_sizes(name, "d_in", d_in.sizes(), in.sizes());
@@ -85,7 +90,6 @@ void run(const char* name, const Stream& stream, Matrix<T> d_in, Vector<float> d
   expect_sizes(name, "weight", weight.sizes(), std::array{cols});
   expect_sizes(name, "d_weight", d_weight.sizes(), std::array{cols});
   if (d_bias) expect_sizes(name, "d_bias", d_bias->sizes(), std::array{cols});
-  const Vector<float> bias_sums = d_bias ? *d_bias : Vector<float>(nullptr, {0});
 
   const DeviceInfo& device = stream.device().info();
   Config choice = backward_config(cols);
@@ -93,13 +97,18 @@ void run(const char* name, const Stream& stream, Matrix<T> d_in, Vector<float> d
   choice.stages = std::min(choice.stages, std::max(1, (device.shared_bytes - 1024) / stage_bytes));
   const Config config = overridden(choice, overrides);
   const RowTile tile{config.tile_rows, config.tile_cols, cols <= config.tile_cols};
-  const int programs =
-      config.splits ? config.splits : device.multiprocessors * std::max(1, kWarpsPerMultiprocessor / config.warps);
+  const int64_t programs = std::min<int64_t>(
+      ceil_div(rows, tile.rows),
+      config.splits ? config.splits : device.multiprocessors * std::max(1, kWarpsPerMultiprocessor / config.warps));
 
-  constexpr int kClearWidth = 1024;
-  clear.launch(stream, ceil_div(cols, kClearWidth), d_weight, bias_sums, kClearWidth);
-  launch(kernel, stream, std::min<int64_t>(ceil_div(rows, tile.rows), programs), config, d_in, d_weight, bias_sums,
-         d_out, in, weight, epsilon, d_bias != nullptr, config.stages, tile);
+  const int64_t sums = d_bias ? 2 : 1, stride = ceil_div(cols, 16) * 16;
+  const Scratch scratch(stream, sums * programs * stride * sizeof(float));
+  const auto shares = view(static_cast<float*>(scratch.data()), {sums, programs, cols}, {programs * stride, stride, 1});
+  launch(kernel, stream, programs, config, d_in, shares, d_out, in, weight, epsilon, d_bias != nullptr, config.stages,
+         tile);
+  constexpr Box kBox{512, 16};
+  add_shares.launch(stream, {ceil_div(cols, kBox.cols), sums}, {.warps = 8}, d_weight, d_bias ? *d_bias : d_weight,
+                    shares, kBox);
 }
 
 }  // namespace

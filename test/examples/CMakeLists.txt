@@ -23,8 +23,17 @@ foreach(source ${examples})
   target_link_libraries(example_${name} PRIVATE tw_test_settings)
 endforeach()
 
+set(llama ${PROJECT_SOURCE_DIR}/docs/examples/llama/main.cpp)
+add_executable(llama ${llama})
+target_compile_options(llama PRIVATE -O0)
+target_link_libraries(llama PRIVATE tilewright)
+add_test(NAME example_llama COMMAND llama)
+
 # NVIDIA's wheels, as the set-up installs them, lack the headers that nvcc needs.
 get_filename_component(toolkit ${TW_CUDA_INCLUDE} DIRECTORY)
 if(EXISTS ${toolkit}/bin/nvcc AND EXISTS ${toolkit}/include/crt/host_config.h)
   tw_example_test(${PROJECT_SOURCE_DIR}/docs/examples/cuda_stream.cu nvcc "cuda" ${toolkit}/bin/nvcc -std=c++17 -arch=sm_80)
+  if(EXISTS /dev/nvidiactl)  # all that nvcc adds to this one is a CUDA graph
+    tw_example_test(${llama} nvcc "cuda" ${toolkit}/bin/nvcc -x cu -std=c++20 -arch=sm_80)
+  endif()
 endif()

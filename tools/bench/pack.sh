@@ -53,7 +53,7 @@ done
 if $tests && [[ -d build/lib/stand_in ]]; then cp -rL build/lib/stand_in "$pack/lib"; fi
 if $tests; then cp tools/bench/check_gpu.sh "$pack"; fi
 cp tools/bench/*.py LICENSE "$pack"
-cp docs/examples/*.{cpp,cu} "$pack/examples"
+cp -r docs/examples/{*.cpp,*.cu,llama} "$pack/examples"
 
 bytes=$(du -scb "${packed[@]}" "$pack"/{lib/libtilewright*.so.*,bin/tw,include,examples,*.py} | tail -n 1 | cut -f 1)
 echo "Packed $((bytes / 1000000)) MB into $pack"
