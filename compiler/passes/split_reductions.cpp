@@ -13,10 +13,6 @@ using layout::Digit;
 using layout::Digits;
 using layout::Layout;
 
-bool isAlongAny(const Digit& digit, layout::Shape axes) {
-  return !digit.replicates() && llvm::is_contained(axes, digit.dim);
-}
-
 SmallVector<Value> warpReduce(Rewriter& rewriter, tile::ReduceOp reduce, ValueRange sources, layout::Shape shape,
                               const Layout& layout) {
   const auto types = llvm::map_to_vector(sources, [&](Value source) {
@@ -40,7 +36,7 @@ void split(tile::ReduceOp reduce) {
   int64_t partials = 1;
   Digits warps = source.warps();
   for (Digit& digit : warps)
-    if (isAlongAny(digit, axes)) digit = {digit.radix, axes.front(), std::exchange(partials, partials * digit.radix)};
+    if (digit.isAlongAny(axes)) digit = {digit.radix, axes.front(), std::exchange(partials, partials * digit.radix)};
   if (partials > 1) {
     layout::Point partialShape(shape);
     partialShape[axes.front()] = partials;

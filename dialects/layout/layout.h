@@ -38,6 +38,7 @@ struct Digit {
 
   bool replicates() const { return stride == 0; }
   bool isAlong(int64_t axis) const { return stride != 0 && dim == axis; }
+  bool isAlongAny(Shape axes) const { return stride != 0 && llvm::is_contained(axes, dim); }
   bool operator==(const Digit&) const = default;
 };
 
@@ -77,7 +78,6 @@ class Layout {
   bool hasPadding(Shape shape) const;
   /// Whether the digits are well formed, and cover `shape`.
   bool fits(Shape shape) const;
-  bool hasThreadsOf(const Layout& other) const { return lanes_ == other.lanes_ && warps_ == other.warps_; }
 
   /// The layout once `dims` have extent 1: threads that were spread along them now replicate.
   Layout collapsed(Shape dims) const;

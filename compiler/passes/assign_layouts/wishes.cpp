@@ -96,9 +96,7 @@ Wish tensorStoreWish(Operation* store) {
 }
 
 double combiningCost(const Layout& layout, layout::Shape axes, bool isScan) {
-  const auto isCombined = [&](const layout::Digit& digit) {
-    return !digit.replicates() && llvm::is_contained(axes, digit.dim);
-  };
+  const auto isCombined = [&](const layout::Digit& digit) { return digit.isAlongAny(axes); };
   const int64_t values =
       isScan ? layout.registerCount() / layout.run(axes.front()) : layout.collapsed(axes).registerCount();
   double cost = 0;
