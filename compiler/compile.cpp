@@ -36,6 +36,14 @@ std::vector<detail::ImageParameter> parametersOf(func::FuncOp kernel) {
   return parameters;
 }
 
+int ptxVersionOf(func::FuncOp kernel, const Target& target) {
+  constexpr int kMixedSigns = 84;
+  const auto mixesSigns = [](tgpu::MmaOp mma) {
+    return mma.getUnit() == tgpu::Unit::Wgmma && mma.getLhsUnsigned() != mma.getRhsUnsigned();
+  };
+  return llvm::any_of(collect<tgpu::MmaOp>(kernel), mixesSigns) ? kMixedSigns : target.ptxVersion;
+}
+
 /// One kernel's way from `tile` to PTX.
 class Compilation {
  public:
@@ -55,11 +63,12 @@ class Compilation {
     context.setDiscardValueNames(stages == nullptr);
     const std::unique_ptr<llvm::Module> code = emitLlvm(kernel, *tensorMaps, context);
     if (!code) fail("emitting LLVM IR", diagnostics.errors);
-    llvm::Expected<std::string> ptx = emitPtx(*code, target, stages ? &stages->llvm : nullptr);
+    Target withVersion = target;
+    withVersion.ptxVersion = image.ptx_version = ptxVersionOf(kernel, target);
+    llvm::Expected<std::string> ptx = emitPtx(*code, withVersion, stages ? &stages->llvm : nullptr);
     if (!ptx) fail("emitting PTX", llvm::toString(ptx.takeError()));
     image.entry = entryName(kernel);
     image.code = std::move(*ptx);
-    image.ptx_version = target.ptxVersion;
     image.threads = static_cast<int>(threadsOf(kernel));
     image.tensor_maps = std::move(tensorMaps->maps);
     image.persistent = kernel->hasAttr(tgpu::kPersistentCluster);

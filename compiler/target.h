@@ -8,7 +8,7 @@ namespace tw::compiler {
 struct Target {
   llvm::StringLiteral name;
   int capability;
-  /// The lowest version that has the target and all that we emit for it.
+  /// The lowest version that has the target and all that we usually emit for it.
   int ptxVersion;
   int sharedBytes;
 

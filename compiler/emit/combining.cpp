@@ -85,7 +85,7 @@ void emitReduce(Emitter& emitter, tgpu::WarpReduceOp op) {
   uint32_t bit = 1;
   for (const Digit& digit : layout.lanes())
     for (const uint32_t end = bit * digit.radix; bit < end; bit *= 2) {
-      if (digit.replicates() || !llvm::is_contained(op.getAxes(), digit.dim)) continue;
+      if (!digit.isAlongAny(op.getAxes())) continue;
       // Both lanes put the lower one's value first, so that they stay exact replicas.
       Value* isUpper = combine.isSymmetric()
                            ? emitter.builder.getFalse()

@@ -16,6 +16,12 @@ int cuda_version_for(int ptx_version) {
   return 13000 + 10 * (ptx_version - 90);
 }
 
+/// The driver's linker compiles as if other modules might follow: a division then counts as an outside call, for which
+/// `setmaxnreg` is ignored and `wgmma` runs one at a time. Such PTX is loaded as it is, and the driver caches it.
+bool needs_whole_program(std::string_view ptx) {
+  return ptx.find("wgmma.") != std::string_view::npos || ptx.find("setmaxnreg.") != std::string_view::npos;
+}
+
 }  // namespace
 
 class CudaFunction final : public Function {
@@ -139,8 +145,14 @@ class CudaFunction final : public Function {
 
   void load_module(const Image& image) {
     const DeviceInfo& gpu = backend_.info();
-    const CacheKey key({"machine code", image.code, gpu.model, gpu.driver});
     CUmodule module = nullptr;
+    if (needs_whole_program(image.code)) {
+      const CUresult result = cuda_.cuModuleLoadData(&module, image.code.c_str());
+      if (result != CUDA_SUCCESS) assemble(image);  // throws with the compiler's messages, if the fault is in the PTX
+      check(result, "cuModuleLoadData");
+      return module_.reset(module);
+    }
+    const CacheKey key({"machine code", image.code, gpu.model, gpu.driver});
     const auto stored = read_cache(key);
     if (!stored || cuda_.cuModuleLoadData(&module, stored->data()) != CUDA_SUCCESS) {
       const std::string code = assemble(image);
