@@ -37,12 +37,4 @@ auto reloader(const RowTile& tile, Load load) {
   };
 }
 
-/// The mean of `term(left)` along each row. The term must be 0 past the row's end.
-template <class Term>
-Tile<float> row_mean(const RowTile& tile, const Index& cols, Term term) {
-  auto total = zeros<float>({tile.rows, 1});
-  for_each_part(tile, cols, [&](const Index& left) { total += sum(term(left), axis(1), keep_dims); });
-  return total / cast<float>(cols);
-}
-
 }  // namespace tw::kernels

@@ -14,6 +14,22 @@ namespace {
 constexpr int kMostHeld = 8192;
 constexpr int kWarpsPerMultiprocessor = 16;
 
+using Pair = std::tuple<Tile<float>, Tile<float>>;
+
+/// The means of two terms along each row, for one meeting of the warps. The terms must be 0 past the row's end.
+template <class Terms>
+Pair row_means(const RowTile& tile, const Index& cols, Terms terms) {
+  const auto add = [](auto a, auto b, auto c, auto d) { return Pair{a + c, b + d}; };
+  auto first = zeros<float>({tile.rows, 1}), second = first;
+  for_each_part(tile, cols, [&](const Index& left) {
+    auto [a, b] = reduce(terms(left), axis(1), add, keep_dims);
+    first += a;
+    second += b;
+  });
+  auto share = 1 / cast<float>(cols);
+  return {first * share, second * share};
+}
+
 /// A program takes many rows, and leaves its share of `d_weight` in `shares[0]` and of `d_bias` in `shares[1]`.
 template <class T>
 void norm_backward_kernel(View<T, 2> d_in, View<float, 3> shares, View<const T, 2> d_out, View<const T, 2> in,
@@ -31,13 +47,16 @@ void norm_backward_kernel(View<T, 2> d_in, View<float, 3> shares, View<const T, 
     };
     auto x = rows_of(in), dy = rows_of(d_out);
     auto d_unit = [&](const Index& left) { return dy(left) * gain(left); };
-    auto mean = is_centred ? row_mean(tile, cols, x) : Tile<float>(0);
-    auto drift = is_centred ? row_mean(tile, cols, d_unit) : Tile<float>(0);
+    Tile<float> mean = 0, drift = 0;
+    if (is_centred)
+      std::tie(mean, drift) = row_means(tile, cols, [&](const Index& left) { return Pair{x(left), d_unit(left)}; });
     auto centred = [&](const Index& left) {
       return is_centred ? where(left + arange(tile.cols) < cols, x(left) - mean, 0) : x(left);
     };
-    auto variance = row_mean(tile, cols, [&](const Index& left) { return centred(left) * centred(left); });
-    auto overlap = row_mean(tile, cols, [&](const Index& left) { return centred(left) * d_unit(left); });
+    auto [variance, overlap] = row_means(tile, cols, [&](const Index& left) {
+      auto value = centred(left);
+      return Pair{value * value, value * d_unit(left)};
+    });
     // Rows past the last are zeros, and must add nothing even if epsilon is 0.
     auto scale = where(expand_dims(top + arange(tile.rows) < rows, 1), rsqrt(variance + epsilon), 0);
 
@@ -68,15 +87,15 @@ void add_shares_kernel(View<float, 1> d_weight, View<float, 1> d_bias, View<cons
   when(which == 0, [&] { d_weight.store({left}, sums); }).otherwise([&] { d_bias.store({left}, sums); });
 }
 
-/// Each thread has 16 elements, since it holds up to five arrays of them.
+/// A thread has at most 16 elements, since it holds up to five arrays of them.
 Config backward_config(int64_t cols) {
   if (cols > kMostHeld) return {.tile_rows = 4, .tile_cols = 2048, .warps = 8, .stages = 1};
   if (cols <= 512) {
     const int width = extent_for(cols, 8, 512);
     return {.tile_rows = 2048 / width, .tile_cols = width, .warps = 4, .stages = 3};
   }
-  const int warps = ceil_div(static_cast<int>(cols), 512);
-  return {.tile_rows = 1, .tile_cols = warps * 512, .warps = warps, .stages = 3};
+  const int warp_cols = cols <= 2048 ? 256 : 512, warps = ceil_div(static_cast<int>(cols), warp_cols);
+  return {.tile_rows = 1, .tile_cols = warps * warp_cols, .warps = warps, .stages = 3};
 }
 
 template <class T>

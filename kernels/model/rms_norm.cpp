@@ -14,10 +14,12 @@ void normalize(const View<T, 2>& out, const View<const T, 1>& weight, const Scal
   auto top = tile.top(), cols = out.size(1);
   auto gain = reloader(tile, [&](const Index& left) { return weight.load({left}, {tile.cols}); });
   auto part = reloader(tile, [&](const Index& left) { return cast<float>(first(left)); });
-  auto scale = rsqrt(epsilon + row_mean(tile, cols, [&](const Index& left) {
-                       auto x = part(left);
-                       return x * x;
-                     }));
+  auto squares = zeros<float>({tile.rows, 1});
+  for_each_part(tile, cols, [&](const Index& left) {
+    auto x = part(left);
+    squares += sum(x * x, axis(1), keep_dims);
+  });
+  auto scale = rsqrt(squares / cast<float>(cols) + epsilon);
   for_each_part(tile, cols, [&](const Index& left) {
     auto x = tile.is_whole ? part(left) : cast<float>(again(left));
     out.store({top, left}, cast<T>(x * scale * gain(left)));

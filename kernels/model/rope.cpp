@@ -1,5 +1,6 @@
 #include <tilewright/kernels/model.h>
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
@@ -61,10 +62,11 @@ void run(const Stream& stream, TensorRef<T, 3> out, TensorRef<const T, 3> in, Ve
   expect_sizes("rope", "out", out.sizes(), in.sizes());
   expect_sizes("rope", "positions", positions.sizes(), std::array{tokens});
   expect_sizes("rope", "table", table.sizes(), std::array{table.size(0), size});
-  // Each thread takes eight pairs.
-  const int width = extent_for(size / 2, 8, 256), height = extent_for(heads, 1, 512 / width);
-  const Config config =
-      overridden({.tile_rows = height, .tile_cols = width, .warps = ceil_div(height * width, 256)}, overrides);
+  // Each thread takes two runs of eight pairs, and a program takes as many of a token's heads as it can.
+  constexpr int kWarpPairs = 512;
+  const int width = extent_for(size / 2, 8, 256), warp_heads = kWarpPairs / width;
+  const auto warps = static_cast<int>(std::clamp<int64_t>(ceil_div(heads, warp_heads), 1, 8));
+  const Config config = overridden({.tile_rows = warps * warp_heads, .tile_cols = width, .warps = warps}, overrides);
   launch(kernel, stream, {tokens, ceil_div(heads, config.tile_rows), ceil_div(size / 2, config.tile_cols)}, config, out,
          in, positions, table, size / 2, pairs, HeadTile{config.tile_rows, config.tile_cols});
 }
