@@ -1,17 +1,11 @@
 #include <fmt/format.h>
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
-#include <cerrno>
-#include <cstring>
-#include <filesystem>
-#include <fstream>
 #include <map>
 
 #include "frontend/ir/ir_kernel.h"
 #include "tools/tw/commands.h"
 #include "tools/tw/library.h"
+#include "tools/tw/process.h"
 
 namespace tw::cli {
 namespace {
@@ -24,53 +18,6 @@ struct DumpOptions {
   std::vector<std::string> settings;
 };
 
-[[noreturn]] void fail_with_errno(const std::string& what, int error = errno) {
-  throw std::system_error(error, std::generic_category(), what);
-}
-
-std::string read_file(const std::string& path) {
-  std::ifstream file(path, std::ios::binary);
-  if (!file) fail_with_errno("cannot read " + path);
-  if (std::filesystem::is_directory(path)) fail_with_errno("cannot read " + path, EISDIR);
-  return {std::istreambuf_iterator<char>(file), {}};
-}
-
-class TemporaryFile {
- public:
-  TemporaryFile() : path_(std::filesystem::temp_directory_path() / "tw-dump-XXXXXX") {
-    const int descriptor = mkstemp(path_.data());
-    if (descriptor < 0) fail_with_errno("cannot create " + path_);
-    close(descriptor);
-  }
-  ~TemporaryFile() { unlink(path_.c_str()); }
-  TemporaryFile(const TemporaryFile&) = delete;
-  TemporaryFile& operator=(const TemporaryFile&) = delete;
-
-  const std::string& path() const { return path_; }
-
- private:
-  std::string path_;
-};
-
-/// Runs a program with its output on our stderr, since stdout is for the dump. Gives its wait status.
-int run_program(std::vector<std::string> words) {
-  std::vector<char*> argv;
-  argv.reserve(words.size() + 1);
-  for (std::string& word : words) argv.push_back(word.data());
-  argv.push_back(nullptr);
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
-  pid_t child = 0;
-  const int error = posix_spawnp(&child, argv[0], &actions, nullptr, argv.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) fail_with_errno("cannot run " + words[0], error);
-  int status = 0;
-  while (waitpid(child, &status, 0) < 0)
-    if (errno != EINTR) fail_with_errno("cannot wait for " + words[0]);
-  return status;
-}
-
 void dump_program(const DumpOptions& options, const std::vector<std::string>& command) {
   if (command.empty() || !options.what.empty()) throw UsageError("`-- PROGRAM` takes the place of a kernel or a file");
   const TemporaryFile file;
@@ -79,10 +26,7 @@ void dump_program(const DumpOptions& options, const std::vector<std::string>& co
   const int status = run_program(command);
   const std::string text = read_file(file.path());
   fmt::print("{}", text);
-  if (WIFSIGNALED(status))
-    throw std::runtime_error(fmt::format("{} was ended by signal {}", command[0], WTERMSIG(status)));
-  if (WEXITSTATUS(status) != 0)
-    throw std::runtime_error(fmt::format("{} exited with {}", command[0], WEXITSTATUS(status)));
+  expect_success(command[0], status);
   if (text.empty()) throw std::runtime_error(command[0] + " compiled no kernel");
 }
 
