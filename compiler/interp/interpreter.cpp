@@ -48,6 +48,7 @@ class Scheduler {
         launch_(launch),
         arguments_(readArguments(code.kernel, launch.arguments)),
         memory_(code.kernel, launch),
+        nextId_(launch.onlyProgram.value_or(std::array<int64_t, 3>{})),
         allStarted_(llvm::any_of(launch.grid, [](int64_t extent) { return extent <= 0; })) {}
 
   void run() {
@@ -77,7 +78,7 @@ class Scheduler {
 
     size_t axis = 0;
     for (; axis < nextId_.size() && ++nextId_[axis] == launch_.grid[axis]; ++axis) nextId_[axis] = 0;
-    allStarted_ = axis == nextId_.size();
+    allStarted_ = axis == nextId_.size() || launch_.onlyProgram;
     resume(place);
   }
 
@@ -112,7 +113,7 @@ class Scheduler {
   const Launch& launch_;
   std::vector<Tile> arguments_;
   Memory memory_;
-  std::array<int64_t, 3> nextId_ = {};
+  std::array<int64_t, 3> nextId_;
   bool allStarted_;
   /// Finished programs are kept in `spare_` for their storage.
   std::list<Program> resident_, spare_;

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "runtime/sim/simulator.h"
@@ -19,12 +20,27 @@ using Word = uint64_t;
 /// Sees a value each time that it is computed, with its elements in row-major order.
 using Observer = std::function<void(mlir::Value, llvm::ArrayRef<Word>)>;
 
+enum class AccessKind : uint8_t { Load, Store, Atomic };
+
+/// Sees a launch's accesses to memory.
+class AccessObserver {
+ public:
+  virtual ~AccessObserver() = default;
+  /// `op` starts to move `tile`, whose elements have `bytes` bytes.
+  virtual void begin(mlir::Operation* op, AccessKind kind, mlir::Value tile, unsigned bytes) = 0;
+  /// An element that is not masked. `argument` is the one that its pointer was made from, or -1 if that is unknown.
+  virtual void touch(size_t element, Word address, int argument) = 0;
+};
+
 struct Launch {
   std::array<int64_t, 3> grid = {1, 1, 1};
   /// One for each argument of the kernel.
   std::span<const Word> arguments;
   /// The memory that the kernel may touch, in any order.
   std::span<const sim::Allocation> allocations;
+  /// Runs this program of the grid and no other.
+  std::optional<std::array<int64_t, 3>> onlyProgram;
+  AccessObserver* accessObserver = nullptr;
 };
 
 struct Code;

@@ -35,8 +35,6 @@ class Memory {
   std::vector<Argument> arguments_;
 };
 
-enum class AccessKind : uint8_t { Load, Store, Atomic };
-
 /// Who touched each byte, and how. It finds two owners whose accesses do not commute.
 class AccessLog {
  public:
