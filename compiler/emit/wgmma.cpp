@@ -75,14 +75,20 @@ class GroupProduct {
     for (const int64_t step : llvm::seq(from, to))
       for (Point block : blocks) {
         for (int64_t width = 0; block[n] < columns; block[n] += width) {
-          width = std::min(columns - block[n], kMostColumns);
-          if (op.getType().getElementType().isInteger() && width > 32) width -= width % 16;
+          width = widthFor(columns - block[n]);
           multiply(block, width, step, words.take_front(4), sums);
         }
         words = words.drop_front(isLhsInRegisters() ? 4 : 0);
       }
     Assembly(emitter.builder).emit("wgmma.commit_group.sync.aligned;");
     return sums;
+  }
+
+  /// How many of the `columns` that are left the next instruction takes. Even shares keep any from being narrow.
+  int64_t widthFor(int64_t columns) {
+    const int64_t unit = isTransposed(op.getRhs(), m) ? op.getRhs().getType().getLayout().panel : 8;
+    const int64_t width = llvm::divideCeilSigned(columns, llvm::divideCeilSigned(columns, kMostColumns) * unit) * unit;
+    return op.getType().getElementType().isInteger() && width > 32 ? width / 16 * 16 : std::min(width, columns);
   }
 
   Values lhsWords(const Point& block, int64_t step) {

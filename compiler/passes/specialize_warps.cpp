@@ -21,6 +21,7 @@ struct Load {
   SmallVector<tgpu::WriteOp> writes;
   /// In the load's block.
   Operation* lastUse = nullptr;
+  bool isReadByThreads = false;
 };
 
 /// Loads that are used up together, and so share their barriers.
@@ -40,13 +41,13 @@ struct Queue {
   SmallVector<const Group*> groups;
 };
 
-Operation* lastUseIn(Block& block, Value buffer, Operation* latest) {
+void noteUses(Load& load, Value buffer) {
   for (Operation* user : buffer.getUsers()) {
-    Operation* here = block.findAncestorOpInBlock(*user);
-    if (latest->isBeforeInBlock(here)) latest = here;
-    if (isa<tgpu::ReinterpretOp>(user)) latest = lastUseIn(block, user->getResult(0), latest);
+    Operation* here = load.op->getBlock()->findAncestorOpInBlock(*user);
+    if (load.lastUse->isBeforeInBlock(here)) load.lastUse = here;
+    if (isa<tgpu::ReinterpretOp>(user)) noteUses(load, user->getResult(0));
+    if (auto mma = dyn_cast<tgpu::MmaOp>(user)) load.isReadByThreads |= mma.getUnit() != tgpu::Unit::Wgmma;
   }
-  return latest;
 }
 
 Load plan(tgpu::LoadTensorOp op) {
@@ -62,10 +63,11 @@ Load plan(tgpu::LoadTensorOp op) {
               tgpu::BufferType::get(op.getContext(), 1, type.getShape(), type.getElementType(),
                                     tensorBufferLayout(type.getShape(), inner, tgpu::bytesOf(type))),
               {},
-              op};
+              op,
+              true};
     load.slot = buffer;
     load.writes.push_back(write);
-    load.lastUse = lastUseIn(*op->getBlock(), write.getBuffer(), load.lastUse);
+    noteUses(load, write.getBuffer());
   }
   return load;
 }
@@ -203,6 +205,9 @@ class Specializer {
     Rewriter here(group.loads.back().op);
     const Value index = tgpu::ReceiveOp::create(here, queue.barriers);
     Rewriter after(group.loads.front().lastUse->getNextNode());
+    // A thread's own reads may still be under way when it releases, and TMA does not queue behind them.
+    if (llvm::any_of(group.loads, [](const Load& load) { return load.isReadByThreads; }))
+      tgpu::ProxyFenceOp::create(after);
     tgpu::ReleaseOp::create(after, queue.barriers, index);
     for (auto [load, ring] : llvm::zip(group.loads, queue.rings)) {
       here.setInsertionPointAfterValue(index);
