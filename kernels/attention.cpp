@@ -35,7 +35,7 @@ void attend(const Head<T>& head, const Index& number, const Scalar<float>& scale
   auto first_position = top + k.size(0) - q.size(0);
   auto position = first_position + expand_dims(arange(form.queries), 1);
   const Span of_first = seen_from(first_position), of_last = seen_from(first_position + form.queries - 1);
-  auto end = form.is_packed ? where(top < q.size(0), of_last.end, 0) : of_last.end;
+  auto end = form.halvings > 0 ? where(top < q.size(0), of_last.end, 0) : of_last.end;
   const bool folds_scale = !change && form.has_positive_scale;
 
   auto queries = q.load({top, 0}, {form.queries, form.head_size});
@@ -44,7 +44,9 @@ void attend(const Head<T>& head, const Index& number, const Scalar<float>& scale
   for (auto left : range(of_first.first, end, form.keys)) {
     auto scores = dot(queries, transpose(k.load({left, 0}, {form.keys, form.head_size})));
     if (!folds_scale) scores *= scale;
-    if (change) scores = change(scores, {sequence, number, position, left + expand_dims(arange(form.keys), 0)});
+    if (change)
+      scores = change(
+          scores, {sequence, number, cast<int32_t>(position), cast<int32_t>(left + expand_dims(arange(form.keys), 0))});
     when(left < of_last.first || left + form.keys > of_first.end, [&] {
       const auto column_of = [&](const Tile<int64_t>& key) { return cast<int32_t>(clamp(key - left, 0, form.keys)); };
       const Span seen = seen_from(position);
@@ -69,8 +71,8 @@ void Attention<T>::trace(View<T, 4> out, View<const T, 4> q, View<const T, 4> k,
   auto block = maximum(num_programs(0) - 1 - program_id(0), 0), number = program_id(1), row = program_id(2);
   auto key_number = number / (q.size(1) / k.size(1));
   Head<T> head{out[row][number], q[row][number], k[row][key_number], v[row][key_number], row, block * form.queries};
-  if (form.is_packed) {
-    auto [sequence, top] = find_block(query_starts, block, form.queries);
+  if (form.halvings > 0) {
+    auto [sequence, top] = find_block(query_starts, block, form.queries, form.halvings);
     head = {rows_of(head.out, query_starts, sequence),
             rows_of(head.q, query_starts, sequence),
             rows_of(head.k, key_starts, sequence),

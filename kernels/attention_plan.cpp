@@ -34,17 +34,19 @@ AttentionPlan<T> plan_for(const Device& device, TensorRef<T, 4> out, TensorRef<c
                           TensorRef<const T, 4> v, const std::optional<PackedBatch>& batch,
                           const AttentionOptions& options, const Config& overrides) {
   const int64_t queries = q.size(2), keys = k.size(2);
+  if (std::max(queries, keys) >= INT32_MAX)
+    throw LaunchError("tw::kernels::attention takes fewer than 2^31 - 1 queries and keys");
   heads_in_group(kName, q.size(1), k.size(1));
   const int head_size = checked_head_size(kName, q.size(3)), value_size = checked_head_size(kName, v.size(3));
-  if (queries > 0 && keys > 0 && out.data() != nullptr && (out.data() == k.data() || out.data() == v.data()))
-    throw LaunchError("tw::kernels::attention cannot write over its keys or values");
+  expect_apart(kName, out, k);
+  expect_apart(kName, out, v);
   const Config config =
       overridden(attention_config(queries, std::max(head_size, value_size), sizeof(T), device.info()), overrides);
   const float scale = scale_of(options, head_size);
-  const AttentionForm form{config.tile_rows, config.tile_cols,   head_size,         value_size,
-                           options.causal,   options.window > 0, batch.has_value(), scale > 0};
-  const int64_t blocks =
-      batch ? count_blocks(queries, batch->query_starts.size(0) - 1, form.queries) : ceil_div(queries, form.queries);
+  const int64_t sequences = batch ? batch->query_starts.size(0) - 1 : q.size(0);
+  const AttentionForm form{config.tile_rows, config.tile_cols,   head_size, value_size,
+                           options.causal,   options.window > 0, scale > 0, batch ? count_halvings(sequences) : 0};
+  const int64_t blocks = batch ? count_blocks(queries, sequences, form.queries) : ceil_div(queries, form.queries);
   const Vector<const int32_t> none(nullptr, {0});
   return {out,
           q,

@@ -7,14 +7,14 @@ namespace tw::kernels {
 namespace {
 
 struct Tiling {
-  int m, n, k, group;
+  int m, n, k, group, halvings;
 };
 
 template <class T>
 void grouped_matmul_kernel(View<T, 2> c, View<const T, 2> a, View<const T, 3> b, Starts starts, Tiling tile) {
   auto across = ceil_div(c.size(1), tile.n);
   auto place = grouped_order(program_id(0), num_programs(0) / across, across, tile.group);
-  auto [segment, top] = find_block(starts, place.row, tile.m);
+  auto [segment, top] = find_block(starts, place.row, tile.m, tile.halvings);
   auto own_c = rows_of(c, starts, segment);
   // Rows of the next segment do no harm in `a`, since their results are dropped.
   auto row = start_of(starts, segment) + top, col = place.col * tile.n;
@@ -52,7 +52,7 @@ void run(const Stream& stream, Matrix<T> c, Matrix<const T> a, TensorRef<const T
   const Config config =
       overridden(grouped_config(m / std::max<int64_t>(groups, 1), n, sizeof(T), stream.device().info()), overrides);
   launch(kernel, stream, count_blocks(m, groups, config.tile_rows) * ceil_div(n, config.tile_cols), config, c, a, b,
-         starts, Tiling{config.tile_rows, config.tile_cols, config.tile_depth, config.group});
+         starts, Tiling{config.tile_rows, config.tile_cols, config.tile_depth, config.group, count_halvings(groups)});
 }
 
 }  // namespace

@@ -89,7 +89,7 @@ void PagedAttention<T>::trace(View<T, 3> out, View<float, 4> partials, View<floa
     auto scores = dot(queries, transpose(load_rows(keys, form.head_size))) * scale;
     if (change) {
       auto head = minimum(top + expand_dims(arange(rows), 1), q.size(1) - 1);
-      scores = change(scores, {sequence, head, length - 1, run + arange(form.keys)});
+      scores = change(scores, {sequence, head, cast<int32_t>(length - 1), cast<int32_t>(run + arange(form.keys))});
     }
     auto [weights, decay] = softmax.add(where(across.is_seen, scores, -INFINITY));
     acc = dot(cast<T>(weights), load_rows(values, form.value_size), acc * decay);

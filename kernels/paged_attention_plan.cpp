@@ -24,9 +24,17 @@ Config paged_config(int64_t group, int head_size, int element_bytes) {
 
 namespace detail {
 
+Partials::Partials(const Stream& stream, const std::array<int64_t, 3>& out_sizes, int64_t splits)
+    : memory_(splits == 0 ? std::nullopt
+                          : std::make_optional<Scratch>(
+                                stream, out_sizes[0] * out_sizes[1] * splits * (out_sizes[2] + 1) * sizeof(float))),
+      values(memory_ ? static_cast<float*>(memory_->data()) : nullptr,
+             {out_sizes[0], out_sizes[1], splits, out_sizes[2]}),
+      log_totals(values.data() + values.size(0) * values.stride(0), {out_sizes[0], out_sizes[1], splits}) {}
+
 template <class T>
 PagedPlan<T> PagedPlan<T>::of(const Device& device, TensorRef<T, 3> out, TensorRef<const T, 3> q,
-                              const PagedCache<T>& cache, Vector<const int32_t> lengths, Vector<float> workspace,
+                              const PagedCache<T>& cache, Vector<const int32_t> lengths,
                               const AttentionOptions& options, const Config& overrides) {
   const int64_t sequences = q.size(0), heads = q.size(1), key_heads = cache.keys.size(1);
   const int page_size = checked_page_size(kName, cache.keys.sizes(), cache.values.sizes());
@@ -45,19 +53,11 @@ PagedPlan<T> PagedPlan<T>::of(const Device& device, TensorRef<T, 3> out, TensorR
                              ? config.splits
                              : std::min(wanted_programs(device) / std::max<int64_t>(sequences * blocks, 1),
                                         ceil_div(most_keys, config.tile_cols));
-  const int64_t room = workspace.size(0) / std::max<int64_t>(sequences * heads * (value_size + 1), 1);
-  const int64_t splits = std::clamp<int64_t>(std::min(wanted, room), 1, kMostSplits);
+  const int64_t splits = std::clamp<int64_t>(wanted, 1, kMostSplits);
 
-  const int64_t kept = splits > 1 ? splits : 0, step = workspace.stride(0), line = step * value_size;
-  const Partials partials{
-      {workspace.data(), {sequences, heads, kept, value_size}, {heads * kept * line, kept * line, line, step}},
-      {workspace.data() + sequences * heads * kept * line,
-       {sequences, heads, kept},
-       {heads * kept * step, kept * step, step}}};
   Options compiler = options_of(config);
   compiler.dependent_launch = true;
-  return {partials,
-          scale_of(options, head_size),
+  return {scale_of(options, head_size),
           window,
           {config.tile_rows, config.warps, ceil_div(config.tile_cols, config.warps), head_size, value_size, page_size,
            window > 0, splits > 1},
@@ -71,20 +71,11 @@ template struct TW_API PagedPlan<float>;
 
 }  // namespace detail
 
-int64_t paged_attention_workspace(const Device& device, int64_t sequences, int64_t heads, int64_t head_size) {
-  if (sequences < 0 || heads < 0)
-    throw LaunchError("tw::kernels::paged_attention_workspace: a count cannot be negative");
-  const int64_t parts = std::min(std::min(sequences, wanted_programs(device)) * kMostSplits * heads,
-                                 wanted_programs(device) * kMostHeads);
-  return parts * (checked_head_size("paged_attention_workspace", head_size) + 1);
-}
-
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define TW_DEFINE_PAGED_ATTENTION(T)                                                                                   \
   void paged_attention(const Stream& stream, TensorRef<T, 3> out, TensorRef<const T, 3> q, const PagedCache<T>& cache, \
-                       Vector<const int32_t> lengths, Vector<float> workspace, const AttentionOptions& options,        \
-                       const Config& config) {                                                                         \
-    paged_attention_with(stream, out, q, cache, lengths, workspace, detail::NoChange(), options, config);              \
+                       Vector<const int32_t> lengths, const AttentionOptions& options, const Config& config) {         \
+    paged_attention_with(stream, out, q, cache, lengths, detail::NoChange(), options, config);                         \
   }
 // NOLINTEND(bugprone-macro-parentheses)
 

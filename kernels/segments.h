@@ -3,7 +3,11 @@
 // leave one number unused, whose block lies past its end.
 #pragma once
 
+#include <tilewright/grid.h>
 #include <tilewright/language.h>
+
+#include <algorithm>
+#include <bit>
 
 namespace tw::kernels {
 
@@ -14,7 +18,14 @@ inline int64_t count_blocks(int64_t rows, int64_t segments, int block_rows) {
   return rows == 0 || segments == 0 ? 0 : rows / block_rows + segments;
 }
 
-inline Index start_of(const Starts& starts, const Index& segment) { return maximum(starts.load({segment}), 0); }
+/// The steps of `find_block`'s search, rounded up so that few kernels serve every count of segments.
+inline int count_halvings(int64_t segments) {
+  return ceil_div(static_cast<int>(std::bit_width(static_cast<uint64_t>(std::max<int64_t>(segments - 1, 1)))), 4) * 4;
+}
+
+inline Index start_of(const Starts& starts, const Index& segment) {
+  return clamp(Index(starts.load({segment})), 0, INT32_MAX - 1);
+}
 
 struct SegmentBlock {
   Index segment;
@@ -22,10 +33,10 @@ struct SegmentBlock {
   Index top;
 };
 
-inline SegmentBlock find_block(const Starts& starts, const Index& number, int block_rows) {
+inline SegmentBlock find_block(const Starts& starts, const Index& number, int block_rows, int halvings) {
   const auto first_number = [&](const Index& segment) { return start_of(starts, segment) / block_rows + segment; };
   Index found = 0, left = starts.size(0) - 1;
-  for (auto halving : range(64 - countl_zero(left - 1))) {
+  for (int i = 0; i < halvings; ++i) {
     auto half = left / 2;
     found = where(first_number(found + half) <= number, found + half, found);
     left -= half;

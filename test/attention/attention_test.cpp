@@ -112,7 +112,7 @@ TEST_CASE("attention says what is wrong with its arguments") {
   CHECK_THROWS_WITH(kernels::attention(device, x, of(4, 8, 300), of(4, 8, 300), x), Contains("1 to 256 elements"));
   const auto buffer = device.allocate<f16>(16);
   const auto one = buffer.view(1, 1, 1, 16);
-  CHECK_THROWS_WITH(kernels::attention(device, one, one, one, one), Contains("cannot write over its keys"));
+  CHECK_THROWS_WITH(kernels::attention(device, one, one, one, one), Contains("cannot work in place"));
 }
 
 }  // namespace tw::test

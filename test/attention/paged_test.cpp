@@ -43,7 +43,6 @@ struct Setting {
   int64_t page_size = 16;
   Config config = {};
   Layout layout = Layout::dense;
-  std::optional<int64_t> workspace = {};
   /// Entries of the page table to change once the cache is filled.
   std::vector<std::pair<size_t, int32_t>> entries = {};
 };
@@ -66,10 +65,6 @@ void check(const Attention& problem, const Setting& setting = {}, Change... chan
     const Operand<T> keys(device, all_keys, setting.layout), values(device, all_values, setting.layout);
     const auto table = device.upload(paging.table);
     const auto lengths = device.upload(std::vector<int32_t>(problem.keys.begin(), problem.keys.end()));
-    const auto workspace =
-        device.upload(std::vector<float>(setting.workspace.value_or(kernels::paged_attention_workspace(
-                                             device, batch, problem.heads, problem.value_size)),
-                                         NAN));
     const kernels::PagedCache<T> cache{by_batch(keys, paging.pages(), problem.key_heads),
                                        by_batch(values, paging.pages(), problem.key_heads),
                                        table.view(batch, paging.width)};
@@ -79,8 +74,7 @@ void check(const Attention& problem, const Setting& setting = {}, Change... chan
       else
         kernels::paged_attention_with(device, views..., change..., problem.options, setting.config);
     };
-    run(by_token(out, problem.heads), by_token(q, problem.heads), cache, lengths.view(batch),
-        workspace.view(workspace.size()));
+    run(by_token(out, problem.heads), by_token(q, problem.heads), cache, lengths.view(batch));
     out.expect(expected);
   });
 }
@@ -126,10 +120,9 @@ TEST_CASE("paged attention takes every usual head size, with its own tiles") {
   check<float>(decoding(4, 2, 64, {70}));
 }
 
-TEST_CASE("paged attention gives the same for any number of splits, and with any workspace") {
+TEST_CASE("paged attention gives the same for any number of splits") {
   const Attention problem = decoding(4, 2, 16, {300, 0, 17, 64});
   for (const int splits : {1, 3, 8}) check<f16>(problem, {.config = {.tile_cols = 32, .splits = splits}});
-  for (const int64_t workspace : {0, 2 * 4 * 4 * 17}) check<f16>(problem, {.workspace = workspace});
 }
 
 TEST_CASE("paged attention takes any strides, pages and groups") {
@@ -160,12 +153,10 @@ TEST_CASE("the functions on a cache say what is wrong with their arguments") {
   const kernels::PagedCache<f16> cache{pages, pages, view<int32_t>(nullptr, 3, 4)};
   const auto q = view<f16>(nullptr, 3, 4, 32);
   const auto three = view<int32_t>(nullptr, 3);
-  const auto none = view<float>(nullptr, 0);
   using Catch::Contains;
-  CHECK_THROWS_WITH(kernels::paged_attention(device, q, q, cache, three.slice(0, 0, 2), none), Contains("`lengths`"));
-  CHECK_THROWS_WITH(
-      kernels::paged_attention(device, q, q, {pages, pages.slice(2, 0, 8), cache.page_table}, three, none),
-      Contains("`cache.values` has sizes [9, 2, 8, 32]"));
+  CHECK_THROWS_WITH(kernels::paged_attention(device, q, q, cache, three.slice(0, 0, 2)), Contains("`lengths`"));
+  CHECK_THROWS_WITH(kernels::paged_attention(device, q, q, {pages, pages.slice(2, 0, 8), cache.page_table}, three),
+                    Contains("`cache.values` has sizes [9, 2, 8, 32]"));
   CHECK_THROWS_WITH(kernels::write_cache(device, cache, q, q, three, three), Contains("`k` has sizes [3, 4, 32]"));
 }
 

@@ -132,6 +132,7 @@ TEST_CASE("grouped_matmul takes groups of any size, and leaves the other rows") 
   check_groups<bf16>({2, 2, 3, 40, 56, 56, 70}, 75, 80, 144, Layout::column_major);
   check_groups<f16>({0, 140, 170}, 170, 136, 80, Layout::dense);
   check_groups<float>({0, 5, 30}, 30, 7, 19, Layout::padded);
+  check_groups<f16>({0, 1, 1, 1, 2, 3, 5, 8, 8, 9, 10, 11, 12, 30, 31, 32, 33, 34, 50}, 50, 8, 8, Layout::dense);
   check_groups<f16>({0}, 4, 8, 8, Layout::dense);
 }
 

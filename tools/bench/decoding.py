@@ -29,8 +29,7 @@ class Case:
 
 
 def paged_attention(q: Tensor, *cache_and_lengths: Tensor, **config: int) -> Tensor:
-    workspace = q.new_empty(1 << 22, dtype=torch.float32)
-    return launch("paged_attention", torch.empty_like(q), q, *cache_and_lengths, workspace, numbers=(), **config)
+    return launch("paged_attention", torch.empty_like(q), q, *cache_and_lengths, numbers=(), **config)
 
 
 def quantized_matmul(blocks: Tensor, x: Tensor, **config: int) -> Tensor:
@@ -81,7 +80,7 @@ def cases() -> Iterator[Case]:
 
 def microseconds(calls: dict[str, list[peer.Call]], turn_ms: float) -> dict[str, float]:
     """Each contender has a call for each set of inputs."""
-    runs = {name: functools.partial(lambda own, i: own[i](), own) for name, own in calls.items()}
+    runs: dict[str, Callable[..., Tensor]] = {name: functools.partial(lambda own, i: own[i](), own) for name, own in calls.items()}
     return race(runs, [(i,) for i in range(len(next(iter(calls.values()))))], turn_ms) if calls else {}
 
 

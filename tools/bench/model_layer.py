@@ -109,7 +109,7 @@ def in_ours(layer: Layer, pages: Pages) -> Tensor:
         layer.attention_norm, layer.qkv, layer.output, layer.mlp_norm, *layer.gate_up.chunk(2), layer.down,
         pages.keys, pages.values, pages.table,
         layer.sequences, layer.positions, pages.prompt_starts, pages.lengths, layer.rope_table,
-        *work, x.new_empty(1 << 22, dtype=torch.float32),
+        *work,
     )  # fmt: skip
 
 

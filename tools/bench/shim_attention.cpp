@@ -20,8 +20,7 @@ const std::array kEntries = {
     entry_for<f16, bf16, float>("paged_attention",
                                 []<class T>(const Call& c, T) {
                                   kernels::paged_attention(c.stream, c[0].view<T, 3>(), c[1].view<T, 3>(),
-                                                           cache_at<T>(c, 2), c[5].vector<int32_t>(),
-                                                           c[6].vector<float>(), {}, c.config);
+                                                           cache_at<T>(c, 2), c[5].vector<int32_t>(), {}, c.config);
                                 }),
     entry_for<f16, bf16, float>("write_cache",
                                 []<class T>(const Call& c, T) {

@@ -67,8 +67,6 @@ class Decoder {
 
     rope_table_ = device.allocate<float>(int64_t{capacity} * sizes.head_size);
     tw::kernels::rope_table(device, rope_table_.view(capacity, sizes.head_size), sizes.rope_base);
-    workspace_ =
-        device.allocate<float>(tw::kernels::paged_attention_workspace(device, count_, sizes.heads, sizes.head_size));
     const auto rows = [&](int cols) { return device.allocate<T>(tokens.size() * cols); };
     x_ = rows(sizes.width);
     normed_ = rows(sizes.width);
@@ -127,8 +125,7 @@ class Decoder {
     const Batch batch{whole(in.sequences), whole(in.positions), starts, whole(lengths_),
                       rope_table_.view(capacity_, sizes.head_size)};
     const Workspace<T> work{normed_.view(rows, sizes.width), qkv_.view(rows, sizes.qkv()),
-                            attended_.view(rows, sizes.heads * sizes.head_size), hidden_.view(rows, sizes.hidden),
-                            whole(workspace_)};
+                            attended_.view(rows, sizes.heads * sizes.head_size), hidden_.view(rows, sizes.hidden)};
     const Matrix<T> x = x_.view(rows, sizes.width);
     tw::kernels::embedding(stream, x, model_.embeddings, whole(in.tokens));
     for (int layer = 0; layer < sizes.layers; ++layer)
@@ -154,7 +151,7 @@ class Decoder {
   tw::Buffer<int32_t> starts_, lasts_, lengths_, texts_, page_table_;
   Arrays<T> arrays_;
   std::vector<tw::kernels::PagedCache<T>> caches_;
-  tw::Buffer<float> rope_table_, workspace_;
+  tw::Buffer<float> rope_table_;
   tw::Buffer<T> x_, normed_, qkv_, attended_, hidden_, logits_;
 };
 

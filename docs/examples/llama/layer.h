@@ -39,7 +39,6 @@ struct Batch {
 template <class T>
 struct Workspace {
   Matrix<T> normed, qkv, attended, hidden;
-  Vector<float> attention;
 };
 
 template <class T>
@@ -65,7 +64,7 @@ void run_layer(const tw::Stream& stream, Matrix<T> out, Matrix<T> x, const Layer
   if (batch.prompt_starts)
     attention(stream, attended, q, k, v, {*batch.prompt_starts, *batch.prompt_starts}, {.causal = true});
   else
-    paged_attention(stream, attended, q, cache, batch.lengths, work.attention);
+    paged_attention(stream, attended, q, cache, batch.lengths);
   matmul_add(stream, out, work.attended, weights.output.transposed(), x);
 
   rms_norm(stream, work.normed, out, weights.mlp_norm, kEpsilon);

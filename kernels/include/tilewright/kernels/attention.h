@@ -33,21 +33,21 @@ struct PagedCache {
 };
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define TW_DECLARE_ATTENTION(T)                                                                                        \
-  /* softmax(q k' scale) v, for [batch, heads, length, head size]. `k` and `v` may have fewer heads. */                \
-  TW_API void attention(const Stream& stream, TensorRef<T, 4> out, TensorRef<const T, 4> q, TensorRef<const T, 4> k,   \
-                        TensorRef<const T, 4> v, const AttentionOptions& options = {}, const Config& config = {});     \
-  /* The same for [tokens, heads, head size]. */                                                                       \
-  TW_API void attention(const Stream& stream, TensorRef<T, 3> out, TensorRef<const T, 3> q, TensorRef<const T, 3> k,   \
-                        TensorRef<const T, 3> v, const PackedBatch& batch, const AttentionOptions& options = {},       \
-                        const Config& config = {});                                                                    \
-  /* Puts token `t` of `k` and `v`, [tokens, key heads, head size], at `positions[t]` of `sequences[t]`. */            \
-  TW_API void write_cache(const Stream& stream, const PagedCache<T>& cache, TensorRef<const T, 3> k,                   \
-                          TensorRef<const T, 3> v, Vector<const std::int32_t> sequences,                               \
-                          Vector<const std::int32_t> positions, const Config& config = {});                            \
-  /* One query for each sequence, [sequences, heads, head size], against its first `lengths[s]` keys. */               \
-  TW_API void paged_attention(const Stream& stream, TensorRef<T, 3> out, TensorRef<const T, 3> q,                      \
-                              const PagedCache<T>& cache, Vector<const std::int32_t> lengths, Vector<float> workspace, \
+#define TW_DECLARE_ATTENTION(T)                                                                                      \
+  /* softmax(q k' scale) v, for [batch, heads, length, head size]. `k` and `v` may have fewer heads. */              \
+  TW_API void attention(const Stream& stream, TensorRef<T, 4> out, TensorRef<const T, 4> q, TensorRef<const T, 4> k, \
+                        TensorRef<const T, 4> v, const AttentionOptions& options = {}, const Config& config = {});   \
+  /* The same for [tokens, heads, head size]. */                                                                     \
+  TW_API void attention(const Stream& stream, TensorRef<T, 3> out, TensorRef<const T, 3> q, TensorRef<const T, 3> k, \
+                        TensorRef<const T, 3> v, const PackedBatch& batch, const AttentionOptions& options = {},     \
+                        const Config& config = {});                                                                  \
+  /* Puts token `t` of `k` and `v`, [tokens, key heads, head size], at `positions[t]` of `sequences[t]`. */          \
+  TW_API void write_cache(const Stream& stream, const PagedCache<T>& cache, TensorRef<const T, 3> k,                 \
+                          TensorRef<const T, 3> v, Vector<const std::int32_t> sequences,                             \
+                          Vector<const std::int32_t> positions, const Config& config = {});                          \
+  /* One query for each sequence, [sequences, heads, head size], against its first `lengths[s]` keys. */             \
+  TW_API void paged_attention(const Stream& stream, TensorRef<T, 3> out, TensorRef<const T, 3> q,                    \
+                              const PagedCache<T>& cache, Vector<const std::int32_t> lengths,                        \
                               const AttentionOptions& options = {}, const Config& config = {});
 // NOLINTEND(bugprone-macro-parentheses)
 
@@ -55,10 +55,5 @@ TW_DECLARE_ATTENTION(f16)
 TW_DECLARE_ATTENTION(bf16)
 TW_DECLARE_ATTENTION(float)
 #undef TW_DECLARE_ATTENTION
-
-/// How many floats of workspace let `paged_attention` split the keys as finely as it would like, for up to this many
-/// sequences. With fewer, or none, it splits them less.
-TW_API std::int64_t paged_attention_workspace(const Device& device, std::int64_t sequences, std::int64_t heads,
-                                              std::int64_t head_size);
 
 }  // namespace tw::kernels

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tilewright/kernels/attention.h>
+#include <tilewright/scratch.h>
 #include <tilewright/tilewright.h>
 
 #include <functional>
@@ -13,8 +14,8 @@ struct ScorePlace {
   Index sequence;
   /// Of the query.
   Tile<std::int64_t> head;
-  /// Positions in the sequence.
-  Tile<std::int64_t> query, key;
+  /// Positions in the sequence, in 32 bits, which convert to float far faster than 64.
+  Tile<std::int32_t> query, key;
 };
 
 namespace detail {
@@ -43,7 +44,9 @@ using Own = typename tw::detail::OwnName<T>::type;
 /// What is compiled into the kernel.
 struct AttentionForm {
   int queries, keys, head_size, value_size;
-  bool is_causal, has_window, is_packed, has_positive_scale;
+  bool is_causal, has_window, has_positive_scale;
+  /// Steps of the search for a packed sequence; 0 if they are not packed.
+  int halvings;
 };
 
 /// A checked launch. A packed batch is one row of 4-dimensional views.
@@ -92,15 +95,21 @@ struct PagedForm {
   bool has_window, is_split;
 };
 
-/// The results for parts of the keys: [sequences, heads, splits, value size], and the logarithm of each one's total.
-struct Partials {
+/// The results for parts of the keys, with an extent of 0 for the splits if the keys are not split.
+class TW_API Partials {
+  std::optional<Scratch> memory_;
+
+ public:
+  Partials(const Stream& stream, const std::array<std::int64_t, 3>& out_sizes, std::int64_t splits);
+
+  /// [sequences, heads, splits, value size]
   TensorRef<float, 4> values;
+  /// The logarithm of each one's total.
   TensorRef<float, 3> log_totals;
 };
 
 template <class T>
 struct TW_API PagedPlan {
-  Partials partials;
   float scale;
   std::int64_t window;
   PagedForm form;
@@ -108,8 +117,7 @@ struct TW_API PagedPlan {
   Options options;
 
   static PagedPlan of(const Device& device, TensorRef<T, 3> out, TensorRef<const T, 3> q, const PagedCache<T>& cache,
-                      Vector<const std::int32_t> lengths, Vector<float> workspace, const AttentionOptions& options,
-                      const Config& config);
+                      Vector<const std::int32_t> lengths, const AttentionOptions& options, const Config& config);
 };
 
 template <class T>
@@ -154,15 +162,15 @@ void attention_with(const Stream& stream, TensorRef<T, 3> out, TensorRef<const d
 /// `paged_attention`, with such a change.
 template <class T, class Change>
 void paged_attention_with(const Stream& stream, TensorRef<T, 3> out, TensorRef<const detail::Own<T>, 3> q,
-                          const PagedCache<detail::Own<T>>& cache, Vector<const std::int32_t> lengths,
-                          Vector<float> workspace, Change change, const AttentionOptions& options = {},
-                          const Config& config = {}) {
+                          const PagedCache<detail::Own<T>>& cache, Vector<const std::int32_t> lengths, Change change,
+                          const AttentionOptions& options = {}, const Config& config = {}) {
   using Element = detail::Own<T>;
   static const Kernel kernel("paged_attention", detail::paged_attention_kernel<Element, Change>);
-  const auto plan = detail::PagedPlan<Element>::of(stream.device(), out, q, cache, lengths, workspace, options, config);
-  kernel.launch(stream, plan.grid, plan.options, out, plan.partials.values, plan.partials.log_totals, q, cache.keys,
-                cache.values, cache.page_table, lengths, plan.scale, plan.window, plan.form, change);
-  if (plan.form.is_split) detail::PagedAttention<Element>::merge(stream, out, plan.partials);
+  const auto plan = detail::PagedPlan<Element>::of(stream.device(), out, q, cache, lengths, options, config);
+  const detail::Partials partials(stream, out.sizes(), plan.form.is_split ? plan.grid.z : 0);
+  kernel.launch(stream, plan.grid, plan.options, out, partials.values, partials.log_totals, q, cache.keys, cache.values,
+                cache.page_table, lengths, plan.scale, plan.window, plan.form, change);
+  if (plan.form.is_split) detail::PagedAttention<Element>::merge(stream, out, partials);
 }
 
 }  // namespace tw::kernels
