@@ -126,7 +126,7 @@ void run(const char* name, const Stream& stream, Matrix<T> d_in, Vector<float> d
   launch(kernel, stream, programs, config, d_in, shares, d_out, in, weight, epsilon, d_bias != nullptr, config.stages,
          tile);
   constexpr Box kBox{512, 16};
-  add_shares.launch(stream, {ceil_div(cols, kBox.cols), sums}, {.warps = 8}, d_weight, d_bias ? *d_bias : d_weight,
+  add_shares.launch(stream, {ceil_div(cols, kBox.cols), sums}, {.warps = 16}, d_weight, d_bias ? *d_bias : d_weight,
                     shares, kBox);
 }
 
