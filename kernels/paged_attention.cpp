@@ -49,14 +49,14 @@ void PagedAttention<T>::trace(View<T, 3> out, View<float, 4> partials, View<floa
                               View<const T, 4> keys, View<const T, 4> values, View<const int32_t, 2> page_table,
                               View<const int32_t, 1> lengths, Scalar<float> scale, Index window, PagedForm form,
                               const ScoreChange& change) {
-  wait_for_prior_grid();
-  release_next_grid();
   auto sequence = program_id(1), split = program_id(2);
   auto group = q.size(1) / keys.size(1), blocks = ceil_div(group, form.heads);
   auto key_head = program_id(0) / blocks, within = program_id(0) % blocks * form.heads;
   auto top = key_head * group + within, heads = minimum(group - within, form.heads);
 
   const int step = form.runs * form.keys;
+  wait_for_prior_grid();
+  release_next_grid();
   Index length = lengths.load({sequence});
   auto oldest = form.has_window ? maximum(length - window, 0) : Index(0), start = oldest / step * step;
   auto stored = minimum(length, page_table.size(1) * form.page_size);

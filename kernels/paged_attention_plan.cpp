@@ -10,14 +10,17 @@ namespace {
 constexpr const char* kName = "paged_attention";
 constexpr int kMostSplits = 64, kMostHeads = 16;
 
-/// As many programs as the device runs at once.
-int64_t wanted_programs(const Device& device) { return int64_t{2} * device.info().multiprocessors; }
+/// Enough to fill the device once or, if it is overfull anyway, to make the last wave a small part of the work.
+int64_t splits_for(int64_t programs, const DeviceInfo& device) {
+  const int64_t at_once = int64_t{2} * device.multiprocessors;
+  return programs <= at_once ? at_once / std::max<int64_t>(programs, 1) : ceil_div(3 * at_once, programs);
+}
 
 /// A step's keys and values take up to 32 KB.
 Config paged_config(int64_t group, int head_size, int element_bytes) {
   const int heads = extent_for(group, 1, kMostHeads), warps = head_size > 128 ? 2 : 4;
   if (element_bytes == 4) return {.tile_rows = heads, .tile_cols = 8 * warps, .warps = warps, .stages = 2};
-  return {.tile_rows = heads, .tile_cols = 16 * warps, .warps = warps, .stages = head_size > 64 ? 3 : 5};
+  return {.tile_rows = heads, .tile_cols = 16 * warps, .warps = warps, .stages = head_size > 64 ? 2 : 4};
 }
 
 }  // namespace
@@ -49,10 +52,9 @@ PagedPlan<T> PagedPlan<T>::of(const Device& device, TensorRef<T, 3> out, TensorR
 
   const int64_t blocks = heads == 0 ? 0 : key_heads * ceil_div(group, config.tile_rows);
   const int64_t most_keys = std::min(cache.page_table.size(1) * page_size, window > 0 ? window : INT32_MAX);
-  const int64_t wanted = config.splits > 0
-                             ? config.splits
-                             : std::min(wanted_programs(device) / std::max<int64_t>(sequences * blocks, 1),
-                                        ceil_div(most_keys, config.tile_cols));
+  const int64_t wanted = config.splits > 0 ? config.splits
+                                           : std::min(splits_for(sequences * blocks, device.info()),
+                                                      ceil_div(most_keys, config.tile_cols));
   const int64_t splits = std::clamp<int64_t>(wanted, 1, kMostSplits);
 
   Options compiler = options_of(config);

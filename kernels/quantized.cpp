@@ -58,11 +58,11 @@ void matmul_kernel(View<T, 2> y, View<const uint16_t, 2> blocks, View<const T, 2
   auto row = left + expand_dims(arange(form.n), 1);
   auto sums = zeros<float>({form.m, form.n});
   for (auto first : range(0, x.size(1) / width, form.k / width)) {
-    std::vector<Tile<T>> weights;
+    std::vector<Tile<float>> weights;
     for (const WeightGroup& group : load_chunks(blocks, row, first + arange(form.k / width), form))
       for (const Tile<float>& level : group.levels)
-        weights.push_back(cast<T>(group.offset ? fma(group.scale, level, -*group.offset) : group.scale * level));
-    auto w = reshape(stack(weights, 0, weights.size()), {form.n, form.k});
+        weights.push_back(group.offset ? fma(group.scale, level, -*group.offset) : group.scale * level);
+    auto w = cast<T>(reshape(stack(weights, 0, weights.size()), {form.n, form.k}));
     sums = dot(x.load({top, first * width}, {form.m, form.k}), transpose(w), sums);
   }
   y.store({top, left}, cast<T>(sums));
