@@ -20,7 +20,8 @@ struct Problem {
   int products = 0;
   int element_bytes = 0;
   enum class Unit : uint8_t { fma, mma_sync, wgmma } unit = Unit::fma;
-  bool in_vectors = false;
+  /// Rows start on 16 bytes; and the operands' on 64, so that reads do not straddle lines of the L2 cache.
+  bool in_vectors = false, in_lines = false;
   /// Sums of fp8 products are moved to f32 at each step, and so are held twice.
   bool holds_sums_twice = false;
   int multiprocessors = 0, shared_bytes = 0;
@@ -37,43 +38,67 @@ struct Problem {
   }
 };
 
-/// Whether every line along dimension `dense` is dense and starts on a 16-byte vector.
-bool has_vectors(const Operand& view, int dense) {
+/// Whether dimension `dense` is so, and every run along it starts on a multiple of `bytes`.
+bool is_aligned(const Operand& view, int dense, unsigned bytes) {
   const auto steps = static_cast<uintptr_t>((view.strides[0] | view.strides[3 - dense]) * view.element_bytes);
-  return view.strides[dense] == 1 && (reinterpret_cast<uintptr_t>(view.data) | steps) % 16 == 0;
+  return view.strides[dense] == 1 && (reinterpret_cast<uintptr_t>(view.data) | steps) % bytes == 0;
 }
 
-bool has_vectors(const Operand& view) { return has_vectors(view, 1) || has_vectors(view, 2); }
+bool is_aligned(const Operand& view, unsigned bytes) {
+  return is_aligned(view, 1, bytes) || is_aligned(view, 2, bytes);
+}
+
+/// The time of two things that overlap, but not quite.
+double overlapped(double x, double y) { return std::max(x, y) + std::min(x, y) / 4; }
 
 /// In cycles. The constants are fitted to sweeps of an H100 by tools/bench/sweep.py.
 double wgmma_time(const Problem& p, const Config& config) {
+  constexpr double kL2Bytes = 7500, kMemoryBytes = 1450, kScratchBytes = 1000;  // in a cycle
   const double rows = config.tile_rows, cols = p.products * config.tile_cols;
   const auto programs = static_cast<double>(p.tiles(config) * config.splits);
   const double waves = std::ceil(programs / p.multiprocessors);
   const double steps = std::ceil(static_cast<double>(ceil_div(p.k, config.tile_depth)) / config.splits);
-  const double multiply = rows * std::max(cols, 32 + cols / 2) / 32;
-  const double fetch = (std::min(rows, static_cast<double>(p.m)) + cols) * 128 / 45;
-  const double tile = steps * (std::max(multiply, fetch) + 0.15 * std::min(multiply, fetch)) + 500 + rows * cols / 16;
-  const double join = 3000 + programs * std::min(rows, static_cast<double>(p.m)) * cols * 4 / 1500;
-  return waves * tile + (config.splits > 1 ? join : 0);
+  const double multiply = std::max(rows * std::max(cols, 32 + cols / 2) / 32, 140.0);
+  // Where it must, a cluster makes up for reads that straddle lines by reading the larger operand once.
+  const double lines = p.in_lines ? rows + cols : 2.5 * (rows + cols - std::max(rows, cols) / 2);
+  const double tile = steps * overlapped(multiply, lines * 128 * programs / waves / kL2Bytes) + 1500 + rows * cols / 16;
+  const double operands =
+      static_cast<double>(p.batches * (p.m + p.products * p.n)) * static_cast<double>(p.k * p.element_bytes);
+  const double join = config.splits > 1 ? 2500 + programs * rows * cols * 4 / kScratchBytes : 0;
+  return overlapped(waves * tile, operands / kMemoryBytes) + join;
 }
 
-/// Tries every width that the instruction has in steps of 16, so that the last wave of tiles can be nearly full.
+/// Tiles come in many widths, so that their last wave can be nearly full.
 Config wgmma_config(const Problem& p) {
-  const int sums = p.products * (p.holds_sums_twice ? 2 : 1), depth = 128 / p.element_bytes;
+  constexpr std::array<std::array<int, 2>, 21> kTiles = {
+      {{128, 256}, {128, 240}, {128, 224}, {128, 208}, {128, 192}, {128, 176}, {128, 160},
+       {128, 144}, {128, 128}, {128, 112}, {128, 96},  {128, 64},  {64, 224},  {64, 192},
+       {64, 128},  {64, 112},  {64, 96},   {64, 64},   {64, 48},   {64, 32},   {256, 160}}};
+  constexpr int kMostSums = 256 * 192;
   Config best;
   double least = std::numeric_limits<double>::infinity();
-  for (const int rows : {128, 64})
-    for (int cols = 256; cols >= 32; cols -= 16)
-      for (const int splits : {1, 2, 3, 4, 6, 8, 16, 32, 64}) {
-        const Config config{rows, cols, depth, rows / 16, kMostStages, splits};
-        if (cols * sums > 256 || (splits > 1 && p.tiles(config) * splits > 2 * int64_t{p.multiprocessors})) break;
-        if (const double time = wgmma_time(p, config); time < least) {
-          least = time;
-          best = config;
-        }
+  for (const auto [rows, cols] : kTiles) {
+    const int sums = cols * p.products * (p.holds_sums_twice ? 2 : 1) * std::max(rows, 128);
+    if (sums > kMostSums || (rows > 128 && p.in_lines)) continue;
+    for (const int splits : {1, 2, 3, 4, 6, 8, 16, 32, 64}) {
+      const Config config{rows, cols, 128 / p.element_bytes, rows > 64 ? 8 : 4, kMostStages, splits};
+      if (splits > 1 && p.tiles(config) * splits > 2 * int64_t{p.multiprocessors}) break;
+      if (const double time = wgmma_time(p, config); time < least && p.stages_that_fit(config) >= 4) {
+        least = time;
+        best = config;
       }
+    }
+  }
+  // A cluster makes each step longer, which small tiles feel.
+  best.cluster = !p.in_lines || (best.tile_rows > 64 && p.m > best.tile_rows) ? 2 : 1;
   return best;
+}
+
+/// For a few rows, which `wgmma` would pad to 64. Narrow tiles let every multiprocessor stream its share of `b`.
+Config thin_config(const Problem& p) {
+  Config config{extent_for(p.m, 16, 32), 32, 256 / p.element_bytes, 4, 8};
+  config.cluster = 1;
+  return config;
 }
 
 /// The largest tile that the device can hold and that gives every multiprocessor work.
@@ -84,7 +109,7 @@ Config warp_tile(const Problem& p) {
   if (p.m <= 32) return {extent_for(p.m, 16, 32), 64 / p.products, is_fma ? 16 : 2 * line, 4, 4};
   std::array<Config, 3> by_size = {
       {{128, 256, line, 8, 3}, {128, 128, 64 / p.element_bytes, p.in_vectors ? 4 : 8, 4}, {64, 64, line, 4, 4}}};
-  if (is_fma) by_size = {{{128, 128, 16, 8, 3}, {64, 128, 16, 4, 3}, {64, 64, 16, 4, 3}}};
+  if (is_fma) by_size = {{{128, 128, 32, p.in_vectors ? 4 : 8, 3}, {64, 128, 16, 4, 3}, {64, 64, 16, 4, 3}}};
   for (Config& config : by_size) {
     const bool has_registers = config.tile_cols <= 128 || (p.in_vectors && p.element_bytes > 1);
     config.tile_cols /= p.products * (p.element_bytes == 8 ? 2 : 1);
@@ -96,9 +121,10 @@ Config warp_tile(const Problem& p) {
   return by_size.back();
 }
 
-Config warp_config(const Problem& p) {
-  constexpr int64_t kLeastDepth = 512;
-  Config config = warp_tile(p);
+Config choose(const Problem& p) {
+  if (p.unit == Problem::Unit::wgmma && p.m > 32) return wgmma_config(p);
+  constexpr int64_t kLeastDepth = 768;
+  Config config = p.unit == Problem::Unit::wgmma ? thin_config(p) : warp_tile(p);
   config.splits = static_cast<int>(
       std::clamp<int64_t>(std::min(p.multiprocessors / p.tiles(config), p.k / kLeastDepth), 1, kMostSplits));
   return config;
@@ -110,8 +136,7 @@ Config config_for(const Problem& p) {
   thread_local size_t oldest = 0;
   for (const auto& [problem, config] : known)
     if (problem == p) return config;
-  return (known[oldest++ % known.size()] = {p, p.unit == Problem::Unit::wgmma ? wgmma_config(p) : warp_config(p)})
-      .second;
+  return (known[oldest++ % known.size()] = {p, choose(p)}).second;
 }
 
 void check_operands(const char* function, const Operand& c, const Operand& a, const Operand& b) {
@@ -137,11 +162,12 @@ void expect_sizes(const char* function, const char* argument, const int64_t* siz
 ProductPlan plan_product(const char* function, const DeviceInfo& device, DType type, Precision precision,
                          const Config& overrides, const Operand& c, const Operand& a,
                          std::initializer_list<Operand> b) {
-  bool in_vectors = has_vectors(a), is_along_k = has_vectors(a, 2);
+  bool in_vectors = is_aligned(a, 16), in_lines = is_aligned(a, 64), is_along_k = is_aligned(a, 2, 16);
   for (const Operand& each : b) {
     check_operands(function, c, a, each);
-    in_vectors &= has_vectors(each);
-    is_along_k &= has_vectors(each, 1);
+    in_vectors &= is_aligned(each, 16);
+    in_lines &= is_aligned(each, 64);
+    is_along_k &= is_aligned(each, 1, 16);
   }
   const int bytes = size_of(type);
   const bool has_wgmma =
@@ -156,7 +182,8 @@ ProductPlan plan_product(const char* function, const DeviceInfo& device, DType t
                         .unit = bytes > (precision == tf32 ? 4 : 2) ? fma
                                 : has_wgmma                         ? wgmma
                                                                     : mma_sync,
-                        .in_vectors = in_vectors && has_vectors(c),
+                        .in_vectors = in_vectors && is_aligned(c, 16),
+                        .in_lines = in_lines,
                         .holds_sums_twice = is_float(type) && bytes == 1 && precision != Precision::fast_accumulate,
                         .multiprocessors = device.multiprocessors,
                         .shared_bytes = device.shared_bytes};

@@ -1,4 +1,5 @@
 add_subdirectory(bench)
 add_subdirectory(fuzz)
+add_subdirectory(ladder)
 add_subdirectory(opt)
 add_subdirectory(tw)

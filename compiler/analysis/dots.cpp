@@ -1,5 +1,6 @@
 #include "compiler/analysis/dots.h"
 
+#include "compiler/analysis/accesses.h"
 #include "compiler/analysis/warp_roles.h"
 #include "compiler/options.h"
 #include "dialects/layout/families.h"
@@ -17,7 +18,31 @@ double registersAlong(const Layout& layout, int64_t dim) {
   return static_cast<double>(layout.registerCount()) / static_cast<double>(layout.collapsed({dim}).registerCount());
 }
 
-std::vector<DotPlan> fmaPlans(tile::DotOp dot) {
+/// Whether a right operand comes from memory with neighbours along K together, as it then lies in shared memory.
+bool isDenseAlongDepth(Value operand, const FactTable& facts) {
+  int64_t dim = std::ssize(tile::shapeOf(operand.getType())) - 2;
+  while (auto permute = operand.getDefiningOp<tile::PermuteOp>()) {
+    dim = permute.getOrder()[dim];
+    operand = permute->getOperand(0);
+  }
+  if (auto load = operand.getDefiningOp<tgpu::LoadTensorOp>()) return std::cmp_equal(load.getInner(), dim);
+  auto load = operand.getDefiningOp<tile::LoadOp>();
+  return load && facts[pointersOf(load)].runs[dim].length > 1 &&
+         facts[pointersOf(load)].runs[dim].step == tgpu::bytesOf(load.getType());
+}
+
+/// Neighbouring lanes take two rows. Lanes then read each operand in pairs, which halves the passes of a wide load.
+Layout withPairedLanes(const Layout& layout, int64_t m) {
+  layout::Digits lanes = layout.lanes();
+  auto* rows = llvm::find_if(lanes, [&](layout::Digit digit) { return digit.isAlong(m); });
+  if (rows == lanes.end()) return layout;
+  const layout::Digit pair{2, m, rows->stride};
+  *rows = {rows->radix / 2, m, 2 * rows->stride};
+  lanes.insert(lanes.begin(), pair);
+  return {layout.registers(), lanes, layout.warps()};
+}
+
+std::vector<DotPlan> fmaPlans(tile::DotOp dot, bool rhsIsAlongDepth) {
   const layout::Shape shape = dot.getType().getShape();
   const int64_t n = std::ssize(shape) - 1;
   const auto depth = static_cast<double>(dot.getLhs().getType().getShape().back());
@@ -26,8 +51,12 @@ std::vector<DotPlan> fmaPlans(tile::DotOp dot) {
     for (const int64_t lanes : {8, 16}) {
       layout::Point runs(shape.size(), 1);
       runs[n] = std::min(run, shape[n]);
-      Layout layout = layout::blocked(shape, runs, layout::orderFrom(n, shape.size()), warpsOf(dot), 1, lanes);
-      const double reads = registersAlong(layout, n - 1) / 4 + registersAlong(layout, n) / static_cast<double>(runs[n]);
+      const Layout layout = withPairedLanes(
+          layout::blocked(shape, runs, layout::orderFrom(n, shape.size()), warpsOf(dot), 1, lanes), n - 1);
+      // Along K, a thread's columns are rows of the buffer, and lanes that are a run of rows apart meet in a bank.
+      const auto together = static_cast<double>(runs[n]);
+      const double reads = registersAlong(layout, n - 1) / 4 +
+                           registersAlong(layout, n) * (rhsIsAlongDepth ? together / 4 : 1 / together);
       plans.push_back({tgpu::Unit::Fma, layout, depth * (static_cast<double>(layout.registerCount()) + 4 * reads)});
     }
   return plans;
@@ -65,6 +94,10 @@ std::vector<DotPlan> tensorCorePlans(tile::DotOp dot, tgpu::Unit unit) {
   return plans;
 }
 
+std::vector<DotPlan> tensorCorePlans(tile::DotOp dot) {
+  return tensorCorePlans(dot, usesWgmma(dot) ? tgpu::Unit::Wgmma : tgpu::Unit::MmaSync);
+}
+
 }  // namespace
 
 bool couldUseWgmma(tile::DotOp dot) {
@@ -77,14 +110,14 @@ StringRef wgmmaObstacle(tile::DotOp dot) {
   return tensorCorePlans(dot, tgpu::Unit::Wgmma).empty() ? "its result does not fit in registers" : "";
 }
 
-std::vector<DotPlan> plansFor(tile::DotOp dot) {
-  if (!usesTensorCores(dot)) return fmaPlans(dot);
-  return tensorCorePlans(dot, usesWgmma(dot) ? tgpu::Unit::Wgmma : tgpu::Unit::MmaSync);
+std::vector<DotPlan> plansFor(tile::DotOp dot, const FactTable& facts) {
+  return usesTensorCores(dot) ? tensorCorePlans(dot) : fmaPlans(dot, isDenseAlongDepth(dot.getRhs(), facts));
 }
 
 tgpu::Unit unitFor(tile::DotOp dot) {
-  for (const DotPlan& plan : plansFor(dot))
-    if (plan.accumulator == tgpu::layoutOf(dot.getType())) return plan.unit;
+  if (usesTensorCores(dot))
+    for (const DotPlan& plan : tensorCorePlans(dot))
+      if (plan.accumulator == tgpu::layoutOf(dot.getType())) return plan.unit;
   return tgpu::Unit::Fma;
 }
 

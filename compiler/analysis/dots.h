@@ -6,6 +6,8 @@
 
 namespace tw::compiler {
 
+class FactTable;
+
 struct DotPlan {
   tgpu::Unit unit;
   layout::Layout accumulator;
@@ -23,7 +25,7 @@ llvm::StringRef wgmmaObstacle(tile::DotOp dot);
 inline bool usesWgmma(tile::DotOp dot) { return couldUseWgmma(dot) && wgmmaObstacle(dot).empty(); }
 
 /// Every sensible way to share the product among the warps.
-std::vector<DotPlan> plansFor(tile::DotOp dot);
+std::vector<DotPlan> plansFor(tile::DotOp dot, const FactTable& facts);
 
 /// The unit for a dot whose accumulator has the layout of one of its plans.
 tgpu::Unit unitFor(tile::DotOp dot);

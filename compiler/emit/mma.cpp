@@ -33,16 +33,22 @@ class Product {
 
   void emit() {
     // ptxas starts all the loads of unrolled FMAs at once, and runs out of registers.
-    const int64_t mostUnrolledWork = isFma() ? 256 : 4096;
-    const int64_t steps = rhsType.getShape()[m] / depth;
-    const int64_t work = steps * accumulator.registerCount() * (isFma() ? depth : 1);
+    const int64_t mostUnrolledWork = isFma() ? (accumulator.registerCount() >= 128 ? 1024 : 256) : 4096;
+    const int64_t steps = rhsType.getShape()[m] / depth, work = accumulator.registerCount() * (isFma() ? depth : 1);
+    const auto unrolled = [&](Index from, int64_t count, Values sums) {
+      for (const int64_t number : llvm::seq(count))
+        sums = step(emitter.indexer.add(from, Indexer::constant(number * depth)), sums);
+      return sums;
+    };
     Values sums = emitter.values(op.getAcc());
-    if (work > mostUnrolledWork && isa<tgpu::BufferType>(op.getLhs().getType()))
-      sums = emitter.repeat(steps, sums, [&](Index number, const Values& before) {
-        return step(emitter.indexer.scale(number, depth), before);
+    if (steps * work > mostUnrolledWork && isa<tgpu::BufferType>(op.getLhs().getType())) {
+      const int64_t together = isFma() && steps % 2 == 0 && 2 * work <= mostUnrolledWork ? 2 : 1;
+      sums = emitter.repeat(steps / together, sums, [&](Index number, const Values& before) {
+        return unrolled(emitter.indexer.scale(number, together * depth), together, before);
       });
-    else
-      for (const int64_t number : llvm::seq(steps)) sums = step(Indexer::constant(number * depth), sums);
+    } else {
+      sums = unrolled(Index(), steps, sums);
+    }
     emitter.bind(op, std::move(sums));
   }
 
@@ -65,12 +71,24 @@ class Product {
     return point;
   }
 
+  /// FMAs go down one column and up the next, so that each shares an operand with the one before. ptxas then has the
+  /// fewest conflicts in the banks of registers.
+  Point orderOfSums() {
+    const int64_t count = accumulator.registerCount(), rows = accumulator.collapsed(n).registerCount();
+    return llvm::map_to_vector<4>(llvm::seq(count), [&](int64_t turn) {
+      const int64_t column = turn / rows, row = column % 2 == 0 ? turn % rows : rows - 1 - turn % rows;
+      return isFma() ? row * (count / rows) + column : turn;
+    });
+  }
+
   Values step(Index from, Values sums) {
     const Fragments lhs = load(op.getLhs(), n, from), rhs = load(op.getRhs(), m, from);
     const int64_t lhsStart = isa<tgpu::BufferType>(op.getLhs().getType()) ? 0 : from.offset;
+    const Point order = orderOfSums();
     for (const int64_t k : llvm::seq(isFma() ? depth : 1))
-      for (auto [reg, sum] : llvm::enumerate(sums)) {
-        const Point point = layout::pointOf(accumulator.registers(), static_cast<int64_t>(reg), rank);
+      for (const int64_t reg : order) {
+        Value*& sum = sums[reg];
+        const Point point = layout::pointOf(accumulator.registers(), reg, rank);
         const Point row = moved(point, 0, lhsStart + k - point[n]), column = moved(point, k - point[m], 0);
         if (isFma())
           sum =

@@ -9,4 +9,4 @@ target_include_directories(tw-latency SYSTEM PRIVATE ${TW_CUDA_INCLUDE})
 target_link_libraries(tw-latency PRIVATE tw_internal tilewright)
 
 # What pack.sh builds.
-add_custom_target(tw_bench_programs DEPENDS tilewright_bench tw-latency tw-unroll)
+add_custom_target(tw_bench_programs DEPENDS tilewright_bench tw-ladder tw-latency tw-unroll)

@@ -10,6 +10,7 @@ import functools
 import importlib
 import json
 import math
+import random
 import re
 import statistics
 from collections.abc import Callable, Iterator, Sequence
@@ -87,7 +88,7 @@ def product_cases() -> Iterator[Case]:
 def transformer_cases() -> Iterator[Case]:
     """The layers of Llama 3 8B and of GPT-2 for M tokens, and the products of attention's heads."""
     for n, k in ((6144, 4096), (4096, 4096), (28672, 4096), (4096, 14336), (3072, 768), (768, 3072)):
-        for m in (1, 16, 64, 128, 256, 512, 1024, 2048, 4096, 16384):
+        for m in (1, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 16384):
             yield product("linear", BF16, m, n, k)
     for heads, m, n, k in ((64, 1024, 1024, 128), (64, 1024, 128, 1024)):
         yield Case(
@@ -181,8 +182,9 @@ def measure(case: Case, runs: dict[str, Run], turns: int = TURNS, turn_ms: float
         replay_ms(graph, 1)
         graphs[name] = (graph, math.ceil(turn_ms / replay_ms(graph, 2)))
     taken: dict[str, list[float]] = {name: [] for name in graphs}
+    order = random.Random(0)  # a GPU's clock sinks as it warms, so no contender may always go first
     for _ in range(turns):
-        for name, (graph, times) in graphs.items():
+        for name, (graph, times) in order.sample(list(graphs.items()), len(graphs)):
             taken[name].append(replay_ms(graph, times) / len(sets))
     return rates | {name: round(work / statistics.median(ms), 2) for name, ms in taken.items()}
 

@@ -65,6 +65,19 @@ struct BareDriver {
     if (result != CUDA_SUCCESS)
       throw std::runtime_error(fmt::format("the driver gave error {}", static_cast<int>(result)));
   }
+  /// Launches one block of the kernel's code.
+  std::function<void(const tw::Stream&)> launcher(const tw::CompiledKernel& compiled, void** arguments) const {
+    CUmodule module = nullptr;
+    CUfunction function = nullptr;
+    check(find<PFN_cuModuleLoadData_v2000>("cuModuleLoadData")(&module, compiled.text(tw::Stage::ptx).c_str()));
+    check(find<PFN_cuModuleGetFunction_v2000>("cuModuleGetFunction")(&function, module, compiled.entry().c_str()));
+    check(find<PFN_cuFuncSetAttribute_v9000>("cuFuncSetAttribute")(
+        function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, compiled.shared_bytes()));
+    return [=, launch = find<PFN_cuLaunchKernel_v4000>("cuLaunchKernel"), threads = compiled.threads(),
+            shared = compiled.shared_bytes()](const tw::Stream& stream) {
+      check(launch(function, 1, 1, 1, threads, 1, 1, shared, stream.native(), arguments, nullptr));
+    };
+  }
   void make_current() const { check(find<PFN_cuCtxSetCurrent_v4000>("cuCtxSetCurrent")(context)); }
 
   void* library = dlopen("libcuda.so.1", RTLD_NOW);
@@ -163,17 +176,8 @@ void time_launches() {
   const tw::Kernel kernel("relu_add", relu_add);
   const tw::CompiledKernel compiled = kernel.compile(device, x, x, out, n, 1024);
 
-  CUmodule module = nullptr;
-  CUfunction function = nullptr;
-  BareDriver::check(
-      cuda.find<PFN_cuModuleLoadData_v2000>("cuModuleLoadData")(&module, compiled.text(tw::Stage::ptx).c_str()));
-  BareDriver::check(
-      cuda.find<PFN_cuModuleGetFunction_v2000>("cuModuleGetFunction")(&function, module, compiled.entry().c_str()));
-  const auto bare = [&, launch = cuda.find<PFN_cuLaunchKernel_v4000>("cuLaunchKernel"), threads = compiled.threads(),
-                     shared = compiled.shared_bytes()](const tw::Stream& stream) {
-    void* arguments[] = {&x, &x, &out, &n};
-    BareDriver::check(launch(function, 1, 1, 1, threads, 1, 1, shared, stream.native(), arguments, nullptr));
-  };
+  void* arguments[] = {&x, &x, &out, &n};
+  const auto bare = cuda.launcher(compiled, arguments);
   const auto ours = [&](const tw::Stream& stream) { kernel.launch(stream, {1}, x, x, out, n, 1024); };
   const auto ours_native = [&](const tw::Stream& stream) { kernel.launch(stream.native(), {1}, x, x, out, n, 1024); };
   for (const int threads : {1, 8}) {
@@ -186,6 +190,50 @@ void time_launches() {
   report_growth("launches", 1'000'000, [&](int) { ours(device); });
   report_growth("kernels made, launched and destroyed", 1000,
                 [&](int) { tw::Kernel("relu_add", relu_add).launch(device, {1}, x, x, out, n, 1024); });
+  device.synchronize();
+}
+
+/// The bare launch is of the same code, with tensor maps that were encoded beforehand.
+void time_tma_launches() {
+  constexpr int64_t kSide = 64, kSets = 1000;
+  const BareDriver cuda;
+  const auto device = tw::Device::open("cuda:0");
+  const auto memory = device.allocate<bf16>(3 * kSets * kSide * kSide);
+  const auto matrix = [&](int64_t number) { return tw::view(memory.data() + number * kSide * kSide, kSide, kSide); };
+  const tw::Kernel kernel("matmul", matmul);
+  const auto launch_set = [&](const tw::Stream& stream, int64_t set) {
+    kernel.launch(stream, {1}, matrix(3 * set), matrix(3 * set + 1), matrix(3 * set + 2), kSide, kSide, kSide);
+  };
+  const tw::CompiledKernel compiled = kernel.compile(device, matrix(0), matrix(1), matrix(2), kSide, kSide, kSide);
+  if (compiled.text(tw::Stage::ptx).find("cp.async.bulk.tensor") == std::string::npos)
+    return fmt::print("this GPU has no TMA\n");
+
+  // Three views, the grid, and a map for each view. K is 0, so that the kernel needs no particular box to load.
+  std::array<std::array<int64_t, 5>, 3> views{};
+  std::array<uint32_t, 3> grid = {1, 1, 1};
+  std::array<CUtensorMap, 3> maps{};
+  std::vector<void*> arguments;
+  for (int i = 0; i < 3; ++i) {
+    views[i] = {reinterpret_cast<int64_t>(matrix(i).data()), i == 1 ? 0 : kSide, i == 0 ? 0 : kSide, kSide, 1};
+    for (int64_t& word : views[i]) arguments.push_back(&word);
+    const std::array<cuuint64_t, 2> sizes = {kSide, kSide}, strides = {kSide * sizeof(bf16)};
+    const std::array<cuuint32_t, 2> box = {kSide, 16}, steps = {1, 1};
+    BareDriver::check(cuda.find<PFN_cuTensorMapEncodeTiled_v12000>("cuTensorMapEncodeTiled")(
+        &maps[i], CU_TENSOR_MAP_DATA_TYPE_UINT16, 2, matrix(i).data(), sizes.data(), strides.data(), box.data(),
+        steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+        CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
+  }
+  for (uint32_t& extent : grid) arguments.push_back(&extent);
+  for (CUtensorMap& map : maps) arguments.push_back(&map);
+
+  const auto bare = cuda.launcher(compiled, arguments.data());
+  int64_t count = 0;
+  const auto cost = launch_costs(device, 1, [&] { cuda.make_current(); },
+                                 {bare, [&](const tw::Stream& stream) { launch_set(stream, 0); },
+                                  [&](const tw::Stream& stream) { launch_set(stream, ++count % kSets); }});
+  fmt::print(
+      "matmul with 3 TMA views: cuLaunchKernel {:.2f} us, cached launch {:.2f} us, going round {} buffers {:.2f} us\n",
+      cost[0], cost[1], 3 * kSets, cost[2]);
   device.synchronize();
 }
 
@@ -220,6 +268,7 @@ int main(int argc, char** argv) try {
       for (const char* state : {"cold", "warm", "warm"}) run_self(name, state);
     }
     time_launches();
+    time_tma_launches();
   } else {
     fmt::print("the other figures need a GPU\n");
   }

@@ -160,7 +160,7 @@ class Assigner {
     const auto none = [](const Layout&) { return std::optional<Layout>(); };
     TypeSwitch<Operation*>(op)
         .Case([&](tile::DotOp dot) {
-          addWish(dot, dotWish(dot));
+          addWish(dot, dotWish(dot, facts));
           dotNodes.push_back(nodeOf(dot.getResult()));
           if (prefersFragments(dot))
             link(source, none, [dot](const Layout& layout) { return lhsFragmentsFor(dot, layout); });
@@ -171,7 +171,8 @@ class Assigner {
           problem.addWork(nodeOf(source), weight);
           problem.addCost(nodeOf(source),
                           [=](const Layout& layout) { return weight * combiningCost(layout, axes, false); });
-          link(source, [=](const Layout& layout) { return layout.collapsed(axes); }, none);
+          link(
+              source, [=](const Layout& layout) { return layout.collapsed(axes); }, none);
         })
         .Case([&](tile::ScanOp scan) {
           problem.addWork(nodeOf(source), 2 * weight);

@@ -82,9 +82,10 @@ Wish accessWish(Operation* access, const Facts& pointers) {
   return wish;
 }
 
-Wish dotWish(Operation* dot) {
+Wish dotWish(Operation* dot, const FactTable& facts) {
   Wish wish;
-  for (const DotPlan& plan : plansFor(cast<tile::DotOp>(dot))) wish.options.push_back({plan.accumulator, plan.cost});
+  for (const DotPlan& plan : plansFor(cast<tile::DotOp>(dot), facts))
+    wish.options.push_back({plan.accumulator, plan.cost});
   return wish;
 }
 

@@ -24,7 +24,7 @@ struct Wish {
 
 /// For a load, store or atomic, and for a dot.
 Wish accessWish(mlir::Operation* access, const Facts& pointers);
-Wish dotWish(mlir::Operation* dot);
+Wish dotWish(mlir::Operation* dot, const FactTable& facts);
 Wish tensorStoreWish(mlir::Operation* store);
 
 /// The shuffles and barriers of a reduction or scan along `axes`.

@@ -94,8 +94,14 @@ std::array<Index, N> offsets(const Corner& at) {
 template <int N>
 Corner own_corner(const Index& rows, const Index& cols, const Tiling& tile) {
   const Index down = ceil_div(rows, tile.m), across = ceil_div(cols, tile.n), id = program_id(0);
-  const GridPlace place = grouped_order(N == 3 ? id % (down * across) : id, down, across, tile.group);
-  return {N == 3 ? id / (down * across) : Index(0), place.row * tile.m, place.col * tile.n};
+  const Index batch = N == 3 ? id / (down * across) : Index(0), number = N == 3 ? id % (down * across) : id;
+  // Neighbouring programs share the larger operand.
+  if (tile.m > tile.n) {
+    const auto [col, row] = grouped_order(number, across, down, tile.group);
+    return {batch, row * tile.m, col * tile.n};
+  }
+  const auto [row, col] = grouped_order(number, down, across, tile.group);
+  return {batch, row * tile.m, col * tile.n};
 }
 
 /// One tile of `a * b` for each `b`, over `depth` of K from `begin`.
