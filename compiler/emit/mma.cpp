@@ -33,7 +33,7 @@ class Product {
 
   void emit() {
     // ptxas starts all the loads of unrolled FMAs at once, and runs out of registers.
-    const int64_t mostUnrolledWork = isFma() ? (accumulator.registerCount() >= 128 ? 1024 : 256) : 4096;
+    const int64_t mostUnrolledWork = isFma() ? 256 : 4096;
     const int64_t steps = rhsType.getShape()[m] / depth, work = accumulator.registerCount() * (isFma() ? depth : 1);
     const auto unrolled = [&](Index from, int64_t count, Values sums) {
       for (const int64_t number : llvm::seq(count))
@@ -42,7 +42,8 @@ class Product {
     };
     Values sums = emitter.values(op.getAcc());
     if (steps * work > mostUnrolledWork && isa<tgpu::BufferType>(op.getLhs().getType())) {
-      const int64_t together = isFma() && steps % 2 == 0 && 2 * work <= mostUnrolledWork ? 2 : 1;
+      // With two steps at once, the loads of one can start during the other.
+      const int64_t together = isFma() && steps % 2 == 0 && work <= 512 ? 2 : 1;
       sums = emitter.repeat(steps / together, sums, [&](Index number, const Values& before) {
         return unrolled(emitter.indexer.scale(number, together * depth), together, before);
       });
