@@ -7,16 +7,18 @@ usage() {
   cat <<'END'
 options: --ignore-toolkit   take cuda.h, libdevice and ptxas from NVIDIA's wheels even if a CUDA toolkit is installed
          --conda            take the tools and libraries from conda-forge, as it does without root or off Debian
+         --browser          install Debian's Chromium too, for the test of `tw explain`
          --linters          install the linters too
          --sanitizers       install clang's sanitizers too
 END
 }
 
-ignore_toolkit=false conda=false linters=false sanitizers=false
+ignore_toolkit=false conda=false browser=false linters=false sanitizers=false
 for option in "$@"; do
   case $option in
     --ignore-toolkit) ignore_toolkit=true ;;
     --conda) conda=true ;;
+    --browser) browser=true ;;
     --linters) linters=true ;;
     --sanitizers) sanitizers=true ;;
     -h | --help) usage; exit 0 ;;
@@ -93,6 +95,7 @@ conda_packages=(
   fmt=9 cli11 nlohmann_json xxhash catch2=2.13
 )
 $linters && debian_packages+=(clang-format-22 clang-tidy-22 git) && conda_packages+=(clang-tools=22.1 git)
+$browser && debian_packages+=(chromium chromium-driver python3-selenium)
 $sanitizers && debian_packages+=(libclang-rt-22-dev)
 if $conda || [[ -f .deps/conda/.installed ]] || ! install_from_debian "${debian_packages[@]}"; then
   install_from_conda "${conda_packages[@]}"

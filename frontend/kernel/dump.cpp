@@ -29,9 +29,10 @@ void dump_if_asked(const CompileRequest& request) {
     dumped.target = "sm_90a";
   std::string text = compile_to_text(dumped, stage);
   if (!text.ends_with('\n')) text += '\n';
+  append_dump(std::getenv("TW_DUMP_FILE"), text);
+}
 
-  // One appending write keeps the kernels of several threads or processes apart.
-  const char* path = std::getenv("TW_DUMP_FILE");
+void append_dump(const char* path, std::string_view text) {
   const int file = path ? open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666) : dup(STDERR_FILENO);
   const bool written = file >= 0 && write(file, text.data(), text.size()) == std::ssize(text);
   const int error = errno;

@@ -7,6 +7,8 @@
 #include <bit>
 #include <set>
 
+#include "frontend/explain/explain.h"
+
 namespace tw {
 namespace {
 
@@ -64,7 +66,10 @@ void KernelState::launch(const Stream& stream, const Grid& grid, const Options& 
     if (loaded ? !loaded->ready() : policy() == CompilePolicy::forbid)
       loaded = slot->stand_in.load(std::memory_order_acquire);
   }
-  if (!loaded) loaded = &choose({call, target_of(stream.device()), backend, settings, words.facts()}, key);
+  if (!loaded) {
+    loaded = &choose({call, target_of(stream.device()), backend, settings, words.facts()}, key);
+    explain::launch_if_asked(*loaded->variant, {stream, *programs, call, words.values()});
+  }
   loaded->launch(stream.native(), *programs, words.values());
 }
 
@@ -110,9 +115,12 @@ std::shared_ptr<LoadedVariant> KernelState::prepare(const std::string& target, B
   const CompilePolicy now = policy();
   Family& family = traced_family(request, now, /*by_launch=*/false);
 
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   if (now == CompilePolicy::forbid && !find(family, request)) refuse_compile(request);
-  return (general ? add_general(family, request) : find_or_add(family, request)).shared_from_this();
+  LoadedVariant& loaded = general ? add_general(family, request) : find_or_add(family, request);
+  lock.unlock();
+  explain::variant_if_asked(*loaded.variant);
+  return loaded.shared_from_this();
 }
 
 KernelState::Family& KernelState::traced_family(const Request& request, CompilePolicy policy, bool by_launch) {

@@ -90,6 +90,11 @@ TracedIr trace_kernel(std::string_view name, Callback<> body) {
   return {compiler::print(*module, /*withLocations=*/true), writes_computed_addresses(*module)};
 }
 
+std::string specialized_text(const CompileRequest& request) {
+  const auto context = compiler::createContext();
+  return compiler::print(*specialize(*context, request), /*withLocations=*/true);
+}
+
 Image compile_image(const CompileRequest& request) {
   const auto context = compiler::createContext();
   return compiler::compile(*specialize(*context, request), request.target);

@@ -30,6 +30,8 @@ struct CompileRequest {
   std::string_view target;
 };
 
+/// The `tile` IR that is compiled: with its options, facts and source locations.
+std::string specialized_text(const CompileRequest& request);
 Image compile_image(const CompileRequest& request);
 std::string compile_to_text(const CompileRequest& request, Stage stage);
 

@@ -112,7 +112,7 @@ TEST_CASE_METHOD(Shell, "a usage error exits with 2, and any other failure with 
       {"tw run softmax dtype=tf32", 2, "no dtype 'tf32'"},
       {"tw run softmax --device tpu", 2, "tpu"},
       {"tw run softmax --device interp --report", 2, "needs --device sim"},
-      {"tw run softmax -- x", 2, "only `tw dump`"},
+      {"tw run softmax -- x", 2, "only these commands"},
       {"tw dump softmax", 2, "--stage is required"},
       {"tw dump softmax --stage sass", 2, "sass"},
       {"tw dump softmax --stage ptx --target sm_50", 2, "sm_50"},

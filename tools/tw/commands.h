@@ -11,6 +11,7 @@ namespace tw::cli {
 void add_list(CLI::App& app);
 void add_run(CLI::App& app);
 void add_dump(CLI::App& app);
+void add_explain(CLI::App& app);
 void add_bench(CLI::App& app);
 void add_doctor(CLI::App& app);
 void add_cache(CLI::App& app);

@@ -48,6 +48,7 @@ struct LibraryKernel {
 std::span<const LibraryKernel> library();
 
 // These throw UsageError.
+int64_t parse_number(std::string_view name, std::string_view text, int64_t least, int64_t most);
 const LibraryKernel& find_kernel(const std::string& name);
 Settings parse_settings(const LibraryKernel& kernel, const std::vector<std::string>& assignments);
 Device open_named_device(const std::string& name);

@@ -31,13 +31,6 @@ constexpr std::array<std::pair<std::string_view, std::optional<bool> Config::*>,
 /// Far more than any device holds, and small enough that no product of sizes overflows.
 constexpr int64_t kMostElements = int64_t{1} << 40;
 
-int64_t parse_number(std::string_view name, std::string_view text, int64_t least, int64_t most) {
-  int64_t value = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  if (error == std::errc() && end == text.end() && value >= least && value <= most) return value;
-  throw UsageError(fmt::format("{} must be a whole number from {} to {}, not '{}'", name, least, most, text));
-}
-
 std::string parse_dtype(const LibraryKernel& kernel, std::string_view text) {
   std::vector<std::string_view> known = {"f16", "bf16", "f32"};
   if (kernel.name == "matmul") known.emplace_back("tf32");
@@ -46,6 +39,13 @@ std::string parse_dtype(const LibraryKernel& kernel, std::string_view text) {
 }
 
 }  // namespace
+
+int64_t parse_number(std::string_view name, std::string_view text, int64_t least, int64_t most) {
+  int64_t value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  if (error == std::errc() && end == text.end() && value >= least && value <= most) return value;
+  throw UsageError(fmt::format("{} must be a whole number from {} to {}, not '{}'", name, least, most, text));
+}
 
 const LibraryKernel& find_kernel(const std::string& name) {
   std::vector<std::string> names;

@@ -1,0 +1,99 @@
+#include <fmt/format.h>
+
+#include <filesystem>
+
+#include "frontend/explain/explain_text.h"
+#include "tools/tw/commands.h"
+#include "tools/tw/explain/page.h"
+#include "tools/tw/library.h"
+#include "tools/tw/process.h"
+
+namespace tw::cli {
+namespace {
+
+struct ExplainOptions {
+  std::string what, output;
+  std::vector<std::string> settings, programs, source_folders;
+  ExplainRequest request;
+};
+
+/// From "3" or "3,1,0".
+std::array<int64_t, 3> parse_program(const std::string& text) {
+  const std::vector<std::string> parts = CLI::detail::split(text, ',');
+  std::array<int64_t, 3> program = {};
+  if (parts.size() > program.size()) throw UsageError("--program is X, X,Y or X,Y,Z, not '" + text + "'");
+  for (size_t axis = 0; axis < parts.size(); ++axis)
+    program[axis] = parse_number("each part of --program", parts[axis], 0, INT32_MAX);
+  return program;
+}
+
+void explain_library_kernel(const ExplainOptions& options) {
+  const LibraryKernel& kernel = find_kernel(options.what);
+  const Settings settings = parse_settings(kernel, options.settings);
+  if (options.request.run) {
+    const Device device = Device::open(options.request.target == "sm_80" ? "sim:sm_80:unchecked" : "sim:unchecked");
+    prepare(kernel, settings, device).launch(device);
+  } else {
+    compile(kernel, settings, options.request.target);
+  }
+}
+
+void explain(ExplainOptions options) {
+  const auto& command = trailing_command();
+  if (command ? command->empty() || !options.what.empty() : options.what.empty())
+    throw UsageError("name one of a library kernel, an .mlir file and `-- PROGRAM`");
+  for (const std::string& program : options.programs) options.request.programs.push_back(parse_program(program));
+
+  const TemporaryFile file;
+  setenv("TW_EXPLAIN", to_variable(options.request, file.path()).c_str(), 1);
+  int status = 0;
+  if (command) {
+    status = run_program(*command);
+    // A build's relative names start from some folder above its programs.
+    for (auto folder = std::filesystem::absolute(command->front()); folder.has_relative_path();)
+      options.source_folders.push_back(folder = folder.parent_path());
+  } else if (options.what.ends_with(".mlir")) {
+    if (!options.settings.empty()) throw UsageError("an .mlir file takes no name=value");
+    write_file(file.path(),
+               detail::explain::describe_text(read_file(options.what), options.what, options.request.target));
+  } else {
+    explain_library_kernel(options);
+  }
+
+  const std::string descriptions = read_file(file.path());
+  if (!descriptions.empty()) {
+    const Page page = make_page(descriptions, options.source_folders);
+    for (const std::string& warning : page.warnings) fmt::print(stderr, "tw: warning: {}\n", warning);
+    write_file(options.output, page.html);
+    fmt::print("Wrote {}\n", options.output);
+  }
+  const std::string& subject = command ? command->front() : options.what;
+  expect_success(subject, status);
+  if (descriptions.empty())
+    throw std::runtime_error(fmt::format("{} launched no kernel{}", subject,
+                                         options.request.kernel.empty() ? "" : " named " + options.request.kernel));
+}
+
+}  // namespace
+
+void add_explain(CLI::App& app) {
+  auto options = std::make_shared<ExplainOptions>();
+  CLI::App* command = app.add_subcommand("explain", "Write a page of a kernel's stages, layouts and accesses");
+  command->add_option("what", options->what, "A library kernel or an .mlir file");
+  command->add_option("settings", options->settings, "name=value, for a library kernel");
+  command->add_option("-o,--output", options->output, "The HTML file")->required();
+  command->add_option("--target", options->request.target)
+      ->capture_default_str()
+      ->check(CLI::IsMember({"sm_80", "sm_90a"}));
+  command->add_option("--program", options->programs, "X[,Y[,Z]]: draw this program's accesses; may be repeated")
+      ->allow_extra_args(false);
+  command->add_option("--kernel", options->request.kernel, "Only the kernels of this name");
+  command->add_option("--source-dir", options->source_folders, "Where to look for sources; may be repeated")
+      ->allow_extra_args(false)
+      ->check(CLI::ExistingDirectory);
+  command->add_flag("!--no-run", options->request.run, "Only compile, which is quick at any size");
+  command->footer("End the line with `-- PROGRAM [ARGS]` to run a program and explain every kernel that it launches.");
+  command->callback([options] { explain(*options); });
+}
+
+}  // namespace tw::cli
