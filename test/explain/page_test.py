@@ -34,6 +34,18 @@ return indices.map((index) => {
   return canvas.parentElement.previousSibling.textContent;
 });"""
 
+# Gives the titles of the views that were empty.
+VISIT_EVERY_VIEW = """
+return [...document.querySelectorAll("nav button")].filter((button) => {
+  button.click();
+  const layouts = () => document.querySelector("select[name=Layout]");
+  for (let index = 0; index < (layouts()?.length ?? 0); ++index) {
+    layouts().selectedIndex = index;
+    layouts().dispatchEvent(new Event("change"));
+  }
+  return !button.closest("section").querySelector(".pane").textContent;
+}).map((button) => button.textContent);"""
+
 
 def line_of(word):
     return next(number for number, text in enumerate(SOURCE, 1) if text.endswith("// " + word))
@@ -85,14 +97,12 @@ class PageTest(unittest.TestCase):
         return self.browser.execute_script(POINT_AT, self.all("canvas")[canvas], indices)
 
     def rows(self):
-        return [[cell.strip() for cell in row.get_attribute("innerText").split("\t")] for row in self.all("tr")]
+        return self.browser.execute_script(
+            "return [...document.querySelectorAll('tr')].map((row) => [...row.cells].map((c) => c.textContent.trim()))"
+        )
 
     def visit_every_view(self):
-        for button in self.all("nav button"):
-            button.click()
-            for index in range(len(self.all("select[name=Layout] option"))):
-                self.pick("Layout", index)
-            self.assertTrue(all(self.texts(".pane")))
+        self.assertEqual(self.browser.execute_script(VISIT_EVERY_VIEW), [])
 
     def test_the_program_runs_as_it_would_alone(self):
         self.assertIn("data[299] = 1\n", self.subject.stderr)
