@@ -21,6 +21,15 @@ Config attention_config(int64_t queries, int head_size, int element_bytes, const
   return {.tile_rows = rows, .tile_cols = cols, .warps = rows / 16, .stages = 2};
 }
 
+/// A divisor of `heads`. With two waves of programs in each set of heads, the longest of the last set does not end long
+/// after the rest; with more, the set's keys would not stay in the L2 cache.
+int64_t heads_together(int64_t heads, int64_t blocks, int asked, const DeviceInfo& device) {
+  const int64_t wanted = asked > 0 ? asked : int64_t{2} * device.multiprocessors / std::max<int64_t>(blocks, 1);
+  int64_t count = std::clamp<int64_t>(wanted, 1, std::max<int64_t>(heads, 1));
+  while (heads % count != 0) ++count;
+  return count;
+}
+
 /// [tokens, heads, head size] as [1, heads, tokens, head size].
 template <class T>
 TensorRef<T, 4> as_one_row(const TensorRef<T, 3>& packed) {
@@ -47,6 +56,9 @@ AttentionPlan<T> plan_for(const Device& device, TensorRef<T, 4> out, TensorRef<c
   const AttentionForm form{config.tile_rows, config.tile_cols,   head_size, value_size,
                            options.causal,   options.window > 0, scale > 0, batch ? count_halvings(sequences) : 0};
   const int64_t blocks = batch ? count_blocks(queries, sequences, form.queries) : ceil_div(queries, form.queries);
+  const int64_t together = options.causal ? heads_together(q.size(1), blocks, config.group, device.info()) : 1;
+  Options compiler = options_of(config);
+  compiler.dependent_launch = true;
   const Vector<const int32_t> none(nullptr, {0});
   return {out,
           q,
@@ -56,8 +68,8 @@ AttentionPlan<T> plan_for(const Device& device, TensorRef<T, 4> out, TensorRef<c
           scale,
           checked_window(kName, options, std::max(queries, keys)),
           form,
-          Grid(blocks, q.size(1), q.size(0)),
-          options_of(config)};
+          Grid(blocks * together, q.size(1) / together, q.size(0)),
+          compiler};
 }
 
 }  // namespace

@@ -41,7 +41,7 @@ inline SegmentBlock find_block(const Starts& starts, const Index& number, int bl
     found = where(first_number(found + half) <= number, found + half, found);
     left -= half;
   }
-  return {found, maximum(number - first_number(found), 0) * block_rows};
+  return {found, clamp(number - first_number(found), 0, INT32_MAX) * block_rows};
 }
 
 template <class T>

@@ -50,6 +50,7 @@ TEST_CASE("attention takes every usual head size, with its own tiles") {
 
 TEST_CASE("attention shares key heads, and takes any strides and sizes") {
   check<bf16>({6, 2, 32, {33, 33}, {50, 50}, {.causal = true}}, kSmallTiles);
+  check<bf16>({6, 2, 32, {33}, {50}, {.causal = true}}, {.tile_rows = 32, .tile_cols = 16, .warps = 2, .group = 2});
   check<f16>({2, 1, 24, {5, 5}, {37, 37}, {}, 40}, kSmallTiles, Layout::padded);
   check<bf16>({2, 2, 16, {32}, {48}}, kSmallTiles, Layout::column_major);
   check<float>({2, 1, 7, {9}, {21}}, kSmallTiles, Layout::backward);
