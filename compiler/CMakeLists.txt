@@ -30,7 +30,9 @@ tw_component(tw_compiler MLIR
   passes/insert_barriers.cpp
   passes/legalize.cpp
   passes/overlap_products.cpp
-  passes/persist_programs.cpp
+  passes/persist_programs/grid_order.cpp
+  passes/persist_programs/partners.cpp
+  passes/persist_programs/persist_programs.cpp
   passes/pipeline_loads.cpp
   passes/plan_moves.cpp
   passes/recompute_indices.cpp

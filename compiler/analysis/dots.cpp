@@ -64,10 +64,10 @@ std::vector<DotPlan> fmaPlans(tile::DotOp dot, bool rhsIsAlongDepth) {
 
 /// `wgmma` cannot spill its accumulator.
 bool fitsRegisters(tile::DotOp dot, const Layout& accumulator) {
-  constexpr int64_t kOtherRegisters = 32;
   const Type element = dot.getLhs().getType().getElementType();
   const bool isPromoted = isa<FloatType>(element) && tile::bitsOf(element) == 8 && !dot.getFastAccumulate();
-  return accumulator.registerCount() * (isPromoted ? 2 : 1) + kOtherRegisters <= WarpRoles::of(dot).consumerRegisters;
+  return accumulator.registerCount() * (isPromoted ? 2 : 1) + kRegistersBesideSums <=
+         WarpRoles::of(dot).consumerRegisters;
 }
 
 std::vector<DotPlan> tensorCorePlans(tile::DotOp dot, tgpu::Unit unit) {

@@ -18,6 +18,9 @@ struct DotPlan {
 /// The most of K that fp8 `wgmma` sums with its few bits, before the sum is added to an accumulator in f32.
 inline constexpr int64_t kPromotionDepth = 128;
 
+/// What a thread needs to run `wgmma`, beside its accumulator.
+inline constexpr int64_t kRegistersBesideSums = 32;
+
 /// Whether the target has `wgmma` for these types.
 bool couldUseWgmma(tile::DotOp dot);
 /// Why such a dot does not use it; empty if it does.

@@ -131,7 +131,7 @@ class Roles {
 
   void produce() {
     emitter.emit(op.getProducer().front());
-    // This block's barriers must outlive the other program's last arrivals at them.
+    // This block's barriers must outlive the other programs' last arrivals at them.
     for (const mlir::Value queue : op.getQueues())
       if (emitter.cursors.at(queue).programs > 1)
         emitter.repeat(slotsOf(queue), {},

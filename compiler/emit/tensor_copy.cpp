@@ -26,30 +26,41 @@ std::string boxText(Emitter& emitter, Assembly& ptx, Op op, llvm::ArrayRef<Index
 
 void emitCopy(Emitter& emitter, tgpu::CopyTensorOp op) {
   Indexer& indexer = emitter.indexer;
+  llvm::IRBuilder<>& builder = emitter.builder;
   const TensorPieces pieces = piecesOf(op);
+  const int64_t count = std::ssize(pieces.origins);
   const int64_t pieceBytes = llvm::product_of(pieces.box) * op.getBuffer().getType().getElementBytes();
-  const auto copy = [&](size_t piece, Value* predicate, bool toBoth) {
-    const auto origin = llvm::map_to_vector(pieces.origins[piece], Indexer::constant);
-    const Index to =
-        indexer.add(emitter.indexAt(op.getBuffer(), 0), Indexer::constant(static_cast<int64_t>(piece) * pieceBytes));
-    Assembly ptx(emitter.builder);
-    const std::string guard = ptx.guard(predicate), buffer = addressText(emitter, ptx, to, 32);
+  // Copies piece `first + half`, to the programs in `ranks` if there are any.
+  const auto copy = [&](int64_t first, Index half, Value* ranks) {
+    const int64_t second = std::min(first + 1, count - 1);
+    Indices origin;
+    for (auto [from, to] : llvm::zip(pieces.origins[first], pieces.origins[second]))
+      origin.push_back(indexer.add(Indexer::constant(from), indexer.scale(half, to - from)));
+    const Index offset = indexer.scale(indexer.add(half, Indexer::constant(first)), pieceBytes);
+    Assembly ptx(builder);
+    const std::string guard = ptx.guard(second == first ? indexer.less(half, Indexer::constant(1)) : nullptr);
+    const std::string buffer = addressText(emitter, ptx, indexer.add(emitter.indexAt(op.getBuffer(), 0), offset), 32);
     const std::string box = boxText(emitter, ptx, op, origin);
     const std::string barrier = addressText(emitter, ptx, fullBarrier(emitter, op.getQueue(), op.getSlot()), 32);
     ptx.emit(
         fmt::format("{}cp.async.bulk.tensor.{}d.shared::cluster.global.mbarrier::complete_tx::bytes{} {}, {}, {}{};",
-                    guard, op.getSizes().size(), toBoth ? ".multicast::cluster" : "", buffer, box, barrier,
-                    toBoth ? ", " + ptx.in(emitter.builder.getInt16(0b11)) : ""));
+                    guard, op.getSizes().size(), ranks ? ".multicast::cluster" : "", buffer, box, barrier,
+                    ranks ? ", " + ptx.in(ranks) : ""));
   };
-  Value* isCommon = op.getCommon() ? emitter.valueAt(op.getCommon(), 0) : emitter.builder.getFalse();
-  emitter.onlyIf(isCommon, {}, [&] {
-    Value* rank = emitter.builder.CreateIntrinsic(llvm::Intrinsic::nvvm_read_ptx_sreg_cluster_ctarank, {});
-    for (const size_t piece : llvm::seq(pieces.origins.size()))
-      copy(piece, indexer.compare(llvm::CmpInst::ICMP_EQ, rank, emitter.builder.getInt32(piece % 2)), true);
+  Value* partner = op.getPartner() ? emitter.valueAt(op.getPartner(), 0) : builder.getInt32(0);
+  Value* isAlone = builder.CreateIsNull(partner);
+  emitter.onlyIf(indexer.negate(isAlone), {}, [&] {
+    Value* rank = builder.CreateIntrinsic(llvm::Intrinsic::nvvm_read_ptx_sreg_cluster_ctarank, {});
+    Value* ranks = builder.CreateOr(builder.CreateShl(builder.getInt32(1), rank),
+                                    builder.CreateShl(builder.getInt32(1), builder.CreateXor(rank, partner)));
+    Value* isSecond = builder.CreateIsNotNull(builder.CreateAnd(rank, partner));
+    const Index half = indexer.of(builder.CreateZExt(isSecond, builder.getInt32Ty()), {0, 1});
+    for (int64_t first = 0; first < count; first += 2)
+      copy(first, half, builder.CreateTrunc(ranks, builder.getInt16Ty()));
     return Values();
   });
-  emitter.onlyIf(indexer.negate(isCommon), {}, [&] {
-    for (const size_t piece : llvm::seq(pieces.origins.size())) copy(piece, nullptr, false);
+  emitter.onlyIf(isAlone, {}, [&] {
+    for (const int64_t piece : llvm::seq(count)) copy(piece, Index(), nullptr);
     return Values();
   });
 }

@@ -87,7 +87,10 @@ class GroupProduct {
   /// How many of the `columns` that are left the next instruction takes. Even shares keep any from being narrow.
   int64_t widthFor(int64_t columns) {
     const int64_t unit = isTransposed(op.getRhs(), m) ? op.getRhs().getType().getLayout().panel : 8;
-    const int64_t width = llvm::divideCeilSigned(columns, llvm::divideCeilSigned(columns, kMostColumns) * unit) * unit;
+    // ptxas fits each instruction in the registers that a thread starts with, whatever it is given later.
+    const int64_t fitting = 2 * (WarpRoles::of(op).entryRegisters - kRegistersBesideSums) / unit * unit;
+    const int64_t shares = llvm::divideCeilSigned(columns, std::clamp(fitting, unit, kMostColumns));
+    const int64_t width = llvm::divideCeilSigned(columns, shares * unit) * unit;
     return op.getType().getElementType().isInteger() && width > 32 ? width / 16 * 16 : std::min(width, columns);
   }
 

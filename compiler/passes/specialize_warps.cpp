@@ -94,7 +94,7 @@ class Specializer {
     rewriter.setLoc(kernel.getLoc());
     auto roles = tgpu::SpecializeOp::create(
         rewriter, llvm::map_to_vector(queues, [](const Queue& queue) { return queue.barriers; }),
-        llvm::map_to_vector(queues, [](const Queue& queue) { return llvm::any_of(queue.groups, hasCommonLoad); }));
+        llvm::map_to_vector(queues, [](const Queue& queue) { return llvm::any_of(queue.groups, mayHavePartner); }));
     Block& consumers = roles.getConsumers().emplaceBlock();
     consumers.getOperations().splice(consumers.end(), kernel.front().getOperations(), std::next(roles->getIterator()),
                                      kernel.front().getTerminator()->getIterator());
@@ -106,8 +106,8 @@ class Specializer {
   }
 
  private:
-  static bool hasCommonLoad(const Group* group) {
-    return llvm::any_of(group->loads, [](Load load) { return load.op.getCommon() != nullptr; });
+  static bool mayHavePartner(const Group* group) {
+    return llvm::any_of(group->loads, [](Load load) { return load.op.getPartner() != nullptr; });
   }
 
   void addToGroup(Load load) {
@@ -195,7 +195,7 @@ class Specializer {
       rewriter.setLoc(op.getLoc());
       tgpu::CopyTensorOp::create(rewriter, twins.lookupOrDefault(op.getBase()), twinsOf(op.getSizes()),
                                  twinsOf(op.getStrides()), twinsOf(op.getCoordinates()), op.getInner(),
-                                 twins.lookupOrDefault(op.getCommon()), tgpu::SlotOp::create(rewriter, ring, slot),
+                                 twins.lookupOrDefault(op.getPartner()), tgpu::SlotOp::create(rewriter, ring, slot),
                                  queue.barriers, slot);
     }
   }

@@ -49,12 +49,21 @@ TEST_CASE("the plain loop gets a producer, clusters and products in flight") {
   });
 }
 
+TEST_CASE("programs share loads in a cluster of any size, in a grid of any shape") {
+  const int cluster = GENERATE(1, 2, 4);
+  for (const auto& [down, across] : {std::pair{1, 1}, {2, 2}, {3, 5}, {19, 2}, {2, 19}})
+    for (const int columns : {32, 96})
+      check_product<f16, f16>({{64 * down - 8, columns * across, 48}, {64, columns, 16}, {.cluster = cluster}},
+                              is_fast);
+}
+
 TEST_CASE("wgmma takes any multiple of 8 columns, split among warpgroups either way") {
   const bool b = GENERATE(false, true);
   for (const auto& [tile, warps] : {std::pair{Tiling{128, 96, 32}, 4},
                                     {{64, 8, 16}, 4},
                                     {{64, 176, 48}, 8},
                                     {{192, 72, 64}, 12},
+                                    {{192, 256, 16}, 12},
                                     {{64, 320, 32}, 4},
                                     {{320, 40, 64}, 4},
                                     {{256, 64, 16}, 16}})

@@ -142,7 +142,9 @@ class Describer {
       // A coordinate is cut to 32 bits.
       if (facts[offset].max > INT32_MAX)
         isLive = rewriter.both(isLive, arith::CmpIOp::create(rewriter, Predicate::slt, offset, size));
-      addDimension(size, stride, arith::MaxSIOp::create(rewriter, offset, rewriter.index(kOutsideArray)));
+      const bool isNear = facts[offset].min >= kOutsideArray;
+      addDimension(size, stride,
+                   isNear ? offset : arith::MaxSIOp::create(rewriter, offset, rewriter.index(kOutsideArray)));
       return true;
     }
     if (dim == box.inner) return decline("the length of its rows does not come from the kernel's arguments");
