@@ -3,6 +3,7 @@
 #include "compiler/analysis/accesses.h"
 #include "compiler/analysis/host_formulas.h"
 #include "compiler/diagnostics.h"
+#include "compiler/options.h"
 #include "dialects/layout/families.h"
 
 using namespace mlir;
@@ -105,6 +106,15 @@ TensorPieces piecesOf(tgpu::CopyTensorOp copy) {
   const tgpu::BufferType buffer = copy.getBuffer().getType();
   return piecesOf(buffer.getShape(), buffer.getLayout(), buffer.getElementBytes(), copy.getPartner() != nullptr)
       .value_or(TensorPieces());
+}
+
+int64_t slotsFor(tgpu::LoadTensorOp load) {
+  Operation* scope = load->getParentOp();
+  while (isa<scf::IfOp>(scope)) scope = scope->getParentOp();
+  const WalkResult nested = scope->walk([&](tgpu::LoadTensorOp other) {
+    return WalkResult(success(other->getParentOfType<scf::ForOp>() == load->getParentOfType<scf::ForOp>()));
+  });
+  return !nested.wasInterrupted() && isa<scf::ForOp>(scope) ? stagesOf(scope) : 1;
 }
 
 SharedLayout tensorBufferLayout(Shape shape, int64_t inner, int64_t bytes) {

@@ -72,16 +72,6 @@ Load plan(tgpu::LoadTensorOp op) {
   return load;
 }
 
-/// Only the innermost loops run ahead by several steps. A load outside them is used for long, and one slot will do.
-int64_t slotsFor(tgpu::LoadTensorOp load) {
-  Operation* scope = load->getParentOp();
-  while (isa<scf::IfOp>(scope)) scope = scope->getParentOp();
-  const bool isInnermost = llvm::all_of(collect<tgpu::LoadTensorOp>(scope), [&](Operation* other) {
-    return other->getParentOfType<scf::ForOp>() == load->getParentOfType<scf::ForOp>();
-  });
-  return isInnermost && isa<scf::ForOp>(scope) ? stagesOf(scope) : 1;
-}
-
 class Specializer {
  public:
   explicit Specializer(func::FuncOp kernel) : kernel(kernel), rewriter(&kernel.front().front()) {}

@@ -57,6 +57,28 @@ TEST_CASE("programs share loads in a cluster of any size, in a grid of any shape
                               is_fast);
 }
 
+void add_product(View<bf16, 2> c, View<const bf16, 2> a, View<const bf16, 2> b, View<const bf16, 2> addend) {
+  auto sum = zeros<float>({128, 256});
+  for (auto k : range(0, a.size(1), 64)) sum = dot(a.load({0, k}, {128, 64}), b.load({k, 0}, {64, 256}), sum);
+  c.store({0, 0}, cast<bf16>(sum + addend.load({0, 0}, sum.shape())));
+}
+
+TEST_CASE("an epilogue that loads a whole tile leaves the rings their room") {
+  static const Kernel kernel("add_product", add_product);
+  const bool in_place = GENERATE(false, true);
+  const HostMatrix<bf16> a(112, 80, 1), b(80, 240, 2), addend(112, 240, 3);
+  on_each_device([&](const Device& device) {
+    const auto left = device.upload(a.values), right = device.upload(b.values), old = device.upload(addend.values);
+    const auto c = in_place ? old : device.allocate<bf16>(old.size());
+    const int stages = device.info().compute_capability == 90 ? 4 : 2;
+    run(kernel, device, {1}, {.warps = 8, .stages = stages}, c.view(a.rows, b.cols), a.view(left), b.view(right),
+        addend.view(old))
+        .has(kTensorLoad);
+    check_elements(c.download(),
+                   [&](int i) { return product_at(a, b, i / b.cols, i % b.cols) + addend.at(i / b.cols, i % b.cols); });
+  });
+}
+
 TEST_CASE("wgmma takes any multiple of 8 columns, split among warpgroups either way") {
   const bool b = GENERATE(false, true);
   for (const auto& [tile, warps] : {std::pair{Tiling{128, 96, 32}, 4},

@@ -2,6 +2,7 @@
 #include "compiler/analysis/cheap.h"
 #include "compiler/analysis/dots.h"
 #include "compiler/analysis/shape_maps.h"
+#include "compiler/analysis/tensor_copies.h"
 #include "compiler/diagnostics.h"
 #include "compiler/options.h"
 #include "compiler/passes/assign_layouts/problem.h"
@@ -33,9 +34,22 @@ int64_t threadsAlong(const Layout& layout, int64_t dim) {
       llvm::filter_to_vector(layout.threads(), [&](const layout::Digit& digit) { return digit.isAlong(dim); }));
 }
 
+int64_t bytesOfTile(Value tile) {
+  return llvm::product_of(tile::shapeOf(tile.getType())) * tgpu::bytesOf(tile.getType());
+}
+
+/// At most this much shared memory is left beside the rings of TMA loads, which are held throughout.
+int64_t roomBesideRings(func::FuncOp kernel) {
+  DenseMap<Block*, int64_t> rings;
+  int64_t most = 0;
+  for (tgpu::LoadTensorOp load : collect<tgpu::LoadTensorOp>(kernel))
+    most = std::max(most, rings[load->getBlock()] += slotsFor(load) * bytesOfTile(load));
+  return most == 0 ? INT64_MAX : targetOf(kernel).sharedBytes - most;
+}
+
 class Assigner {
  public:
-  explicit Assigner(func::FuncOp kernel) : kernel(kernel), facts(kernel) {}
+  explicit Assigner(func::FuncOp kernel) : kernel(kernel), facts(kernel), room(roomBesideRings(kernel)) {}
 
   LogicalResult run() {
     kernel.walk<WalkOrder::PreOrder>([&](Operation* op) {
@@ -121,6 +135,8 @@ class Assigner {
       if (!result.use_empty()) wish.convertedBytes.push_back(tgpu::bytesOf(result.getType()));
     const int node = nodeOf(wishedUses(op).front());
     for (const Wish::Option& option : wish.options) problem.propose(node, option.layout);
+    // An access that could be coalesced only by giving up the rings, such as an epilogue's, takes its tile as it lies.
+    if (dataOf(op) && bytesOfTile(dataOf(op)) > room) wish.options.clear();
     problem.addCost(node,
                     [wish, weight = weightOf(op)](const Layout& layout) { return weight * wish.decide(layout).cost; });
     wishes.try_emplace(op, std::move(wish));
@@ -275,6 +291,7 @@ class Assigner {
 
   func::FuncOp kernel;
   FactTable facts;
+  int64_t room;
   CheapTiles cheap;
   SmallVector<Operation*> ops;
   LayoutProblem problem;
