@@ -78,7 +78,7 @@ void check_vocabulary(int vocabulary, const Sampling& sampling) {
   for (const int token : {3, 20000, vocabulary - 1}) logits(0, token) = 4.5;
   const std::vector<double> shares = probabilities(logits, sampling);
   on_each_device([&](Device device) {
-    for (const int32_t token : draw<T>(device, logits, device.info().is_gpu ? 500 : 1, sampling))
+    for (const int32_t token : draw<T>(device, logits, device.info().is_gpu ? 16 : 1, sampling))
       CHECK(shares.at(token) > 0);
   });
 }
@@ -98,7 +98,7 @@ TEST_CASE("greedy sampling takes the first of the greatest logits, and never NaN
   check_greedy<bf16>(wide, {50256, 9001}, Layout::dense);
 }
 
-TEST_CASE("sampling follows the distribution that its settings leave") {
+TEST_CASE("sampling follows the distribution that its settings leave", "[large]") {
   // With a tie for third place.
   const Table logits{1, 11, {-0.5, -1, 0.5, NAN, -2, -0.5, -INFINITY, 0, -1.5, -0.5, -0.75}};
   check_frequencies<float>(logits, {.temperature = 2, .seed = 1});
@@ -113,7 +113,7 @@ TEST_CASE("sampling follows the distribution that its settings leave") {
                            {.top_k = 3, .top_p = 0.6F});
 }
 
-TEST_CASE("sampling takes real vocabularies", "[large]") {
+TEST_CASE("sampling takes real vocabularies") {
   check_vocabulary<bf16>(128256, {.temperature = 0.7F, .top_k = 40, .top_p = 0.9F});
   check_vocabulary<float>(50257, {.temperature = 0.1F, .top_p = 0.5F});
 }

@@ -14,6 +14,7 @@ from typing import Any
 
 import model_ours
 import model_peer
+import ours
 import torch
 from compare import BF16, COLD_BYTES, F32, TURN_MS, TURNS, randn, replay_ms, size_in_bytes
 from torch import Tensor
@@ -142,9 +143,10 @@ def measure(case: Case, runs: dict[str, Callable[..., Any]], turn_ms: float) -> 
 
 
 def copy_rate(turn_ms: float) -> float:
-    """In bytes for each microsecond."""
+    """In bytes for each microsecond, of the faster of PyTorch's copy and ours."""
     sets = [(randn(BF16, 1 << 26),) for _ in range(2)]
-    return 2 * size_in_bytes(*sets[0]) / race({"copy": torch.clone}, sets, turn_ms)["copy"]
+    ours.copy(*sets[0])
+    return 2 * size_in_bytes(*sets[0]) / min(race({"eager": torch.clone, "ours": ours.copy}, sets, turn_ms).values())
 
 
 def main() -> None:

@@ -103,7 +103,7 @@ def in_torch(layer: Layer, backend: SDPBackend, folds: bool, fuses_adds: bool) -
 
 def in_ours(layer: Layer, pages: Pages) -> Tensor:
     x = layer.x
-    work = [x.new_empty(len(x), cols) for cols in (WIDTH, len(layer.qkv), HEADS * HEAD_SIZE, HIDDEN)]
+    work = [x.new_empty(len(x), cols) for cols in (WIDTH, len(layer.qkv), HEADS * HEAD_SIZE, WIDTH, HIDDEN)]
     return launch(
         "llama_layer", torch.empty_like(x), x,
         layer.attention_norm, layer.qkv, layer.output, layer.mlp_norm, *layer.gate_up.chunk(2), layer.down,

@@ -20,7 +20,7 @@ void run_layer(const Call& call) {
   const llama::LayerWeights<bf16> weights{vector(), matrix(), matrix(), vector(), matrix(), matrix(), matrix()};
   const kernels::PagedCache<bf16> cache{next().view<bf16, 4>(), next().view<bf16, 4>(), next().matrix<int32_t>()};
   const llama::Batch batch{indices(), indices(), indices_if_given(), indices(), next().matrix<float>()};
-  const llama::Workspace<bf16> work{matrix(), matrix(), matrix(), matrix()};
+  const llama::Workspace<bf16> work{matrix(), matrix(), matrix(), matrix(), matrix()};
   llama::run_layer(call.stream, out, x, weights, cache, batch, work);
 }
 

@@ -72,6 +72,7 @@ class Decoder {
     normed_ = rows(sizes.width);
     qkv_ = rows(sizes.qkv());
     attended_ = rows(sizes.heads * sizes.head_size);
+    halfway_ = rows(sizes.width);
     hidden_ = rows(sizes.hidden);
     logits_ = device.allocate<T>(count_ * sizes.vocabulary);
     device.synchronize();
@@ -125,7 +126,8 @@ class Decoder {
     const Batch batch{whole(in.sequences), whole(in.positions), starts, whole(lengths_),
                       rope_table_.view(capacity_, sizes.head_size)};
     const Workspace<T> work{normed_.view(rows, sizes.width), qkv_.view(rows, sizes.qkv()),
-                            attended_.view(rows, sizes.heads * sizes.head_size), hidden_.view(rows, sizes.hidden)};
+                            attended_.view(rows, sizes.heads * sizes.head_size), halfway_.view(rows, sizes.width),
+                            hidden_.view(rows, sizes.hidden)};
     const Matrix<T> x = x_.view(rows, sizes.width);
     tw::kernels::embedding(stream, x, model_.embeddings, whole(in.tokens));
     for (int layer = 0; layer < sizes.layers; ++layer)
@@ -152,7 +154,7 @@ class Decoder {
   Arrays<T> arrays_;
   std::vector<tw::kernels::PagedCache<T>> caches_;
   tw::Buffer<float> rope_table_;
-  tw::Buffer<T> x_, normed_, qkv_, attended_, hidden_, logits_;
+  tw::Buffer<T> x_, normed_, qkv_, attended_, halfway_, hidden_, logits_;
 };
 
 }  // namespace llama

@@ -38,7 +38,7 @@ struct Batch {
 /// The matrices have a row for each token.
 template <class T>
 struct Workspace {
-  Matrix<T> normed, qkv, attended, hidden;
+  Matrix<T> normed, qkv, attended, halfway, hidden;
 };
 
 template <class T>
@@ -65,11 +65,11 @@ void run_layer(const tw::Stream& stream, Matrix<T> out, Matrix<T> x, const Layer
     attention(stream, attended, q, k, v, {*batch.prompt_starts, *batch.prompt_starts}, {.causal = true});
   else
     paged_attention(stream, attended, q, cache, batch.lengths);
-  matmul_add(stream, out, work.attended, weights.output.transposed(), x);
+  matmul_add(stream, work.halfway, work.attended, weights.output.transposed(), x);
 
-  rms_norm(stream, work.normed, out, weights.mlp_norm, kEpsilon);
+  rms_norm(stream, work.normed, work.halfway, weights.mlp_norm, kEpsilon);
   matmul_gated(stream, work.hidden, work.normed, weights.gate.transposed(), weights.up.transposed());
-  matmul_add(stream, out, work.hidden, weights.down.transposed(), out);
+  matmul_add(stream, out, work.hidden, weights.down.transposed(), work.halfway);
 }
 
 }  // namespace llama
