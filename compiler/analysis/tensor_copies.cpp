@@ -104,7 +104,7 @@ std::optional<TensorPieces> piecesOf(Shape shape, const SharedLayout& shared, in
 
 TensorPieces piecesOf(tgpu::CopyTensorOp copy) {
   const tgpu::BufferType buffer = copy.getBuffer().getType();
-  return piecesOf(buffer.getShape(), buffer.getLayout(), buffer.getElementBytes(), copy.getPartner() != nullptr)
+  return piecesOf(buffer.getShape(), buffer.getLayout(), buffer.getElementBytes(), copy.getCommon() != nullptr)
       .value_or(TensorPieces());
 }
 

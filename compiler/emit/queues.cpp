@@ -64,7 +64,7 @@ void emitRelease(Emitter& emitter, tgpu::ReleaseOp op) {
   const std::string guard = ptx.guard(arrives), address = ptx.in(barrier);
   ptx.emit(programs == 1 ? fmt::format("{}mbarrier.arrive.shared::cta.b64 _, [{}];", guard, address)
                          : fmt::format("{{ .reg .b32 remote;\n\t{0}mapa.shared::cluster.u32 remote, {1}, {2};\n\t"
-                                       "{0}mbarrier.arrive.shared::cluster.b64 _, [remote]; }}",
+                                       "{0}mbarrier.arrive.shared::cluster.b64 _, [remote];\n\t}}",
                                        guard, address, ptx.in(lane)));
 }
 
@@ -131,7 +131,7 @@ class Roles {
 
   void produce() {
     emitter.emit(op.getProducer().front());
-    // This block's barriers must outlive the other programs' last arrivals at them.
+    // This block's barriers must outlive the other program's last arrivals at them.
     for (const mlir::Value queue : op.getQueues())
       if (emitter.cursors.at(queue).programs > 1)
         emitter.repeat(slotsOf(queue), {},

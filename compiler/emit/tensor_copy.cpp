@@ -47,19 +47,14 @@ void emitCopy(Emitter& emitter, tgpu::CopyTensorOp op) {
                     guard, op.getSizes().size(), ranks ? ".multicast::cluster" : "", buffer, box, barrier,
                     ranks ? ", " + ptx.in(ranks) : ""));
   };
-  Value* partner = op.getPartner() ? emitter.valueAt(op.getPartner(), 0) : builder.getInt32(0);
-  Value* isAlone = builder.CreateIsNull(partner);
-  emitter.onlyIf(indexer.negate(isAlone), {}, [&] {
-    Value* rank = builder.CreateIntrinsic(llvm::Intrinsic::nvvm_read_ptx_sreg_cluster_ctarank, {});
-    Value* ranks = builder.CreateOr(builder.CreateShl(builder.getInt32(1), rank),
-                                    builder.CreateShl(builder.getInt32(1), builder.CreateXor(rank, partner)));
-    Value* isSecond = builder.CreateIsNotNull(builder.CreateAnd(rank, partner));
-    const Index half = indexer.of(builder.CreateZExt(isSecond, builder.getInt32Ty()), {0, 1});
-    for (int64_t first = 0; first < count; first += 2)
-      copy(first, half, builder.CreateTrunc(ranks, builder.getInt16Ty()));
+  Value* isCommon = op.getCommon() ? emitter.valueAt(op.getCommon(), 0) : builder.getFalse();
+  emitter.onlyIf(isCommon, {}, [&] {
+    const Index rank =
+        indexer.of(builder.CreateIntrinsic(llvm::Intrinsic::nvvm_read_ptx_sreg_cluster_ctarank, {}), {0, 1});
+    for (int64_t first = 0; first < count; first += 2) copy(first, rank, builder.getInt16(0b11));
     return Values();
   });
-  emitter.onlyIf(isAlone, {}, [&] {
+  emitter.onlyIf(indexer.negate(isCommon), {}, [&] {
     for (const int64_t piece : llvm::seq(count)) copy(piece, Index(), nullptr);
     return Values();
   });

@@ -85,7 +85,7 @@ LogicalResult checkLimits(func::FuncOp kernel) {
   if (bytes > kMaxParameterBytes)
     return refuse(kernel) << "the kernel's parameters take " << bytes << " bytes; the limit is " << kMaxParameterBytes;
   if (failed(checkOption(kernel, tile::kWarps, "warps", 1, 32)) ||
-      failed(checkOption(kernel, tile::kCluster, "programs in a cluster", 1, 4)) ||
+      failed(checkOption(kernel, tile::kCluster, "programs in a cluster", 1, 2)) ||
       failed(checkOption(kernel, tile::kMaxRegisters, "registers for each thread", 16, 255)))
     return failure();
   return failure(kernel.walk([](Operation* op) { return WalkResult(checkOp(op)); }).wasInterrupted() ||

@@ -84,7 +84,7 @@ class Specializer {
     rewriter.setLoc(kernel.getLoc());
     auto roles = tgpu::SpecializeOp::create(
         rewriter, llvm::map_to_vector(queues, [](const Queue& queue) { return queue.barriers; }),
-        llvm::map_to_vector(queues, [](const Queue& queue) { return llvm::any_of(queue.groups, mayHavePartner); }));
+        llvm::map_to_vector(queues, [](const Queue& queue) { return llvm::any_of(queue.groups, hasCommonLoad); }));
     Block& consumers = roles.getConsumers().emplaceBlock();
     consumers.getOperations().splice(consumers.end(), kernel.front().getOperations(), std::next(roles->getIterator()),
                                      kernel.front().getTerminator()->getIterator());
@@ -96,8 +96,8 @@ class Specializer {
   }
 
  private:
-  static bool mayHavePartner(const Group* group) {
-    return llvm::any_of(group->loads, [](Load load) { return load.op.getPartner() != nullptr; });
+  static bool hasCommonLoad(const Group* group) {
+    return llvm::any_of(group->loads, [](Load load) { return load.op.getCommon() != nullptr; });
   }
 
   void addToGroup(Load load) {
@@ -185,7 +185,7 @@ class Specializer {
       rewriter.setLoc(op.getLoc());
       tgpu::CopyTensorOp::create(rewriter, twins.lookupOrDefault(op.getBase()), twinsOf(op.getSizes()),
                                  twinsOf(op.getStrides()), twinsOf(op.getCoordinates()), op.getInner(),
-                                 twins.lookupOrDefault(op.getPartner()), tgpu::SlotOp::create(rewriter, ring, slot),
+                                 twins.lookupOrDefault(op.getCommon()), tgpu::SlotOp::create(rewriter, ring, slot),
                                  queue.barriers, slot);
     }
   }

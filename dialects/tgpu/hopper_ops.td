@@ -17,20 +17,18 @@ class Tgpu_TensorOp<string mnemonic, Trait effects> : Tgpu_Op<mnemonic, [AttrSiz
 
 def Tgpu_LoadTensorOp : Tgpu_TensorOp<"load_tensor", MemoryEffects<[MemRead]>> {
   let summary = "Loads a box, with zeros outside the array, by a copy that has no buffer yet";
-  let description = [{
-    Unless `partner` is 0, the program whose rank in the cluster differs by those bits loads the same box.
-  }];
-  let arguments = !con(Tgpu_Box, (ins Optional<I32>:$partner));
+  let description = "`common` is true if the other program of the cluster loads the same box.";
+  let arguments = !con(Tgpu_Box, (ins Optional<I1>:$common));
   let results = (outs Tile_Tile:$result);
-  let assemblyFormat = !strconcat(Tgpu_BoxFormat, "(`partner` $partner^)? attr-dict `:` type($result)");
+  let assemblyFormat = !strconcat(Tgpu_BoxFormat, "(`common` $common^)? attr-dict `:` type($result)");
 }
 
 def Tgpu_CopyTensorOp : Tgpu_TensorOp<"copy_tensor", Tgpu_Touches> {
   let summary = "Starts copying a box into a buffer; its bytes count toward a slot that was reserved";
-  let description = "With a `partner`, each of the two programs copies half of it, for both.";
-  let arguments = !con(Tgpu_Box, (ins Optional<I32>:$partner, Tgpu_Buffer:$buffer, Tgpu_Buffer:$queue, I32:$slot));
+  let description = "If `common`, each program of the cluster copies half of it, for both.";
+  let arguments = !con(Tgpu_Box, (ins Optional<I1>:$common, Tgpu_Buffer:$buffer, Tgpu_Buffer:$queue, I32:$slot));
   let assemblyFormat = !strconcat(Tgpu_BoxFormat, [{
-    (`partner` $partner^)? `to` $buffer `for` $queue `[` $slot `]` attr-dict
+    (`common` $common^)? `to` $buffer `for` $queue `[` $slot `]` attr-dict
     `:` qualified(type($buffer)) `,` qualified(type($queue))
   }]);
 }

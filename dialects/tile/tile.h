@@ -19,7 +19,7 @@ inline constexpr llvm::StringLiteral kNoFma = "tile.no_fma";        // unit: a *
 inline constexpr llvm::StringLiteral kMaxRegisters = "tile.max_registers";  // i32, for each thread
 
 // Hints on speed, each an i32. The compiler chooses where one is absent.
-inline constexpr llvm::StringLiteral kCluster = "tile.cluster";        // 1, 2 or 4
+inline constexpr llvm::StringLiteral kCluster = "tile.cluster";        // 1 or 2
 inline constexpr llvm::StringLiteral kPersistent = "tile.persistent";  // 0 or 1
 inline constexpr llvm::StringLiteral kTma = "tile.tma";                // 0 or 1
 inline constexpr llvm::StringLiteral kSwizzle = "tile.swizzle";        // 0 or 1

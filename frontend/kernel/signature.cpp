@@ -73,8 +73,7 @@ void check_options(const Options& options) {
   check("warps", options.warps, 1, 32);
   check("stages", options.stages, 1, 16);
   check("max_registers", options.max_registers, 16, 255);
-  if (const int size = options.cluster.value_or(1); size != 1 && size != 2 && size != 4)
-    throw LaunchError(fmt::format("cluster is {}, but must be 1, 2 or 4", size));
+  check("cluster", options.cluster, 1, 2);
 }
 
 std::string to_string(const Options& options) {

@@ -22,6 +22,13 @@ bool needs_whole_program(std::string_view ptx) {
   return ptx.find("wgmma.") != std::string_view::npos || ptx.find("setmaxnreg.") != std::string_view::npos;
 }
 
+/// Fetching more than was asked makes better use of DRAM's pages, but only wastes time on rows that straddle lines.
+CUtensorMapL2promotion promotion_for(const sim::TensorMap& map) {
+  auto bits = reinterpret_cast<uint64_t>(map.address);
+  for (const uint64_t stride : std::span(map.strides).first(map.rank - 1)) bits |= stride;
+  return bits % 128 == 0 ? CU_TENSOR_MAP_L2_PROMOTION_L2_256B : CU_TENSOR_MAP_L2_PROMOTION_NONE;
+}
+
 }  // namespace
 
 class CudaFunction final : public Function {
@@ -214,7 +221,7 @@ sim::EncodedTensorMap CudaBackend::encode_tensor_map(const sim::TensorMap& map) 
   check(cuda_.cuTensorMapEncodeTiled(
             &encoded, static_cast<CUtensorMapDataType>(map.element), map.rank, const_cast<void*>(map.address),
             map.sizes.data(), map.strides.data(), map.box.data(), element_strides.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
-            static_cast<CUtensorMapSwizzle>(map.swizzle), CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+            static_cast<CUtensorMapSwizzle>(map.swizzle), promotion_for(map),
             map.fills_with_nan ? CU_TENSOR_MAP_FLOAT_OOB_FILL_NAN_REQUEST_ZERO_FMA : CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
         "cuTensorMapEncodeTiled");
   return std::bit_cast<sim::EncodedTensorMap>(encoded);

@@ -49,8 +49,8 @@ TEST_CASE("the plain loop gets a producer, clusters and products in flight") {
   });
 }
 
-TEST_CASE("programs share loads in a cluster of any size, in a grid of any shape") {
-  const int cluster = GENERATE(1, 2, 4);
+TEST_CASE("a grid of any shape is taken in bands, alone or in pairs") {
+  const int cluster = GENERATE(1, 2);
   for (const auto& [down, across] : {std::pair{1, 1}, {2, 2}, {3, 5}, {19, 2}, {2, 19}})
     for (const int columns : {32, 96})
       check_product<f16, f16>({{64 * down - 8, columns * across, 48}, {64, columns, 16}, {.cluster = cluster}},

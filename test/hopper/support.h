@@ -3,8 +3,13 @@
 
 #include <tilewright/tilewright.h>
 
+#include <set>
+
 #include "test/language/samples.h"
 #include "test/support/devices.h"
+#ifdef TW_PTXAS
+#include "test/support/ptxas.h"
+#endif
 
 namespace tw::test {
 
@@ -60,6 +65,12 @@ class Code {
     if (!is_hopper_) return;
     ptx_ = compiled.text(Stage::ptx);
     for (const std::string& remark : compiled.remarks()) remarks_ += remark + "\n";
+#ifdef TW_PTXAS
+    // ptxas says so when it must run products one at a time, or ignore setmaxnreg. A GPU's driver has assembled it.
+    static std::set<std::string> assembled;
+    if (!compiled.resources() && assembled.insert(ptx_).second)
+      CHECK_THAT(ptxas_report(ptx_, "sm_90a"), !Catch::Contains("Performance Loss") && !Catch::Contains("injected"));
+#endif
   }
 
   // These check nothing for other targets.

@@ -1,12 +1,10 @@
 // ptxas takes every library kernel, at the sizes that use the most registers, and spills nothing.
 #include <fmt/ranges.h>
-#include <unistd.h>
 
 #include <catch2/catch.hpp>
-#include <filesystem>
-#include <fstream>
 #include <map>
 
+#include "test/support/ptxas.h"
 #include "tools/tw/library.h"
 
 namespace tw::test {
@@ -37,21 +35,6 @@ const std::multimap<std::string, Assignments> kLargest = {
     {"matmul", {"m=4096", "n=4096", "k=4096", "dtype=tf32"}},
     {"matmul", {"m=4096", "n=4096", "k=4096", "dtype=f32"}},
 };
-
-std::string ptxas_report(const std::string& ptx, const std::string& target) {
-  const auto path = std::filesystem::temp_directory_path() / fmt::format("tw-spills-{}.ptx", getpid());
-  std::ofstream(path) << ptx;
-  std::string report;
-  FILE* output =
-      popen(fmt::format("'{}' -v -arch={} -o /dev/null '{}' 2>&1", TW_PTXAS, target, path.string()).c_str(), "r");
-  REQUIRE(output != nullptr);
-  for (int letter = 0; (letter = std::fgetc(output)) != EOF;) report += static_cast<char>(letter);
-  const int status = pclose(output);
-  std::filesystem::remove(path);
-  INFO(report);
-  CHECK(status == 0);
-  return report;
-}
 
 }  // namespace
 

@@ -56,6 +56,38 @@ class EditingBackend final : public Backend {
   Backend& sim_;
 };
 
+/// Those of a kernel's barriers and waits without which it faults. Without any other it must still be right.
+std::vector<std::string> needed_synchronization(const std::string& name, const std::vector<std::string>& assignments,
+                                                bool is_hopper) {
+  // Kernels keep what they have loaded, so the backends must outlive them.
+  static auto* backends = new std::array{EditingBackend("sim:sm_80"), EditingBackend("sim")};
+  EditingBackend& backend = backends->at(is_hopper ? 1 : 0);
+  const Device device = Handles::device(backend);
+  const cli::LibraryKernel& kernel = cli::find_kernel(name);
+  INFO(fmt::format("{} {} on {}", name, fmt::join(assignments, " "), device.name()));
+
+  std::string ptx;
+  backend.edit = [&](const std::string& intact) { return ptx = intact; };
+  const cli::Workload workload = cli::prepare(kernel, cli::parse_settings(kernel, assignments), device);
+  workload.launch(device);
+  REQUIRE(workload.check().wrong == 0);
+
+  std::vector<std::string> caught;
+  for (const auto& [line, broken] : without_each_synchronization(ptx)) {
+    INFO("without " << line);
+    backend.edit = [&](const std::string&) { return broken; };
+    try {
+      workload.launch(device);
+    } catch (const DeviceError& error) {
+      CHECK_THAT(error.what(), Catch::Contains(".cpp:") || Catch::Contains(".h:"));
+      caught.push_back(line);
+      continue;
+    }
+    CHECK(workload.check().wrong == 0);
+  }
+  return caught;
+}
+
 }  // namespace
 
 TEST_CASE("a library kernel without one of its barriers or waits faults, unless it did not need it", "[library]") {
@@ -71,33 +103,18 @@ TEST_CASE("a library kernel without one of its barriers or waits faults, unless 
       {"matmul", {"m=65", "n=67", "k=301", "dtype=f16"}},
       {"matmul", {"m=64", "n=64", "k=160", "dtype=f32"}},
   }));
-  // Kernels keep what they have loaded, so the backends must outlive them.
-  static auto* backends = new std::array{EditingBackend("sim:sm_80"), EditingBackend("sim")};
-  EditingBackend& backend = backends->at(GENERATE(0, 1));
-  const Device device = Handles::device(backend);
-  const cli::LibraryKernel& kernel = cli::find_kernel(name);
-  INFO(fmt::format("{} {} on {}", name, fmt::join(assignments, " "), device.name()));
+  CHECK_FALSE(needed_synchronization(name, assignments, GENERATE(false, true)).empty());
+}
 
-  std::string ptx;
-  backend.edit = [&](const std::string& intact) { return ptx = intact; };
-  const cli::Workload workload = cli::prepare(kernel, cli::parse_settings(kernel, assignments), device);
-  workload.launch(device);
-  REQUIRE(workload.check().wrong == 0);
-
-  int caught = 0;
-  for (const auto& [line, broken] : without_each_synchronization(ptx)) {
-    INFO("without " << line);
-    backend.edit = [&](const std::string&) { return broken; };
-    try {
-      workload.launch(device);
-    } catch (const DeviceError& error) {
-      CHECK_THAT(error.what(), Catch::Contains(".cpp:") || Catch::Contains(".h:"));
-      ++caught;
-      continue;
-    }
-    CHECK(workload.check().wrong == 0);
-  }
-  CHECK(caught > 0);
+TEST_CASE("each kind of wait, fence and arrival in Hopper's schedule is missed", "[library]") {
+  const auto needed = needed_synchronization("matmul",
+                                             {"m=384", "n=384", "k=128", "dtype=bf16", "tile_rows=128", "tile_cols=128",
+                                              "tile_depth=32", "warps=8", "stages=2", "cluster=2", "splits=1"},
+                                             /*is_hopper=*/true);
+  for (const char* kind :
+       {"barrier.cluster", "mbarrier.try_wait", "mbarrier.arrive", "wgmma.fence", "wgmma.commit_group",
+        "wgmma.wait_group", "fence.proxy", "bar.warp.sync", "bulk.commit_group", "bulk.wait_group"})
+    CHECK_THAT(fmt::format("{}", fmt::join(needed, "\n")), Catch::Contains(kind));
 }
 
 }  // namespace tw::detail

@@ -6,7 +6,7 @@ using namespace mlir;
 
 namespace tw::compiler {
 
-GridOrder::GridOrder(ArrayRef<tgpu::LoadTensorOp> loads, int64_t cluster) {
+GridOrder::GridOrder(ArrayRef<tgpu::LoadTensorOp> loads) {
   // The bytes of the loads that are the same all along x but not along y, and the other way round.
   std::array<int64_t, 2> commonAlong{};
   for (tgpu::LoadTensorOp load : loads) {
@@ -21,8 +21,8 @@ GridOrder::GridOrder(ArrayRef<tgpu::LoadTensorOp> loads, int64_t cluster) {
   const auto [less, more] = std::minmax(commonAlong[0], commonAlong[1]);
   if (less == 0) return;
   across = commonAlong[1] > commonAlong[0] ? 1 : 0;
-  // About 128 programs run together, and should cover a square of the result. A cluster of 4 is a square itself.
-  band = cluster > 2 ? 2 : more >= 2 * less ? 16 : 12;
+  // About 128 programs run together, and should cover a square of the result.
+  band = more >= 2 * less ? 16 : 12;
 }
 
 Place GridOrder::placeOf(Rewriter& rewriter, Value number, const Place& grid) const {

@@ -11,7 +11,7 @@ using Place = std::array<mlir::Value, 3>;
 /// bands of the grid, so that neighbours share the larger operand and those that run together share both in L2.
 class GridOrder {
  public:
-  GridOrder(llvm::ArrayRef<tgpu::LoadTensorOp> loads, int64_t cluster);
+  explicit GridOrder(llvm::ArrayRef<tgpu::LoadTensorOp> loads);
 
   Place placeOf(Rewriter& rewriter, mlir::Value number, const Place& grid) const;
 

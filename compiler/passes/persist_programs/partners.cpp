@@ -43,22 +43,12 @@ Value agree(Rewriter& rewriter, ValueRange ours, ValueRange theirs) {
 
 }  // namespace
 
-void findPartners(ArrayRef<tgpu::LoadTensorOp> loads, ArrayRef<Place> others) {
-  auto programs = llvm::map_to_vector<3>(others, [](const Place& place) { return OtherProgram(place); });
+void compareWithPartner(ArrayRef<tgpu::LoadTensorOp> loads, const Place& partner) {
+  OtherProgram other(partner);
   for (tgpu::LoadTensorOp load : loads) {
-    const auto boxes = llvm::map_to_vector(
-        programs, [&](OtherProgram& other) { return llvm::map_to_vector(load.getCoordinates(), std::ref(other)); });
+    const auto theirs = llvm::map_to_vector(load.getCoordinates(), std::ref(other));
     Rewriter rewriter(load);
-    const auto choose = [&](Value condition, Value chosen, Value otherwise) -> Value {
-      return arith::SelectOp::create(rewriter, condition, chosen, otherwise);
-    };
-    const auto bits = [&](int64_t value) { return rewriter.integer(rewriter.getI32Type(), value); };
-    Value partner = bits(0);
-    // The choice must be mutual, and the further program too prefers its neighbour.
-    if (boxes.size() > 1)
-      partner = choose(agree(rewriter, boxes[1], boxes[2]), partner,
-                       choose(agree(rewriter, load.getCoordinates(), boxes[1]), bits(2), partner));
-    load.getPartnerMutable().assign(choose(agree(rewriter, load.getCoordinates(), boxes[0]), bits(1), partner));
+    load.getCommonMutable().assign(agree(rewriter, load.getCoordinates(), theirs));
   }
 }
 

@@ -4,8 +4,7 @@
 
 namespace tw::compiler {
 
-/// Has each load find, when it runs, another program of the cluster that loads the same box. `others[i]` is the place
-/// of the program whose rank differs from this one's by the bits of `i + 1`.
-void findPartners(llvm::ArrayRef<tgpu::LoadTensorOp> loads, llvm::ArrayRef<Place> others);
+/// Has each load find out, when it runs, whether the program at `partner` loads the same box.
+void compareWithPartner(llvm::ArrayRef<tgpu::LoadTensorOp> loads, const Place& partner);
 
 }  // namespace tw::compiler

@@ -1,5 +1,5 @@
 // A block of threads runs one program after another, so that the producer loads for the next while the consumers finish
-// this one. The programs of a cluster run in step, and a box that two of them load is read once.
+// this one. The two programs of a cluster run in step, and a box that both load is read once.
 
 #include "compiler/analysis/accesses.h"
 #include "compiler/analysis/dots.h"
@@ -52,7 +52,7 @@ void guardStores(func::FuncOp kernel, Value condition) {
 void persist(func::FuncOp kernel, ArrayRef<tgpu::LoadTensorOp> loads, int64_t cluster) {
   const auto ids = collect<tile::ProgramIdOp>(kernel);
   const auto counts = collect<tile::NumProgramsOp>(kernel);
-  const GridOrder order(loads, cluster);
+  const GridOrder order(loads);
   Rewriter rewriter(&kernel.front().front());
   rewriter.setLoc(kernel.getLoc());
   Place grid;
@@ -79,7 +79,7 @@ void persist(func::FuncOp kernel, ArrayRef<tgpu::LoadTensorOp> loads, int64_t cl
   }
   if (cluster > 1) {
     guardStores(kernel, arith::CmpIOp::create(rewriter, arith::CmpIPredicate::slt, loop.getInductionVar(), total));
-    findPartners(loads, ArrayRef(places).drop_front());
+    compareWithPartner(loads, places.back());
   }
   for (tile::ProgramIdOp id : ids) replaceOp(id, places.front()[id.getAxis()]);
   for (tile::NumProgramsOp count : counts) replaceOp(count, grid[count.getAxis()]);
@@ -91,7 +91,7 @@ void persist(func::FuncOp kernel, ArrayRef<tgpu::LoadTensorOp> loads, int64_t cl
 LogicalResult persistPrograms(func::FuncOp kernel) {
   const auto loads = collect<tgpu::LoadTensorOp>(kernel);
   if (loads.empty()) return success();
-  const auto askedCluster = static_cast<int64_t>(llvm::bit_floor<uint64_t>(integerOption(kernel, tile::kCluster, 0)));
+  const int64_t askedCluster = integerOption(kernel, tile::kCluster, 0);
   // Programs of uneven length are better handed out by the GPU, as blocks fall idle.
   if (integerOption(kernel, tile::kPersistent, askedCluster > 1 || hasEvenWork(loads)) == 0) return success();
   if (const auto exits = collect<tile::ExitOp>(kernel); !exits.empty()) {

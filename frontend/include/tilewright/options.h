@@ -22,7 +22,7 @@ struct Options {
 
   // The rest are hints on speed, which never change what a kernel means. Where one is unset, the compiler chooses.
 
-  /// 1, 2 or 4 neighbouring programs, which read once what two of them load, on sm_90.
+  /// 1, or 2 to let neighbouring programs share what they both load, on sm_90.
   std::optional<int> cluster = {};
   /// Starts only as many blocks as the device holds, and lets each run many programs, on sm_90.
   std::optional<bool> persistent = {};

@@ -223,3 +223,39 @@ func.func @f(%b: !tgpu.buffer<1 x [32] x f32, order = [0], panel = 32>) {
 // -----
 // expected-error @+1 {{a swizzle within its panel}}
 !type = !tgpu.buffer<1 x [8, 8] x f32, order = [1, 0], panel = 8, swizzle = [4, 1, 4]>
+
+// -----
+
+func.func @box_without_a_stride(%p: !tile.ptr, %n: i64) {
+  // expected-error @+1 {{needs a size and a coordinate for each of up to 5 dimensions, and one stride fewer}}
+  %a = tgpu.load_tensor %p sizes[%n, %n] strides[] at[%n, %n] inner 1 : tensor<64x64xf16>
+  return
+}
+
+// -----
+
+!slot = !tgpu.buffer<1 x [16, 16] x f16, order = [1, 0], panel = 16>
+func.func @mma_sync_in_the_background(%a: !slot, %c: tensor<16x16xf32>) {
+  // expected-error @+1 {{cannot run in the background}}
+  %d = tgpu.mma mma_sync async %a, %a, %c : !slot, !slot -> tensor<16x16xf32>
+  return
+}
+
+// -----
+
+!slot = !tgpu.buffer<1 x [16, 16] x f16, order = [1, 0], panel = 16>
+func.func @not_a_queue(%queue: !slot) {
+  // expected-error @+1 {{needs queues of [slots, 2] x i64, and a flag for each}}
+  tgpu.specialize %queue cluster [false] : !slot producer {^bb0:} consumers {^bb0:}
+  return
+}
+
+// -----
+
+!queue = !tgpu.buffer<1 x [2, 2] x i64, order = [1, 0], panel = 2>
+func.func @work_after_the_roles(%queue: !queue) {
+  // expected-error @+1 {{must end the kernel}}
+  tgpu.specialize %queue cluster [false] : !queue producer {^bb0:} consumers {^bb0:}
+  tgpu.barrier
+  return
+}

@@ -1,0 +1,28 @@
+// RUN: %opt %s --persist-programs | FileCheck %s
+
+!tile = tensor<64x64xf16>
+
+// CHECK-LABEL: @pairs_compare_their_boxes
+// CHECK-SAME: %arg2: i32, %arg3: i32, %arg4: i32) {{.*}}tgpu.persistent_cluster = 2
+// CHECK: scf.for
+// CHECK: arith.cmpi eq
+// CHECK: tgpu.load_tensor {{.*}} common
+// CHECK-NEXT: scf.if
+// CHECK-NEXT: tile.store_view
+// CHECK: } {tile.independent}
+func.func @pairs_compare_their_boxes(%p: !tile.ptr, %n: i64) attributes {tile.cluster = 2 : i32} {
+  %id = tile.program_id 1
+  %a = tgpu.load_tensor %p sizes[%n, %n] strides[%n] at[%n, %id] inner 1 : !tile
+  tile.store_view %a, %p sizes [%n, %n] strides [%n, %n] at [%id, %id] : !tile
+  return
+}
+
+// CHECK-LABEL: @uneven_programs_are_left_to_the_gpu
+// CHECK-NOT: tgpu.persistent_cluster
+func.func @uneven_programs_are_left_to_the_gpu(%p: !tile.ptr, %n: i64) {
+  %id = tile.program_id 0
+  scf.for %k = %id to %n step %n : i64 {
+    %a = tgpu.load_tensor %p sizes[%n, %n] strides[%n] at[%n, %k] inner 1 : !tile
+  }
+  return
+}
