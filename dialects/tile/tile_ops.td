@@ -290,8 +290,8 @@ def Tile_DotOp : Tile_Op<"dot", [Pure, AllTypesMatch<["acc", "result"]>]> {
     | both f64 | f64 |
     | both `i8`, each signed unless marked | `i32` |
 
-    With `tf32`, f32 operands keep their top 19 bits, cut toward zero. With `fastAccumulate`, fp8 sums may keep fewer
-    bits than f32.
+    With `tf32`, f32 operands keep their top 19 bits, cut toward zero. fp8 sums may keep fewer bits than f32
+    within each 128 of K, and with `fastAccumulate` throughout.
   }];
   let arguments = (ins Tile_Of<[Tile_Number]>:$lhs, Tile_Of<[Tile_Number]>:$rhs, Tile_Of<[F32, F64, I32]>:$acc,
                    UnitAttr:$tf32, UnitAttr:$fastAccumulate, UnitAttr:$lhsUnsigned, UnitAttr:$rhsUnsigned);

@@ -6,11 +6,11 @@
 namespace tw {
 
 enum class Precision : std::uint8_t {
-  /// Products are exact or rounded as the accumulator's type rounds them.
+  /// Products are exact or rounded as the accumulator's type rounds them. fp8 may sum each 128 of K with fewer bits.
   exact,
   /// f32 operands keep their top 19 bits, and use the tensor cores.
   tf32,
-  /// fp8 sums may keep fewer bits than f32 has.
+  /// fp8 may keep fewer bits than f32 has for the whole sum.
   fast_accumulate,
 };
 
