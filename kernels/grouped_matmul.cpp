@@ -35,7 +35,7 @@ Config grouped_config(int64_t mean_rows, int64_t n, int element_bytes, const Dev
           .tile_cols = is_wide ? 256 : 128,
           .tile_depth = 64,
           .warps = rows / 16,
-          .stages = 3,
+          .stages = device.compute_capability == 90 ? 4 : 3,
           .group = 8};
 }
 

@@ -5,6 +5,8 @@ namespace tw::kernels {
 namespace {
 
 constexpr int kLanes = 32;
+/// A matvec multiplies `x`, not each level, by a power of 2. This one leaves `x` as much room above 1 as below.
+constexpr int kRaise = 76;
 
 /// What is compiled in.
 struct Form {
@@ -38,13 +40,14 @@ void matvec_kernel(View<T, 1> y, View<const uint16_t, 2> blocks, View<const T, 1
         unstack(cast<float>(load(x.data() + (column * width + arange(width)) * x.stride(0), column < chunks)));
     auto input = inputs.begin();
     for (const WeightGroup& group : load_chunks(blocks, row, chunk, form)) {
-      auto products = group.levels[0] * *input, total = *input++;
-      for (size_t i = 1; i < group.levels.size(); ++i, ++input) {
-        products = fma(group.levels[i], *input, products);
-        total += *input;
+      Tile<float> products, total;
+      for (bool is_first = true; const Level& level : group.levels) {
+        auto raised = *input * std::ldexp(1.0F, kRaise - level.bit);
+        products = is_first ? level.subnormal * raised : fma(level.subnormal, raised, products);
+        total = std::exchange(is_first, false) ? *input : total + *input;
+        ++input;
       }
-      sums = fma(group.scale, products, sums);
-      if (group.offset) sums = fma(-*group.offset, total, sums);
+      sums = fma(group.scale * std::ldexp(1.0F, 149 - kRaise), products, fma(-group.offset, total, sums));
     }
   }
   y.store({top}, cast<T>(sum(sum(sums, axis(2)), axis(0))));
@@ -60,8 +63,8 @@ void matmul_kernel(View<T, 2> y, View<const uint16_t, 2> blocks, View<const T, 2
   for (auto first : range(0, x.size(1) / width, form.k / width)) {
     std::vector<Tile<float>> weights;
     for (const WeightGroup& group : load_chunks(blocks, row, first + arange(form.k / width), form))
-      for (const Tile<float>& level : group.levels)
-        weights.push_back(group.offset ? fma(group.scale, level, -*group.offset) : group.scale * level);
+      for (const Level& level : group.levels)
+        weights.push_back(fma(level.scaled(-22), group.scale * 0x1p22F, -group.offset));
     auto w = cast<T>(reshape(stack(weights, 0, weights.size()), {form.n, form.k}));
     sums = dot(x.load({top, first * width}, {form.m, form.k}), transpose(w), sums);
   }
@@ -97,12 +100,8 @@ void matvec(const Stream& stream, Vector<T> y, const Weights& w, Vector<const T>
   expect_sizes(kName, "y", y.sizes(), std::array{w.rows()});
   expect_apart(kName, y, x);
   const int of_warp = kLanes * w.format.chunk_weights;
-  const int64_t steps = ceil_div(w.cols(), of_warp);
-  Config config = overridden({.tile_rows = w.format.chunk_weights > 32 ? 4 : 8,
-                              .warps = steps % 4 == 0 || steps > 16  ? 4
-                                       : steps % 2 == 0 || steps > 8 ? 2
-                                                                     : 1},
-                             overrides);
+  const int warps = w.cols() <= of_warp ? 1 : w.format.chunk_weights < 32 ? 4 : 2;
+  Config config = overridden({.tile_rows = w.format.chunk_weights == 32 ? 8 : 4, .warps = warps}, overrides);
   config.tile_cols = config.tile_rows;
   config.tile_depth = config.warps * of_warp;
   launch(kernel, stream, ceil_div(w.rows(), config.tile_rows), config, y, w.blocks, x, w.form(config));
@@ -112,7 +111,7 @@ Config matmul_config(int64_t m, int element_bytes) {
   if (element_bytes == 4)
     return {.tile_rows = extent_for(m, 16, 64), .tile_cols = 64, .tile_depth = 64, .warps = 4, .stages = 2};
   if (m <= 32) return {.tile_rows = extent_for(m, 16, 32), .tile_cols = 32, .tile_depth = 256, .warps = 4, .stages = 3};
-  return {.tile_rows = extent_for(m, 64, 128), .tile_cols = 128, .tile_depth = 128, .warps = 8, .stages = 2};
+  return {.tile_rows = extent_for(m, 64, 128), .tile_cols = 128, .tile_depth = 64, .warps = 8, .stages = 3};
 }
 
 template <class T>

@@ -1,7 +1,5 @@
 #include "kernels/quantized_formats.h"
 
-#include <cmath>
-
 namespace tw::kernels {
 namespace {
 
@@ -10,24 +8,16 @@ static_assert(sizeof(BlockQ4_0) == 18 && sizeof(BlockQ4_K) == 144 && sizeof(Bloc
 using Word = Tile<uint32_t>;
 using Halves = Ptr<const uint16_t>;
 
-/// Levels count in this unit, and scales make up for it.
-constexpr float kUnit = 0x1p-22F;
+Tile<float> low_f16(const Word& word) { return cast<float>(bitcast<f16>(cast<uint16_t>(word))); }
 
-/// The f16 in the low half of `word`, as the scale of levels.
-Tile<float> scale_in(const Word& word) { return cast<float>(bitcast<f16>(cast<uint16_t>(word))) * (1 / kUnit); }
-
-/// The `width` bits from `bit`, less `zero`, in units. A float whose bits are a small integer is that integer times
-/// 2^-149, so this takes a mask and an exact multiply-add, where a conversion would run at a fraction of the speed.
-Tile<float> level(const Word& word, int bit, int width, int zero) {
-  if (bit + width > 24) return level(word >> 16, bit - 16, width, zero);
-  return fma(bitcast<float>(word & ((1U << width) - 1) << bit), std::ldexp(kUnit, 149 - bit),
-             static_cast<float>(-zero) * kUnit);
-}
-
-/// Appends a level for each byte of `words`, from its bits `bit` and up.
-void add_levels(WeightGroup& group, const std::vector<Word>& words, int bit, int width, int zero) {
+/// Appends a level for each byte of `words`, from its `width` bits at `low`.
+void add_levels(WeightGroup& group, const std::vector<Word>& words, int low, int width) {
   for (const Word& word : words)
-    for (int byte = 0; byte < 4; ++byte) group.levels.push_back(level(word, 8 * byte + bit, width, zero));
+    for (int byte = 0; byte < 4; ++byte) {
+      // Only the low 24 bits of a float count evenly.
+      const int bit = (byte < 3 ? 8 * byte : 8) + low;
+      group.levels.push_back({bitcast<float>((byte < 3 ? word : word >> 16) & ((1U << width) - 1) << bit), bit});
+    }
 }
 
 std::vector<Word> words_of_halves(const Halves& at, int count) {
@@ -61,17 +51,19 @@ Piece load_piece(const Halves& at, const Tile<int64_t>& block_number, bool is_al
 
 std::vector<WeightGroup> load_q4_0(const Chunks& chunks) {
   const Piece piece = load_piece(chunks.block, chunks.number, chunks.is_aligned);
-  WeightGroup group{.scale = scale_in(piece.before)};
-  for (const int bit : {0, 4}) add_levels(group, piece.words, bit, 4, 8);
+  auto scale = low_f16(piece.before);
+  WeightGroup group{scale, scale * 8};
+  for (const int bit : {0, 4}) add_levels(group, piece.words, bit, 4);
   return {group};
 }
 
 /// A chunk is half a block.
 std::vector<WeightGroup> load_q8_0(const Chunks& chunks) {
   Piece piece = load_piece(chunks.block + chunks.number % 2 * 8, chunks.number / 2, chunks.is_aligned);
-  WeightGroup group{.scale = scale_in(load(chunks.block))};
+  auto scale = low_f16(load(chunks.block));
+  WeightGroup group{scale, scale * 128};
   for (Word& word : piece.words) word ^= 0x80808080U;
-  add_levels(group, piece.words, 0, 8, 128);
+  add_levels(group, piece.words, 0, 8);
   return {group};
 }
 
@@ -92,9 +84,9 @@ std::vector<WeightGroup> load_q4_k(const Chunks& chunks) {
   auto factors = six_bits(head[1], head[3]), offsets = six_bits(head[2], head[3] >> 4);
   std::vector<WeightGroup> groups;
   for (const int half : {0, 1}) {
-    groups.push_back({.scale = scale_in(head[0]) * level(factors, 8 * half, 6, 0) * (1 / kUnit),
-                      .offset = scale_in(head[0] >> 16) * level(offsets, 8 * half, 6, 0)});
-    add_levels(groups.back(), nibbles, 4 * half, 4, 0);
+    const auto own = [&](const Word& both) { return cast<float>(both >> 8 * half & 63); };
+    groups.push_back({low_f16(head[0]) * own(factors), low_f16(head[0] >> 16) * own(offsets)});
+    add_levels(groups.back(), nibbles, 4 * half, 4);
   }
   return groups;
 }

@@ -4,16 +4,25 @@
 #include <tilewright/kernels/quantized.h>
 #include <tilewright/language.h>
 
-#include <optional>
+#include <cmath>
 #include <vector>
 
 namespace tw::kernels {
 
-/// Weight `i` of a group is `scale * levels[i] - offset`. Each tile has an element for each chunk.
+/// A small integer for each chunk, where it lies in its word. A float with those bits is `integer * 2^(bit - 149)`, so
+/// that a mask and a product do the work of a conversion, which runs at a fraction of their speed.
+struct Level {
+  /// `integer * 2^power`, for a power from -126 to -22.
+  Tile<float> scaled(int power) const { return subnormal * std::ldexp(1.0F, 149 + power - bit); }
+
+  Tile<float> subnormal;
+  int bit;
+};
+
+/// Weight `i` of a group is `scale * levels[i] - offset`.
 struct WeightGroup {
-  std::vector<Tile<float>> levels;
-  Tile<float> scale;
-  std::optional<Tile<float>> offset = {};
+  Tile<float> scale, offset;
+  std::vector<Level> levels = {};
 };
 
 /// Where some chunks lie.
