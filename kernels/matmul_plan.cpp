@@ -53,15 +53,15 @@ double overlapped(double x, double y) { return std::max(x, y) + std::min(x, y) /
 
 /// In cycles. The constants are fitted to sweeps of an H100 by tools/bench/sweep.py.
 double wgmma_time(const Problem& p, const Config& config) {
-  constexpr double kL2Bytes = 7500, kMemoryBytes = 1450, kScratchBytes = 1000;  // in a cycle
+  constexpr double kMemoryBytes = 1450, kScratchBytes = 1000;  // in a cycle
   const double rows = config.tile_rows, cols = p.products * config.tile_cols;
   const auto programs = static_cast<double>(p.tiles(config) * config.splits);
   const double waves = std::ceil(programs / p.multiprocessors);
   const double steps = std::ceil(static_cast<double>(ceil_div(p.k, config.tile_depth)) / config.splits);
   const double multiply = std::max(rows * std::max(cols, 32 + cols / 2) / 32, 140.0);
-  // Where it must, a cluster makes up for reads that straddle lines by reading the larger operand once.
-  const double lines = p.in_lines ? rows + cols : 2.5 * (rows + cols - std::max(rows, cols) / 2);
-  const double tile = steps * overlapped(multiply, lines * 128 * programs / waves / kL2Bytes) + 1500 + rows * cols / 16;
+  // Rows that straddle lines take three times as long, which a cluster eases by reading the larger operand once.
+  const double fetch = p.in_lines ? 1.6 * (rows + cols) : 4.9 * (rows + cols - std::max(rows, cols) / 2);
+  const double tile = steps * overlapped(multiply, fetch) + 1500 + rows * cols / 16;
   const double operands =
       static_cast<double>(p.batches * (p.m + p.products * p.n)) * static_cast<double>(p.k * p.element_bytes);
   const double join = config.splits > 1 ? 2500 + programs * rows * cols * 4 / kScratchBytes : 0;
@@ -96,9 +96,8 @@ Config wgmma_config(const Problem& p) {
 
 /// For a few rows, which `wgmma` would pad to 64. Narrow tiles let every multiprocessor stream its share of `b`.
 Config thin_config(const Problem& p) {
-  Config config{extent_for(p.m, 16, 32), 32, 256 / p.element_bytes, 4, 8};
-  config.cluster = 1;
-  return config;
+  const bool is_wide = p.products == 1 && p.m <= 16 && p.batches * p.n > 32 * int64_t{p.multiprocessors};
+  return {extent_for(p.m, 16, 32), is_wide ? 64 : 32, 256 / p.element_bytes, 4, is_wide ? 6 : 8};
 }
 
 /// The largest tile that the device can hold and that gives every multiprocessor work.
@@ -109,7 +108,8 @@ Config warp_tile(const Problem& p) {
   if (p.m <= 32) return {extent_for(p.m, 16, 32), 64 / p.products, is_fma ? 16 : 2 * line, 4, 4};
   std::array<Config, 3> by_size = {
       {{128, 256, line, 8, 3}, {128, 128, 64 / p.element_bytes, p.in_vectors ? 4 : 8, 4}, {64, 64, line, 4, 4}}};
-  if (is_fma) by_size = {{{128, 128, 32, p.in_vectors ? 4 : 8, 3}, {64, 128, 16, 4, 3}, {64, 64, 16, 4, 3}}};
+  // With more than 64 sums in a thread, ptxas has too few registers left to keep an FMA's operands in different banks.
+  if (is_fma) by_size = {{{128, 128, line, 8, 3}, {128, 64, line, 4, 2}, {64, 64, 16, 4, 3}}};
   for (Config& config : by_size) {
     const bool has_registers = config.tile_cols <= 128 || (p.in_vectors && p.element_bytes > 1);
     config.tile_cols /= p.products * (p.element_bytes == 8 ? 2 : 1);
@@ -125,6 +125,7 @@ Config choose(const Problem& p) {
   if (p.unit == Problem::Unit::wgmma && p.m > 32) return wgmma_config(p);
   constexpr int64_t kLeastDepth = 768;
   Config config = p.unit == Problem::Unit::wgmma ? thin_config(p) : warp_tile(p);
+  config.cluster = 1;
   config.splits = static_cast<int>(
       std::clamp<int64_t>(std::min(p.multiprocessors / p.tiles(config), p.k / kLeastDepth), 1, kMostSplits));
   return config;
@@ -198,7 +199,9 @@ ProductPlan plan_product(const char* function, const DeviceInfo& device, DType t
   Options options = options_of(config);
   options.dependent_launch = true;
   const bool is_empty = std::ranges::count(c.sizes, 0) > 0;
-  return {{config.tile_rows, config.tile_cols, config.tile_depth, config.group, precision},
+  // Neighbouring programs should share the operand that costs more to read.
+  const bool goes_across = config.tile_rows > config.tile_cols && (!in_lines || problem.m > problem.n);
+  return {{config.tile_rows, config.tile_cols, config.tile_depth, precision, config.group, goes_across},
           options,
           is_empty ? 0 : problem.tiles(config),
           is_empty ? 1 : config.splits};

@@ -36,8 +36,11 @@ struct Operand {
 
 /// What is compiled into a product's kernel.
 struct Tiling {
-  int m, n, k, group;
-  Precision precision;
+  int m, n, k;
+  Precision precision = Precision::exact;
+  /// Programs go down the columns of `group` rows of tiles at a time, or else across the rows of that many columns.
+  int group = 1;
+  bool goes_across = false;
 };
 
 struct ProductPlan {
@@ -95,8 +98,7 @@ template <int N>
 Corner own_corner(const Index& rows, const Index& cols, const Tiling& tile) {
   const Index down = ceil_div(rows, tile.m), across = ceil_div(cols, tile.n), id = program_id(0);
   const Index batch = N == 3 ? id / (down * across) : Index(0), number = N == 3 ? id % (down * across) : id;
-  // Neighbouring programs share the larger operand.
-  if (tile.m > tile.n) {
+  if (tile.goes_across) {
     const auto [col, row] = grouped_order(number, across, down, tile.group);
     return {batch, row * tile.m, col * tile.n};
   }
@@ -179,7 +181,7 @@ void multiply(const char* function, const Stream& stream, const Epilogue& epilog
   const Scratch scratch(stream, static_cast<std::size_t>(plan.splits * products * m * pitch) * sizeof(Sum));
   const auto parts = view(static_cast<Sum*>(scratch.data()), plan.splits, products, m, pitch).slice(3, 0, n);
   split.launch(stream, {plan.tiles, plan.splits}, plan.options, parts, plan.tile, a, b...);
-  const Tiling tile{4, 128, 4, 1, Precision::exact};
+  const Tiling tile{4, 128, 4};
   Options options;
   options.dependent_launch = true;
   join.launch(stream, batches * ceil_div(m, tile.m) * ceil_div(n, tile.n), options, c, epilogue, tile, parts);
