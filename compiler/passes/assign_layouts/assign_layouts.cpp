@@ -47,6 +47,14 @@ int64_t roomBesideRings(func::FuncOp kernel) {
   return most == 0 ? INT64_MAX : targetOf(kernel).sharedBytes - most;
 }
 
+bool isPiecedTogether(Value tile) {
+  Operation* op = tile.getDefiningOp();
+  while (op && op->getNumOperands() > 0 &&
+         (op->hasTrait<OpTrait::Elementwise>() || isa<tile::ReshapeOp, tile::PermuteOp>(op)))
+    op = op->getOperand(0).getDefiningOp();
+  return isa_and_present<tile::ConcatOp>(op);
+}
+
 class Assigner {
  public:
   explicit Assigner(func::FuncOp kernel) : kernel(kernel), facts(kernel), room(roomBesideRings(kernel)) {}
@@ -147,14 +155,15 @@ class Assigner {
     problem.addLink({nodeOf(source), nodeOf(op->getResult(0)), std::move(forward), std::move(backward), weightOf(op)});
   }
 
-  /// The result of another dot is near its fragments already, and what is computed from a TMA load in each step can be
-  /// read in them. All else is best read from shared memory.
+  /// The result of another dot is near its fragments already, what is computed from a TMA load in each step can be
+  /// read in them, and what is unpacked from pieces may be made in them. All else is best read from shared memory.
   bool prefersFragments(tile::DotOp dot) {
     const int node = nodeOf(dot.getLhsMutable());
     const auto isComputedFrom = [&](Value tile) {
       return tile != dot.getLhs() && problem.areUnited(nodeOf(tile), node);
     };
-    return llvm::any_of(dotNodes, [&](int other) { return problem.areUnited(other, node); }) ||
+    return isPiecedTogether(dot.getLhs()) ||
+           llvm::any_of(dotNodes, [&](int other) { return problem.areUnited(other, node); }) ||
            llvm::any_of(dot->getBlock()->getOps<tgpu::LoadTensorOp>(), isComputedFrom);
   }
 
@@ -187,8 +196,7 @@ class Assigner {
           problem.addWork(nodeOf(source), weight);
           problem.addCost(nodeOf(source),
                           [=](const Layout& layout) { return weight * combiningCost(layout, axes, false); });
-          link(
-              source, [=](const Layout& layout) { return layout.collapsed(axes); }, none);
+          link(source, [=](const Layout& layout) { return layout.collapsed(axes); }, none);
         })
         .Case([&](tile::ScanOp scan) {
           problem.addWork(nodeOf(source), 2 * weight);

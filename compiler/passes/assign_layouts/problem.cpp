@@ -95,21 +95,22 @@ void LayoutProblem::choose(int index) {
   node.isChosen = true;
 }
 
-/// Chooses for every node that links reach from `seed`, the largest tile at the frontier first.
+/// Chooses for every node that links reach from `seed`, the largest tile at the frontier first. Of equal ones,
+/// that with the most links comes last, when more of its neighbours are known.
 std::vector<int> LayoutProblem::growFrom(int seed, const Layout& layout) {
   std::vector<int> reached;
-  std::priority_queue<std::pair<int64_t, int>> frontier;
+  std::priority_queue<std::tuple<int64_t, int64_t, int>> frontier;
   const auto reach = [&](int node) {
     reached.push_back(node);
     for (const int id : nodes[node].links)
       for (const int end : {links[id].from, links[id].to})
-        if (!nodes[end].isChosen) frontier.emplace(nodes[end].elements, -end);
+        if (!nodes[end].isChosen) frontier.emplace(nodes[end].elements, -std::ssize(nodes[end].links), -end);
   };
   nodes[seed].chosen = layout;
   nodes[seed].isChosen = true;
   reach(seed);
   while (!frontier.empty()) {
-    const int node = -frontier.top().second;
+    const int node = -std::get<2>(frontier.top());
     frontier.pop();
     if (nodes[node].isChosen) continue;
     choose(node);

@@ -53,6 +53,25 @@ func.func @a_row_that_is_taken_apart_lies_in_one_thread(%p: !tile.ptr {tile.divi
   return
 }
 
+// CHECK-LABEL: @an_unpacked_left_operand_is_made_in_fragments
+// CHECK: tile.concat {{.*}} -> tensor<64x8x2xf16, #tgpu.layout<{{.*}} lanes = [4:d1*1, 8:d0*1], warps = [4:d0*16]
+// CHECK-NOT: tgpu.convert
+// CHECK: tile.dot
+func.func @an_unpacked_left_operand_is_made_in_fragments(%p: !tile.ptr {tile.divisor = 16}, %n: i64 {tile.divisor = 16}) {
+  %c0 = arith.constant 0 : i64
+  %c1 = arith.constant 1 : i64
+  %zero = arith.constant dense<0.0> : tensor<64x8xf32>
+  %b = tile.load_view %p sizes[%n, %n] strides[%n, %c1] at[%c0, %c0] : tensor<16x8xf16>
+  %x = tile.load_view %p sizes[%n, %n] strides[%n, %n] at[%c0, %c0] : tensor<64x8xf16>
+  %low = tile.reshape %x : tensor<64x8xf16> -> tensor<64x8x1xf16>
+  %high = arith.negf %low : tensor<64x8x1xf16>
+  %pairs = tile.concat %low, %high axis 2 : tensor<64x8x1xf16>, tensor<64x8x1xf16> -> tensor<64x8x2xf16>
+  %a = tile.reshape %pairs : tensor<64x8x2xf16> -> tensor<64x16xf16>
+  %sum = tile.dot %a, %b, %zero : tensor<64x16xf16>, tensor<16x8xf16> -> tensor<64x8xf32>
+  tile.store_view %sum, %p sizes[%n, %n] strides[%n, %c1] at[%c0, %c0] : tensor<64x8xf32>
+  return
+}
+
 // CHECK-LABEL: @accumulator_stays_in_fragments_round_a_loop
 // CHECK: scf.for {{.*}} lanes = [4:d1*2, 8:d0*1]
 // CHECK-NEXT: tile.dot
