@@ -100,4 +100,24 @@ const Format& format_of(const BlockQ4_0*) { return kFormat<BlockQ4_0, 32, 4, loa
 const Format& format_of(const BlockQ4_K*) { return kFormat<BlockQ4_K, 64, 16, load_q4_k>; }
 const Format& format_of(const BlockQ8_0*) { return kFormat<BlockQ8_0, 16, 4, load_q8_0>; }
 
+Weights::Weights(const Format& format, const void* data, const std::array<int64_t, 2>& sizes,
+                 const std::array<int64_t, 2>& strides)
+    : blocks(static_cast<const uint16_t*>(data), sizes,
+             {strides[0] * format.block_bytes / 2, strides[1] * format.block_bytes / 2}),
+      storage{format, strides[1] == 1} {
+  for (const int64_t bytes :
+       {reinterpret_cast<std::intptr_t>(data), strides[0] * format.block_bytes, sizes[1] * format.block_bytes})
+    storage.is_aligned &= bytes % format.alignment == 0;
+}
+
+std::vector<WeightGroup> load_chunks(const View<const uint16_t, 2>& blocks, const Storage& storage,
+                                     const Tile<int64_t>& row, const Tile<int64_t>& chunk) {
+  const auto& [format, is_aligned] = storage;
+  const int in_block = format.block_weights / format.chunk_weights;
+  auto number = minimum(chunk, maximum(blocks.size(1) * in_block - 1, 0));
+  auto step = is_aligned ? Index(format.block_bytes / 2) : blocks.stride(1);
+  auto block = blocks.data() + minimum(row, blocks.size(0) - 1) * blocks.stride(0) + number / in_block * step;
+  return format.load({block, number, is_aligned});
+}
+
 }  // namespace tw::kernels

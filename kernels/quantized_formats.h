@@ -44,7 +44,7 @@ const Format& format_of(const BlockQ4_0*);
 const Format& format_of(const BlockQ4_K*);
 const Format& format_of(const BlockQ8_0*);
 
-/// The tiles along the last axis, and back.
+/// The tiles along the last axis.
 template <class T>
 std::vector<Tile<T>> unstack(const Tile<T>& x) {
   std::vector<Tile<T>> parts;
@@ -52,10 +52,34 @@ std::vector<Tile<T>> unstack(const Tile<T>& x) {
   return parts;
 }
 
-template <class T>
-Tile<T> stack(const std::vector<Tile<T>>& parts, size_t first, size_t count) {
-  if (count == 1) return expand_dims(parts[first], -1);
-  return concat(stack(parts, first, count / 2), stack(parts, first + count / 2, count - count / 2), -1);
-}
+/// What a kernel knows of its weights while it is traced.
+struct Storage {
+  Format format;
+  bool is_aligned;
+};
+
+/// A matrix of any format.
+struct Weights {
+  template <class Block>
+  explicit Weights(const Matrix<const Block>& w) : Weights(format_of(w.data()), w.data(), w.sizes(), w.strides()) {}
+  Weights(const Format& format, const void* data, const std::array<int64_t, 2>& sizes,
+          const std::array<int64_t, 2>& strides);
+
+  int64_t rows() const { return blocks.size(0); }
+  int64_t cols() const { return blocks.size(1) * storage.format.block_weights; }
+
+  /// The first two bytes of each block.
+  Matrix<const uint16_t> blocks;
+  Storage storage;
+};
+
+/// Past the edges of `blocks` the last row and chunk are read again, which spares the masks.
+std::vector<WeightGroup> load_chunks(const View<const uint16_t, 2>& blocks, const Storage& storage,
+                                     const Tile<int64_t>& row, const Tile<int64_t>& chunk);
+
+/// `DEFINE(T, Block)` for each type of element and each format.
+#define TW_FOR_EACH_FORMAT_WITH(DEFINE, T) DEFINE(T, BlockQ4_0) DEFINE(T, BlockQ4_K) DEFINE(T, BlockQ8_0)
+#define TW_FOR_EACH_FORMAT(DEFINE) \
+  TW_FOR_EACH_FORMAT_WITH(DEFINE, f16) TW_FOR_EACH_FORMAT_WITH(DEFINE, bf16) TW_FOR_EACH_FORMAT_WITH(DEFINE, float)
 
 }  // namespace tw::kernels

@@ -122,9 +122,11 @@ TEST_CASE("quantized products take blocks at any place and stride") {
 }
 
 TEST_CASE("quantized_matmul rounds each weight once") {
-  check<bf16, BlockQ4_0>(70, 130, 10);
+  check<bf16, BlockQ4_0>(135, 130, 10);
   check<f16, BlockQ4_K>(5, 40, 2);
   check<f16, BlockQ8_0>(20, 33, 10);
+  check<f16, BlockQ4_K>(140, 9, 1);
+  check<bf16, BlockQ8_0>(2, 3, 0);
   check<float, BlockQ8_0>(9, 70, 3);
 }
 

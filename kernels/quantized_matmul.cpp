@@ -1,0 +1,109 @@
+// The weights are the left operand, which tensor cores take from registers. There, four threads share a row and hold
+// its pairs in turn. So that each can keep the chunk that it unpacked, K is taken in that order, and a first kernel
+// puts `x` in it too.
+#include <tilewright/scratch.h>
+
+#include "kernels/model/common.h"
+#include "kernels/quantized_formats.h"
+
+namespace tw::kernels {
+namespace {
+
+constexpr int kThreadsInRow = 4;
+
+struct Tiling {
+  int m, n, k, group;
+};
+
+template <class T>
+Tile<T> stack(const std::vector<Tile<T>>& parts, size_t first, size_t count) {
+  if (count == 1) return expand_dims(parts[first], -1);
+  return concat(stack(parts, first, count / 2), stack(parts, first + count / 2, count - count / 2), -1);
+}
+
+/// In each four chunks of `width` along the rows of `x`, the first pair of each, then the second, and so on.
+template <class T>
+Tile<T> interleave_pairs(const Tile<T>& x, int64_t rows, int width) {
+  const int64_t cols = x.size() / rows;
+  auto pairs = reshape(x, {rows, cols / width / kThreadsInRow, kThreadsInRow, width / 2, 2});
+  return reshape(permute(pairs, {0, 1, 3, 2, 4}), {rows, cols});
+}
+
+template <class T>
+void reorder_kernel(View<T, 2> out, View<const T, 2> x, int width, int cols) {
+  auto row = program_id(0), left = program_id(1) * cols;
+  out.store({row, left}, interleave_pairs(x.load({row, left}, {cols}), 1, width));
+}
+
+template <class T>
+void matmul_kernel(View<T, 2> y, View<const uint16_t, 2> blocks, View<const T, 2> x, Storage storage, Tiling tile) {
+  const int width = storage.format.chunk_weights;
+  auto place = grouped_order(program_id(0), ceil_div(y.size(0), tile.m), ceil_div(y.size(1), tile.n), tile.group);
+  auto top = place.row * tile.m, left = place.col * tile.n;
+  auto row = left + expand_dims(arange(tile.n), 1);
+  auto sums = zeros<float>({tile.n, tile.m});
+  for (auto first : range(0, x.size(1) / width, tile.k / width)) {
+    std::vector<Tile<float>> weights;
+    for (const WeightGroup& group : load_chunks(blocks, storage, row, first + arange(tile.k / width)))
+      for (const Level& level : group.levels)
+        weights.push_back(fma(level.scaled(-22), group.scale * 0x1p22F, -group.offset));
+    auto w = cast<T>(interleave_pairs(stack(weights, 0, weights.size()), tile.n, width));
+    sums = dot(w, transpose(x.load({top, first * width}, {tile.m, tile.k})), sums);
+  }
+  y.store({top, left}, transpose(cast<T>(sums)));
+}
+
+Config matmul_config(int64_t m, int least_depth, int element_bytes, const DeviceInfo& device) {
+  if (element_bytes == 4)
+    return {.tile_rows = extent_for(m, 8, 32), .tile_cols = 32, .tile_depth = 64, .warps = 4, .stages = 1, .group = 8};
+  if (m <= 32)
+    return {.tile_rows = extent_for(m, 8, 32),
+            .tile_cols = 64,
+            .tile_depth = std::min(2 * least_depth, 256),
+            .warps = 4,
+            .stages = 3,
+            .group = 8};
+  const int depth = std::max(least_depth, 128), stage_bytes = device.compute_capability == 90 ? 64 << 10 : 16 << 10;
+  return {.tile_rows = extent_for(m, 32, stage_bytes / depth / element_bytes),
+          .tile_cols = 128,
+          .tile_depth = depth,
+          .warps = 8,
+          .stages = 2,
+          .group = 8};
+}
+
+template <class T, class Block>
+void matmul(const Stream& stream, Matrix<T> y, Matrix<const Block> blocks, Matrix<const T> x, const Config& overrides) {
+  constexpr const char* kName = "quantized_matmul";
+  constexpr int kReordered = 1024;
+  static const auto reorder = chained_kernel("reorder_for_blocks", reorder_kernel<T>);
+  static const auto kernel = chained_kernel(kName, matmul_kernel<T>);
+  const Weights w(blocks);
+  const int64_t m = x.size(0);
+  expect_sizes(kName, "x", x.sizes(), std::array{m, w.cols()});
+  expect_sizes(kName, "y", y.sizes(), std::array{m, w.rows()});
+  expect_apart(kName, y, x);
+  if (m == 1)
+    return quantized_matvec(stream, {y.data(), {y.size(1)}, {y.stride(1)}}, blocks,
+                            {x.data(), {x.size(1)}, {x.stride(1)}}, overrides);
+  const int width = w.storage.format.chunk_weights, unit = kThreadsInRow * width;
+  const Config config = overridden(matmul_config(m, unit, sizeof(T), stream.device().info()), overrides);
+  const int64_t cols = ceil_div(w.cols(), unit) * unit;
+  const Scratch scratch(stream, m * cols * sizeof(T));
+  const Matrix<T> reordered(static_cast<T*>(scratch.data()), {m, cols});
+  reorder.launch(stream, {m, ceil_div(cols, kReordered)}, reordered, x, width, kReordered);
+  launch(kernel, stream, ceil_div(m, config.tile_rows) * ceil_div(w.rows(), config.tile_cols), config, y, w.blocks,
+         reordered, w.storage,
+         Tiling{config.tile_rows, config.tile_cols, ceil_div(config.tile_depth, unit) * unit, config.group});
+}
+
+}  // namespace
+
+#define TW_DEFINE_MATMUL(T, Block)                                                                   \
+  void quantized_matmul(const Stream& stream, Matrix<T> y, Matrix<const Block> w, Matrix<const T> x, \
+                        const Config& config) {                                                      \
+    matmul(stream, y, w, x, config);                                                                 \
+  }
+TW_FOR_EACH_FORMAT(TW_DEFINE_MATMUL)
+
+}  // namespace tw::kernels
