@@ -21,6 +21,8 @@ status=0
 if ((${#cpp[@]})); then
   clang-format-22 --dry-run --Werror "${cpp[@]}" || status=1
   python3 tools/lint/tidy.py build "${cpp[@]}" || status=1
+  # The Python binding has a build of its own, which test_python.sh makes.
+  if [[ -f build/python/build/build.ninja ]]; then python3 tools/lint/tidy.py build/python/build "${cpp[@]}" || status=1; fi
 fi
 if ((${#python[@]})); then
   ruff check "${python[@]}" || status=1

@@ -85,7 +85,7 @@ is_toolkit() {
 }
 
 debian_packages=(
-  cmake ninja-build ccache pkgconf g++ python3 clang-22 lld-22
+  cmake ninja-build ccache pkgconf g++ python3 python3-dev python3-venv clang-22 lld-22
   libmlir-22-dev mlir-22-tools llvm-22-dev llvm-22-tools libzstd-dev zlib1g-dev
   libfmt-dev libcli11-dev nlohmann-json3-dev libxxhash-dev catch2
 )

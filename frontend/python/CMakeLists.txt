@@ -1,0 +1,44 @@
+# The Python package: a project of its own, which `pip install` builds.
+cmake_minimum_required(VERSION 3.25)
+project(TilewrightPython LANGUAGES CXX)
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+
+# Only one that is asked for by name: the package's sources and the library's must be of one version.
+if(Tilewright_ROOT OR DEFINED ENV{Tilewright_ROOT})
+  find_package(Tilewright CONFIG REQUIRED NO_CMAKE_SYSTEM_PATH NO_SYSTEM_ENVIRONMENT_PATH)
+else()
+  add_subdirectory(../.. tilewright)
+endif()
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind CONFIG REQUIRED)
+
+add_library(bound_library OBJECT library/library.cpp library/products.cpp)
+target_include_directories(bound_library PUBLIC include)
+target_link_libraries(bound_library PUBLIC Tilewright::tilewright)
+# These are hundreds of template instances, which -O1 builds sooner.
+target_compile_options(bound_library PRIVATE -O1)
+
+add_executable(write_module library/write_module.cpp)
+target_link_libraries(write_module PRIVATE bound_library)
+add_custom_command(OUTPUT kernels.py COMMAND write_module kernels.py DEPENDS write_module)
+add_custom_target(kernels_module ALL DEPENDS kernels.py)
+
+nanobind_add_module(_core NOMINSIZE binding/arrays.cpp binding/call.cpp binding/module.cpp binding/placement.cpp)
+target_link_libraries(_core PRIVATE bound_library)
+# RPATH, unlike RUNPATH, goes before LD_LIBRARY_PATH, where another build of the library may lie.
+set_target_properties(_core PROPERTIES INSTALL_RPATH $ORIGIN/lib)
+target_link_options(_core PRIVATE LINKER:--disable-new-dtags)
+
+# The package carries the library, `tw`, and the headers that a file of kernels needs.
+install(TARGETS _core DESTINATION tilewright)
+install(FILES ${PROJECT_BINARY_DIR}/kernels.py DESTINATION tilewright)
+install(PROGRAMS $<TARGET_FILE:Tilewright::tw> DESTINATION tilewright/bin)
+install(PROGRAMS $<TARGET_FILE:Tilewright::tilewright> DESTINATION tilewright/lib
+        RENAME $<TARGET_SONAME_FILE_NAME:Tilewright::tilewright>)
+get_target_property(header_folders Tilewright::headers INTERFACE_INCLUDE_DIRECTORIES)
+list(TRANSFORM header_folders APPEND /tilewright)
+install(DIRECTORY ${header_folders} include/tilewright DESTINATION tilewright/include)

@@ -1,0 +1,272 @@
+#include "call.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "placement.h"
+
+namespace tw::python {
+namespace {
+
+PyObject* unwrap(Object object) { return reinterpret_cast<PyObject*>(object); }
+Object wrap(nb::handle object) { return reinterpret_cast<Object>(object.ptr()); }
+
+std::string joined(Names names, const char* between) {
+  std::string text;
+  for (const std::string& name : names)
+    if (!name.empty()) text += (text.empty() ? "" : between) + name;
+  return text;
+}
+
+std::string to_string(__int128 value) {
+  return value < 0 ? std::to_string(static_cast<int64_t>(value)) : std::to_string(static_cast<uint64_t>(value));
+}
+
+/// An array can convert to a number too, but would wait for its GPU to do so.
+bool is_number(PyObject* object) {
+  return object && (PyLong_Check(object) || PyFloat_Check(object) ||
+                    (PyNumber_Check(object) && !nb::hasattr(object, "__dlpack__")));
+}
+
+class PythonCaller final : public Caller {
+ public:
+  PythonCaller(nb::handle grid, const nb::args& arguments, const nb::kwargs& keywords)
+      : grid_(grid), arguments_(arguments), keywords_(keywords) {
+    arrays_.reserve(arguments.size());
+  }
+
+  /// Whether the arguments fitted, and so the entry ran.
+  bool attempt(const Entry& entry) {
+    fits_ = true;
+    taken_keywords_.clear();
+    entry.call(*this);
+    unlocked_.reset();
+    return fits_;
+  }
+
+  nb::object result() const { return result_ ? nb::cast(*result_) : nb::none(); }
+
+  /// Tries each again, and gives the complaints of those that got the furthest.
+  std::string explain(std::span<const Entry> overloads) {
+    is_explaining_ = true;
+    for (const Entry& entry : overloads) attempt(entry);
+    return joined(complaints_, "\n  or, for another overload, ");
+  }
+
+  Object positional(size_t index) override {
+    position_ = index;
+    field_ = nullptr;
+    return index < arguments_.size() ? wrap(PyTuple_GET_ITEM(arguments_.ptr(), index)) : nullptr;
+  }
+
+  void keywords(Names names, Object* values) override {
+    position_ = kKeywords;
+    if (keywords_.size() == 0) return;
+    taken_keywords_.push_back(names);
+    look_up(keywords_, names, values);
+  }
+
+  void fields(Object object, Names names, Object* values) override {
+    const nb::handle source = unwrap(object);
+    if (source && PyDict_Check(source.ptr())) {
+      if (look_up(nb::borrow<nb::dict>(source), names, values) == nb::len(source)) return;
+    } else if (const auto all = items_of(object); all && all->size() == names.size()) {
+      std::ranges::copy(*all, values);
+      return;
+    }
+    refuse(object, [&] { return "a tuple or a dict of (" + joined(names, ", ") + ")"; });
+  }
+
+  std::span<const Object> items(Object object, ptrdiff_t count) override {
+    if (const auto all = items_of(object); all && (count < 0 || std::ssize(*all) == count)) return *all;
+    refuse(object, [&] { return "a tuple or a list" + (count < 0 ? "" : " of " + std::to_string(count)); });
+    return {};
+  }
+
+  void enter(const std::string& field) override { field_ = field.c_str(); }
+
+  bool is_none(Object object) override { return unwrap(object) == Py_None; }
+
+  bool boolean(Object object) override {
+    if (!object || !PyBool_Check(unwrap(object))) refuse(object, [] { return "a bool"; });
+    return unwrap(object) == Py_True;
+  }
+
+  __int128 integer(Object object, __int128 least, __int128 most) override {
+    if (is_number(unwrap(object)) && PyIndex_Check(unwrap(object))) {
+      const nb::object whole = checked(PyNumber_Index(unwrap(object)));
+      int64_t small = 0;
+      uint64_t large = 0;
+      if (nb::try_cast(whole, small) ? small >= least && small <= most : nb::try_cast(whole, large) && large <= most)
+        return large != 0 ? __int128{large} : __int128{small};
+    }
+    refuse(object, [&] { return "an integer from " + to_string(least) + " to " + to_string(most); });
+    return 0;
+  }
+
+  double real(Object object) override {
+    double value = 0;
+    if (!is_number(unwrap(object)) || !nb::try_cast(nb::handle(unwrap(object)), value))
+      refuse(object, [] { return "a number"; });
+    return value;
+  }
+
+  std::string_view text(Object object) override {
+    if (const auto text = text_of(unwrap(object))) return *text;
+    refuse(object, [] { return "a string"; });
+    return {};
+  }
+
+  size_t choice(Object object, Names names) override {
+    const auto text = text_of(unwrap(object));
+    const auto found = text && !text->empty() ? std::ranges::find(names, *text) : names.end();
+    if (found != names.end()) return found - names.begin();
+    refuse(object, [&] { return "one of the strings " + joined(names, ", "); });
+    return 0;
+  }
+
+  Array array(Object object, ArrayType type) override {
+    if (!fits_) return {};
+    const ImportedArray* imported = import(unwrap(object));
+    if (const auto array = imported ? imported->as(type) : std::nullopt) return *array;
+    refuse(object, [&] { return describe(type); });
+    return {};
+  }
+
+  Grid grid() override {
+    position_ = kKeywords;
+    field_ = "the grid";
+    const Object whole = wrap(grid_);
+    const auto axes = items_of(whole).value_or(std::span(&whole, 1));
+    std::array<int64_t, 3> sizes = {1, 1, 1};
+    if (axes.empty() || axes.size() > sizes.size())
+      refuse(whole, [] { return "1 to 3 integers"; });
+    else
+      std::ranges::transform(axes, sizes.begin(), [&](Object axis) { return integer(axis, 0, INT64_MAX); });
+    return {sizes[0], sizes[1], sizes[2]};
+  }
+
+  const Stream* start(size_t parameters) override {
+    position_ = kKeywords;
+    if (arguments_.size() > parameters)
+      complain([&] {
+        return "it takes " + std::to_string(parameters) + " arguments, not " + std::to_string(arguments_.size());
+      });
+    std::optional<std::string_view> device;
+    for (const auto [key, value] : keywords_) {
+      const std::string_view name = *text_of(key.ptr());
+      field_ = name.data();
+      if (name == "device")
+        device = text(wrap(value));
+      else if (std::ranges::none_of(taken_keywords_, [&](Names names) { return std::ranges::count(names, name) != 0; }))
+        complain([&] { return "it has no keyword '" + std::string(name) + "'; it has " + keyword_names(); });
+    }
+    if (!fits_) return nullptr;
+    placement_.emplace(arrays_, device);
+    unlocked_.emplace();
+    return &placement_->stream();
+  }
+
+  void give(int64_t result) override { result_ = result; }
+
+ private:
+  static constexpr size_t kKeywords = SIZE_MAX;
+
+  static nb::object checked(PyObject* result) {
+    if (!result) throw nb::python_error();
+    return nb::steal(result);
+  }
+
+  static std::optional<std::string_view> text_of(PyObject* object) {
+    if (!object || !PyUnicode_Check(object)) return {};
+    Py_ssize_t size = 0;
+    const char* text = PyUnicode_AsUTF8AndSize(object, &size);
+    if (!text) throw nb::python_error();
+    return std::string_view(text, size);
+  }
+
+  static std::optional<std::span<const Object>> items_of(Object object) {
+    PyObject* source = unwrap(object);
+    if (!source || !(PyTuple_Check(source) || PyList_Check(source))) return {};
+    return std::span(reinterpret_cast<const Object*>(PySequence_Fast_ITEMS(source)), PySequence_Fast_GET_SIZE(source));
+  }
+
+  /// Gives how many of the dict's keys are among the names.
+  static size_t look_up(const nb::dict& dict, Names names, Object* values) {
+    size_t count = 0;
+    for (const auto [key, value] : dict)
+      if (const auto found = std::ranges::find(names, text_of(key.ptr()).value_or("")); found != names.end()) {
+        values[found - names.begin()] = wrap(value);
+        ++count;
+      }
+    return count;
+  }
+
+  std::string keyword_names() const {
+    std::string text = "device";
+    for (const Names names : taken_keywords_) text += ", " + joined(names, ", ");
+    return text;
+  }
+
+  /// Null if `object` is no array. Each is imported once, however many overloads are tried.
+  const ImportedArray* import(PyObject* object) {
+    for (const ImportedArray& array : arrays_)
+      if (array.object().ptr() == object) return &array;
+    auto array = object ? ImportedArray::from(object) : std::nullopt;
+    return array ? &arrays_.emplace_back(std::move(*array)) : nullptr;
+  }
+
+  template <class Expected>
+  void refuse(Object object, const Expected& expected) {
+    complain([&] {
+      std::string subject = position_ == kKeywords ? "" : "argument " + std::to_string(position_ + 1);
+      if (field_) subject = subject.empty() ? field_ : std::string(field_) + " of " + subject;
+      if (!object) return subject + " is missing; it is " + expected();
+      const ImportedArray* array = import(unwrap(object));
+      const std::string given =
+          array ? array->describe()
+                : nb::str(nb::module_::import_("reprlib").attr("repr")(nb::handle(unwrap(object)))).c_str();
+      return subject + " must be " + expected() + ", not " + given;
+    });
+  }
+
+  /// Only an overload's first complaint counts.
+  template <class Complaint>
+  void complain(const Complaint& complaint) {
+    if (!std::exchange(fits_, false) || !is_explaining_ || position_ < furthest_) return;
+    if (std::exchange(furthest_, position_) < position_) complaints_.clear();
+    if (std::string text = complaint(); std::ranges::count(complaints_, text) == 0) complaints_.push_back(text);
+  }
+
+  nb::handle grid_;
+  const nb::args& arguments_;
+  const nb::kwargs& keywords_;
+  std::vector<ImportedArray> arrays_;
+
+  // Of the overload that is being tried.
+  bool fits_ = true;
+  size_t position_ = 0;
+  const char* field_ = nullptr;
+  std::vector<Names> taken_keywords_;
+
+  bool is_explaining_ = false;
+  size_t furthest_ = 0;
+  std::vector<std::string> complaints_;
+
+  std::optional<Placement> placement_;
+  std::optional<int64_t> result_;
+  /// Last, so that Python is locked again before anything above is destroyed.
+  std::optional<nb::gil_scoped_release> unlocked_;
+};
+
+}  // namespace
+
+nb::object call(std::span<const Entry> overloads, nb::handle grid, const nb::args& arguments,
+                const nb::kwargs& keywords) {
+  PythonCaller caller(grid, arguments, keywords);
+  for (const Entry& entry : overloads)
+    if (caller.attempt(entry)) return caller.result();
+  throw nb::type_error((overloads.front().name + ": " + caller.explain(overloads)).c_str());
+}
+
+}  // namespace tw::python

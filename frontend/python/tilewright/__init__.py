@@ -1,0 +1,34 @@
+"""Calls Tilewright's C++ kernels on PyTorch tensors, NumPy arrays and any other array that has DLPack."""
+
+from importlib.metadata import version
+
+from . import _core, kernels  # type: ignore[attr-defined]  # the build writes kernels.py
+from ._arrays import Array
+from ._core import DeviceError, Error, Function, InternalError, KernelError, LaunchError
+from ._loader import Module, load
+
+__version__ = version("tilewright")
+__all__ = [
+    "Array",
+    "DeviceError",
+    "Error",
+    "Function",
+    "InternalError",
+    "KernelError",
+    "LaunchError",
+    "Module",
+    "ceil_div",
+    "kernels",
+    "load",
+    "synchronize",
+]
+
+
+def ceil_div(a: int, b: int) -> int:
+    """a / b, rounded up."""
+    return -(-a // b)
+
+
+def synchronize(device: str = "cuda:0") -> None:
+    """Waits for a GPU, shows what its kernels printed, and raises DeviceError if an assert of theirs failed."""
+    _core.synchronize(device)

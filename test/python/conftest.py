@@ -1,0 +1,17 @@
+import os
+from pathlib import Path
+
+import pytest
+import tilewright as tw
+
+
+@pytest.fixture(scope="session", autouse=True)
+def empty_caches(tmp_path_factory):
+    for variable in "TW_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR":
+        os.environ[variable] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def subjects(empty_caches):
+    names = "scale<float>", "scale<tw::bf16>", "scale<int>", "boxes::copy_box", "dequantize", "scalars"
+    return tw.load(Path(__file__).with_name("subjects.cpp"), *names, "count_threads", "add_pair", flags=["-O0"])
