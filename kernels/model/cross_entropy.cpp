@@ -1,5 +1,7 @@
 #include <tilewright/kernels/training.h>
+#include <tilewright/scratch.h>
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -9,56 +11,76 @@ namespace tw::kernels {
 namespace {
 
 constexpr int kMostHeld = 16384;
+/// The L2 cache holds this much for each program that is under way.
+constexpr int kSplitBytes = 64 << 10;
+/// The programs of a row wait for one another, so any GPU must be able to run this many at once.
+constexpr int kMostSplits = 8;
 
-/// The gradient is the softmax, less 1 at the target. A long row is read twice, the second time from the L2 cache.
-template <class T>
-void cross_entropy_kernel(View<float, 1> losses, View<T, 2> d_logits, View<const T, 2> logits,
-                          View<const int32_t, 1> targets, Scalar<float> gradient_scale, bool with_gradient, int stages,
-                          RowTile tile) {
-  auto top = tile.top(), cols = logits.size(1);
-  auto target = expand_dims(targets.load({top}, {tile.rows}, -1), 1);
-  auto counts = target >= 0 && target < cols;
-  auto at = [&](const auto& matrix, const Index& col) {
-    return matrix.data() + expand_dims(top + arange(tile.rows), 1) * matrix.stride(0) + col * matrix.stride(1);
-  };
+/// The sum of exp(x - peak) over some of each row, as [rows, 1].
+struct Mass {
+  Tile<float> peak, total;
+};
 
-  // Finite, so that a row may start with a whole tile of -inf.
-  auto peak = full<float>({tile.rows, 1}, std::numeric_limits<float>::lowest());
-  auto total = zeros<float>({tile.rows, 1}), weight = zeros<float>(tile.shape());
-  auto add = [&](const Index& left) {
-    auto x = cast<float>(logits.load({top, left}, tile.shape(), -INFINITY));
-    auto new_peak = maximum(peak, max(x, axis(1), keep_dims));
-    weight = fast::exp(x - new_peak);
-    total = total * fast::exp(peak - new_peak) + sum(weight, axis(1), keep_dims);
-    peak = new_peak;
-  };
-  if (tile.is_whole)
-    add(0);
-  else
-    for (auto left : range(0, cols, tile.cols).stages(stages)) add(left);
-
-  auto margin = peak - load(at(logits, target), counts);
-  auto scale = where(counts, gradient_scale / total, 0);
-  if (with_gradient) {
-    auto last = tile.is_whole ? Index(0) : (cols - 1) / tile.cols * tile.cols;
-    d_logits.store({top, last}, cast<T>(where(counts, weight * scale, 0)), Eviction::first);
-    // From the end, which is the likeliest to be in the cache still.
-    if (!tile.is_whole)
-      for (auto done : range(0, last, tile.cols).independent()) {
-        auto left = last - tile.cols - done;
-        auto x = load(at(logits, left + arange(tile.cols)), counts, -INFINITY, Eviction::first);
-        d_logits.store({top, left}, cast<T>(fast::exp(x - where(counts, peak, 0)) * scale), Eviction::first);
-      }
-    store(at(d_logits, target), cast<T>(fast::exp(-margin) * scale - gradient_scale), counts);
-  }
-  losses.store({top}, squeeze(where(counts, log(total) + margin, 0), 1));
-  device_assert(target < cols, "cross_entropy: target {} is outside a vocabulary of {}", target, cols);
+/// Gives the mass of whole rows. `words`, which start as 0, are [rows, splits]: a place for each program's share.
+Mass exchange(const Ptr<uint64_t>& words, const Index& split, const Mass& own) {
+  // A peak of 0 has a total of 1 or more, so no word is 0.
+  auto word = cast<uint64_t>(bitcast<uint32_t>(own.peak)) << 32 | bitcast<uint32_t>(own.total);
+  atomic_exchange(words, word, arange(words.size(1)) == split, MemoryOrder::relaxed);
+  auto all = zeros<uint64_t>(words.shape());
+  while_loop([&] { return any((all = load(words, Cache::uncached)) == 0); }, [] {});
+  auto peaks = bitcast<float>(cast<uint32_t>(all >> 32));
+  auto peak = max(peaks, axis(1), keep_dims);
+  return {peak, sum(bitcast<float>(cast<uint32_t>(all)) * fast::exp(peaks - peak), axis(1), keep_dims)};
 }
 
-/// The longer the rows, the fewer programs may be under way at once, or the cache would not hold their rows.
-Config streaming_config(int64_t row_bytes, int element_bytes) {
-  const int warps = row_bytes > (128 << 10) ? 16 : 8;
-  return {.tile_rows = 1, .tile_cols = warps * 2048 / element_bytes, .warps = warps, .stages = 3};
+/// The gradient is the softmax, less 1 at the target. A long row is read twice. For the second reading to come from
+/// the L2 cache, few rows may be under way at once, so `splits` programs share one, and take `span` columns each.
+template <class T>
+void cross_entropy_kernel(View<float, 1> losses, View<T, 2> d_logits, View<const T, 2> logits,
+                          View<const int32_t, 1> targets, Scalar<float> gradient_scale, Ptr<uint64_t> words, Index span,
+                          int splits, bool with_gradient, RowTile tile) {
+  // Programs take their places as they start, so none waits for one that has no room to run.
+  auto place = splits == 1 ? program_id(0)
+                           : assume_range(cast<int64_t>(atomic_add(words, 1, MemoryOrder::relaxed)), 0, INT32_MAX);
+  auto top = place / splits * tile.rows, cols = logits.size(1);
+  auto begin = place % splits * span, end = minimum(begin + span, cols);
+  auto row = expand_dims(top + arange(tile.rows), 1);
+  auto at = [&](const auto& matrix, const Index& col) {
+    return matrix.data() + row * matrix.stride(0) + col * matrix.stride(1);
+  };
+  auto target = expand_dims(targets.load({top}, {tile.rows}, -1), 1);
+  auto counts = target >= 0, has_target = target >= begin && target < end;
+
+  // Finite, so that a row may start with a whole tile of -inf.
+  Mass own{full<float>({tile.rows, 1}, std::numeric_limits<float>::lowest()), zeros<float>({tile.rows, 1})};
+  auto weight = zeros<float>(tile.shape());
+  for_each_part(tile, end - begin, [&](const Index& done) {
+    auto x = cast<float>(logits.load({top, begin + done}, tile.shape(), -INFINITY));
+    auto peak = maximum(own.peak, max(x, axis(1), keep_dims));
+    weight = fast::exp(x - peak);
+    own = {peak, own.total * fast::exp(own.peak - peak) + sum(weight, axis(1), keep_dims)};
+  });
+  auto chosen = load(at(logits, target), has_target);
+  const Mass mass = splits == 1 ? own : exchange(words + 1 + row * splits + arange(splits), place % splits, own);
+  auto margin = mass.peak - chosen;
+
+  if (with_gradient) {
+    auto scale = where(counts, gradient_scale / mass.total, 0);
+    auto before_last = tile.is_whole ? Index(0) : (end - begin - 1) / tile.cols * tile.cols;
+    auto held = where(counts, weight * (fast::exp(own.peak - mass.peak) * scale), 0);
+    d_logits.store({top, begin + before_last}, cast<T>(held), Eviction::first);
+    // From the end, which is the likeliest to be in the cache still.
+    if (!tile.is_whole)
+      for (auto done : range(0, before_last, tile.cols).independent()) {
+        auto left = begin + before_last - tile.cols - done;
+        auto x = load(at(logits, left + arange(tile.cols)), counts, -INFINITY, Eviction::first);
+        d_logits.store({top, left}, cast<T>(fast::exp(x - where(counts, mass.peak, 0)) * scale), Eviction::first);
+      }
+    store(at(d_logits, target), cast<T>(fast::exp(-margin) * scale - gradient_scale), has_target);
+  }
+  store(losses.data() + row * losses.stride(0), where(counts, log(mass.total) + margin, 0),
+        has_target || (!counts && begin == 0 && row < losses.size(0)));
+  device_assert(target < cols, "cross_entropy: target {} is outside a vocabulary of {}", target, cols);
 }
 
 template <class T>
@@ -69,10 +91,22 @@ void run(const Stream& stream, Vector<float> losses, const Matrix<T>* d_logits, 
   expect_sizes("cross_entropy", "losses", losses.sizes(), std::array{rows});
   expect_sizes("cross_entropy", "targets", targets.sizes(), std::array{rows});
   if (d_logits) expect_sizes("cross_entropy", "d_logits", d_logits->sizes(), logits.sizes());
-  const Config choice = cols > kMostHeld ? streaming_config(cols * sizeof(T), sizeof(T)) : Config{.stages = 1};
+  expect_setting(overrides.splits <= kMostSplits, "cross_entropy", "splits", overrides.splits, "at most 8");
+
+  Config choice{.splits = 1};
+  if (cols > kMostHeld) choice = {.tile_rows = 1, .tile_cols = (16 << 10) / sizeof(T), .warps = 8, .splits = 1};
+  if (d_logits)
+    choice.splits = static_cast<int>(std::clamp<int64_t>(ceil_div(cols, kSplitBytes / sizeof(T)), 1, kMostSplits));
   const auto [grid, config, tile] = plan_rows(rows, cols, kMostHeld, overridden(choice, overrides));
-  launch(kernel, stream, grid, config, losses, d_logits ? *d_logits : Matrix<T>(nullptr, {0, 0}), logits, targets,
-         gradient_scale, d_logits != nullptr, config.stages, tile);
+  const int64_t steps = std::max<int64_t>(ceil_div(cols, tile.cols), 1), own_steps = ceil_div(steps, config.splits);
+  const int64_t splits = ceil_div(steps, own_steps), programs = ceil_div(rows, tile.rows) * splits;
+
+  const size_t bytes = splits == 1 ? 0 : (1 + programs * tile.rows) * sizeof(uint64_t);
+  const Scratch words(stream, bytes);
+  stream.fill_bytes(words.data(), 0, bytes);
+  launch(kernel, stream, programs, config, losses, d_logits ? *d_logits : Matrix<T>(nullptr, {0, 0}), logits, targets,
+         gradient_scale, static_cast<uint64_t*>(words.data()), own_steps * tile.cols, static_cast<int>(splits),
+         d_logits != nullptr, tile);
 }
 
 }  // namespace

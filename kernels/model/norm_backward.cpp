@@ -11,8 +11,9 @@
 namespace tw::kernels {
 namespace {
 
-constexpr int kMostHeld = 8192;
-constexpr int kWarpsPerMultiprocessor = 16;
+constexpr int kMostHeld = 16384;
+/// What the registers of a multiprocessor have room for.
+constexpr int kResidentWarps = 16, kResidentElements = 8192;
 
 using Pair = std::tuple<Tile<float>, Tile<float>>;
 
@@ -87,15 +88,17 @@ void add_shares_kernel(View<float, 1> d_weight, View<float, 1> d_bias, View<cons
   when(which == 0, [&] { d_weight.store({left}, sums); }).otherwise([&] { d_bias.store({left}, sums); });
 }
 
-/// A thread has at most 16 elements, since it holds up to five arrays of them.
+/// A thread holds up to six arrays of its elements. The widest rows spill, but less dearly than they would stream.
 Config backward_config(int64_t cols) {
-  if (cols > kMostHeld) return {.tile_rows = 4, .tile_cols = 2048, .warps = 8, .stages = 1};
+  if (cols > kMostHeld) return {.tile_rows = 2, .tile_cols = 4096, .warps = 16, .stages = 1};
   if (cols <= 512) {
     const int width = extent_for(cols, 8, 512);
     return {.tile_rows = 2048 / width, .tile_cols = width, .warps = 4, .stages = 3};
   }
-  const int warp_cols = cols <= 2048 ? 256 : 512, warps = ceil_div(static_cast<int>(cols), warp_cols);
-  return {.tile_rows = 1, .tile_cols = warps * warp_cols, .warps = warps, .stages = 3};
+  const auto vectors = static_cast<int>(ceil_div(cols, 256));
+  const int each = cols <= 2048 ? 1 : cols <= 6144 ? 2 : 4;
+  const int warps = ceil_div(vectors, each);
+  return {.tile_rows = 1, .tile_cols = warps * each * 256, .warps = warps, .stages = 3};
 }
 
 template <class T>
@@ -116,9 +119,9 @@ void run(const char* name, const Stream& stream, Matrix<T> d_in, Vector<float> d
   choice.stages = std::min(choice.stages, std::max(1, (device.shared_bytes - 1024) / stage_bytes));
   const Config config = overridden(choice, overrides);
   const RowTile tile{config.tile_rows, config.tile_cols, cols <= config.tile_cols};
+  const int resident = std::min(kResidentWarps / config.warps, kResidentElements / tile.rows / tile.cols);
   const int64_t programs = std::min<int64_t>(
-      ceil_div(rows, tile.rows),
-      config.splits ? config.splits : device.multiprocessors * std::max(1, kWarpsPerMultiprocessor / config.warps));
+      ceil_div(rows, tile.rows), config.splits ? config.splits : device.multiprocessors * std::max(1, resident));
 
   const int64_t sums = d_bias ? 2 : 1, stride = ceil_div(cols, 16) * 16;
   const Scratch scratch(stream, sums * programs * stride * sizeof(float));

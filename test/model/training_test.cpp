@@ -151,7 +151,7 @@ TEST_CASE("the gradients of rms_norm and layer_norm") {
   check_norm_backward<bf16>(9, 1536, Layout::dense, {.splits = 2});
   check_norm_backward<f16>(37, 93, Layout::padded);
   check_norm_backward<float>(7, 300, Layout::backward, {.tile_rows = 2, .tile_cols = 96, .warps = 3, .splits = 3});
-  check_norm_backward<bf16>(2, 8208, Layout::dense);
+  check_norm_backward<bf16>(3, 16400, Layout::dense);
   check_norm_backward<float>(0, 7, Layout::dense);
 }
 
@@ -167,7 +167,9 @@ TEST_CASE("cross_entropy, with and without its gradient") {
     extreme(1, col) += 10000;
   }
   extreme(2, 5) = extreme(3, 5) = NAN;
-  check_cross_entropy<float>(extreme, {250, 96, 0, -1}, Layout::backward, {.tile_rows = 3, .tile_cols = 96});
+  for (const int splits : {1, 2, 8})
+    check_cross_entropy<float>(extreme, {250, 96, 0, -1}, Layout::backward,
+                               {.tile_rows = 3, .tile_cols = 64, .splits = splits});
 }
 
 TEST_CASE("adamw") {

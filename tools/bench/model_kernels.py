@@ -74,7 +74,7 @@ def cases() -> Iterator[Case]:
                 tolerance=0,
             )  # fmt: skip
     for function, is_centred in (("rms_norm_backward", False), ("layer_norm_backward", True)):
-        for r, c in (rows, (65536, 768), (8192, 8192), (8192, 12288)):
+        for r, c in (rows, (65536, 768), (16384, 5120), (8192, 8192), (8192, 12288)):
             yield case(function, f"{r}x{c}", backward_inputs, r, c, is_centred)
     for r, c in ((4096, 32000), (4096, 50257), (2048, 128256)):
         yield case("cross_entropy", f"{r}x{c}", lambda r, c: (randn(BF16, r, c), indices(r, c)), r, c)
