@@ -11,7 +11,7 @@
 namespace tw::kernels::detail {
 namespace {
 
-constexpr int kGroup = 8, kMostSplits = 128, kMostStages = 12;
+constexpr int kGroup = 8, kMostSplits = 128, kMostStages = 12, kMostSumsOfFourWarps = 128 * 128;
 
 /// All that the choice depends on.
 struct Problem {
@@ -194,6 +194,9 @@ ProductPlan plan_product(const char* function, const DeviceInfo& device, DType t
   if (config.splits > kMostSplits)
     throw LaunchError(
         fmt::format("tw::kernels::{}: splits is {}, but can be at most {}", function, config.splits, kMostSplits));
+  // What is left to us must suit a tile that is not ours.
+  if (overrides.warps == 0 && int64_t{config.tile_rows} * config.tile_cols * problem.products > kMostSumsOfFourWarps)
+    config.warps = 8;
   if (overrides.stages == 0) config.stages = std::clamp(problem.stages_that_fit(config), 1, config.stages);
 
   Options options = options_of(config);

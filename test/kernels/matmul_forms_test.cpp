@@ -1,5 +1,6 @@
 // Products that are batched, split, quantised or fused.
 #include <tilewright/kernels/matmul.h>
+#include <tilewright/warm_up.h>
 
 #include <cmath>
 
@@ -118,6 +119,32 @@ TEST_CASE("products of 8-bit operands are scaled by row, by column or as a whole
     c.expect(
         product(a, b, [&](double sum, int64_t row, int64_t col) { return sum * of_rows(0, row) * of_cols(0, col); }));
   });
+}
+
+TEST_CASE("large products of every form load by TMA and use wgmma") {
+  constexpr int64_t kSide = 4096;
+  uintptr_t address = 0;
+  // Warming up touches no memory.
+  const auto matrix = [&]<class T>(T) {
+    return view(reinterpret_cast<T*>(address += 1 << 30), kSide, kSide);
+  };  // NOLINT(performance-no-int-to-ptr)
+  const auto c = matrix(bf16()), a = matrix(bf16()), b = matrix(bf16()).transposed();
+  const auto scales = view(matrix(float()).data(), kSide);
+  const Device device = Device::open("sim");
+  const WarmUp warm_up(WarmUp::Variant::specialized);
+  kernels::matmul_add(device, c, a, b, c);
+  kernels::matmul_gated(device, c, a, b, matrix(bf16()).transposed());
+  kernels::matmul_bias(device, matrix(f16()), matrix(f16()), matrix(f16()), view(matrix(f16()).data(), kSide),
+                       Activation::gelu);
+  kernels::matmul_scaled(device, matrix(float()), matrix(f8e4m3()), matrix(f8e4m3()).transposed(), scales, scales);
+  kernels::matmul_scaled(device, matrix(float()), matrix(int8_t()), matrix(int8_t()).transposed(), scales, scales);
+  REQUIRE(warm_up.wait().size() == 5);
+  for (const CompiledKernel& kernel : warm_up.wait()) {
+    const std::string ptx = kernel.text(Stage::ptx);
+    CAPTURE(kernel.remarks());
+    CHECK(ptx.find("wgmma.mma_async") != std::string::npos);
+    CHECK(ptx.find("d.shared::cluster.global") != std::string::npos);
+  }
 }
 
 }  // namespace tw::test
