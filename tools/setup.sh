@@ -5,7 +5,7 @@ cd "$(dirname "$0")/.."
 
 usage() {
   cat <<'END'
-options: --ignore-toolkit   take cuda.h, libdevice and ptxas from NVIDIA's wheels even if a CUDA toolkit is installed
+options: --ignore-toolkit   take the CUDA headers, libdevice and ptxas from NVIDIA's wheels even if a CUDA toolkit is installed
          --conda            take the tools and libraries from conda-forge, as it does without root or off Debian
          --browser          install Debian's Chromium too, for the test of `tw explain`
          --linters          install the linters too
@@ -80,7 +80,7 @@ install_wheels() {
 }
 
 is_toolkit() {
-  [[ -f $1/nvvm/libdevice/libdevice.10.bc && -x $1/bin/ptxas ]] &&
+  [[ -f $1/nvvm/libdevice/libdevice.10.bc && -x $1/bin/ptxas && -d $1/include/nvtx3 ]] &&
     grep -Eqs '^#define CUDA_VERSION 1[2-9][0-9]{3}' "$1/include/cuda.h"
 }
 
@@ -114,7 +114,7 @@ if ! $ignore_toolkit; then
   done
 fi
 if [[ -z $cuda ]]; then
-  install_wheels .deps/cuda --no-deps nvidia-cuda-runtime==13.0.88 nvidia-nvvm==13.0.88 nvidia-cuda-nvcc==13.0.88
+  install_wheels .deps/cuda --no-deps nvidia-cuda-runtime==13.0.88 nvidia-nvvm==13.0.88 nvidia-cuda-nvcc==13.0.88 nvidia-nvtx==13.0.85
   cuda=$PWD/.deps/cuda/nvidia/cu13
 fi
 

@@ -7,7 +7,7 @@
 
 #include <cstring>
 
-#include "frontend/kernel/lookup_table.h"
+#include "runtime/lookup_table.h"
 
 namespace tw::detail {
 namespace {

@@ -4,7 +4,6 @@
 #include <tilewright/warm_up.h>
 
 #include <algorithm>
-#include <bit>
 #include <set>
 
 #include "frontend/explain/explain.h"
@@ -29,13 +28,6 @@ std::vector<std::string> constants_of(const Call& call) {
     begin = end;
   }
   return keys;
-}
-
-/// Grows with what a variant assumes, and so, as a rule, with its speed.
-int strength(std::span<const Facts> facts) {
-  int total = 0;
-  for (const Facts& each : facts) total += std::countr_zero(each.divisor) + 4 * each.range + (each.alias == 0 ? 1 : 0);
-  return total;
 }
 
 }  // namespace

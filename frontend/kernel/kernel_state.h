@@ -5,8 +5,8 @@
 
 #include <map>
 
-#include "frontend/kernel/lookup_table.h"
 #include "frontend/kernel/variant.h"
+#include "runtime/lookup_table.h"
 
 namespace tw::detail {
 

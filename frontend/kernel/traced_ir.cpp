@@ -12,16 +12,6 @@
 namespace tw::detail {
 namespace {
 
-/// A PTX identifier that resembles `name`, whatever that holds.
-std::string symbol_for(std::string_view name) {
-  std::string symbol(name.substr(0, 200));
-  for (char& c : symbol)
-    if (!llvm::isAlnum(c)) c = '_';
-  const bool reserved = symbol == "WARP_SZ" || symbol == "function_name" || symbol == "inlined_at";
-  if (symbol.empty() || !llvm::isAlpha(symbol[0]) || reserved) symbol.insert(0, "kernel_");
-  return symbol;
-}
-
 bool writes_computed_addresses(mlir::ModuleOp module) {
   llvm::SetVector<mlir::Operation*> reached;
   module.walk([&](mlir::Operation* op) {
@@ -83,6 +73,15 @@ mlir::OwningOpRef<mlir::ModuleOp> specialize(mlir::MLIRContext& context, const C
 }
 
 }  // namespace
+
+std::string symbol_for(std::string_view name) {
+  std::string symbol(name.substr(0, 200));
+  for (char& c : symbol)
+    if (!llvm::isAlnum(c)) c = '_';
+  const bool reserved = symbol == "WARP_SZ" || symbol == "function_name" || symbol == "inlined_at";
+  if (symbol.empty() || !llvm::isAlpha(symbol[0]) || reserved) symbol.insert(0, "kernel_");
+  return symbol;
+}
 
 TracedIr trace_kernel(std::string_view name, Callback<> body) {
   const auto context = compiler::createContext();

@@ -21,6 +21,9 @@ struct TracedIr {
   bool writes_computed_addresses = false;
 };
 
+/// The name of a kernel's entry: a PTX identifier that resembles `name`, whatever that holds.
+std::string symbol_for(std::string_view name);
+
 TracedIr trace_kernel(std::string_view name, Callback<> body);
 
 struct CompileRequest {

@@ -5,7 +5,7 @@
 #include "frontend/kernel/background.h"
 #include "frontend/kernel/dump.h"
 #include "frontend/kernel/image_cache.h"
-#include "runtime/device_log.h"
+#include "runtime/profile.h"
 
 namespace tw {
 namespace detail {
@@ -18,6 +18,7 @@ Counters process_counters;
 void Trace::record(Callback<> body) {
   const std::lock_guard lock(mutex_);
   if (!ir_.text.empty()) return;
+  const Phase phase("trace", symbol_for(name_));
   ir_ = trace_kernel(name_, body);
   count(&Counters::traces);
 }
@@ -32,10 +33,12 @@ const Image& Variant::image() {
   if (image_) return *image_;
   if (kernel_error_) throw KernelError(*kernel_error_);
   dump_if_asked(request());
+  Phase phase("compile", symbol_for(trace->name()));
   const CacheKey key = image_key(request());
   image_ = read_image(key);
   if (image_) {
     trace->count(&Counters::disk_hits);
+    phase.is_of(*image_);
     return *image_;
   }
   try {
@@ -45,6 +48,7 @@ const Image& Variant::image() {
     throw;
   }
   trace->count(&Counters::compiles);
+  phase.is_of(*image_);
   write_image(key, fmt::format("{}: {}, {}", trace->name(), target, to_string(settings)), *image_);
   return *image_;
 }
@@ -54,14 +58,8 @@ const Image& LoadedVariant::finish() {
   const std::lock_guard lock(mutex_);
   try {
     const Image& image = variant->image();
-    if (backend && !function_) {
-      const DeviceInfo& device = backend->info();
-      if (image.shared_bytes > device.shared_bytes)
-        throw KernelError(fmt::format(
-            "kernel '{}' needs {} bytes of shared memory, and {} has {}\n  use smaller tiles or fewer stages",
-            variant->trace->name(), image.shared_bytes, device.model, device.shared_bytes));
-      function_ = load_with_log(*backend, image);
-    }
+    if (backend && !loaded_)
+      loaded_ = std::make_unique<LoadedImage>(*backend, image, variant->settings.dependent_launch);
     image_.store(&image, std::memory_order_release);
     return image;
   } catch (...) {
@@ -80,17 +78,6 @@ void LoadedVariant::finish_in_background() {
   });
 }
 
-void LoadedVariant::launch(CUstream_st* stream, const Dimensions& grid, std::span<const uint64_t> words) const {
-  const Image& image = *image_.load(std::memory_order_acquire);
-  std::array<void*, Words::kMax> arguments;
-  for (size_t i = 0; i < words.size(); ++i) arguments[i] = const_cast<uint64_t*>(&words[i]);
-  function_->launch(stream, {.grid = grid,
-                             .threads = {static_cast<uint32_t>(image.threads), 1, 1},
-                             .shared_bytes = static_cast<uint32_t>(image.shared_bytes),
-                             .dependent = variant->settings.dependent_launch,
-                             .arguments = {arguments.data(), words.size()}});
-}
-
 }  // namespace detail
 
 CompileCounts compile_counts() { return detail::process_counters.read(); }
@@ -105,7 +92,7 @@ const std::vector<std::string>& CompiledKernel::remarks() const { return loaded_
 
 std::optional<Resources> CompiledKernel::resources() const {
   wait();
-  return loaded_->function() ? loaded_->function()->resources() : std::nullopt;
+  return loaded_->resources();
 }
 
 std::string CompiledKernel::text(Stage stage) const {

@@ -8,7 +8,7 @@
 #include <optional>
 
 #include "frontend/kernel/traced_ir.h"
-#include "runtime/backend.h"
+#include "runtime/loaded_image.h"
 
 namespace tw::detail {
 
@@ -75,15 +75,17 @@ class LoadedVariant : public std::enable_shared_from_this<LoadedVariant> {
   bool has_failed() const { return failed_; }
 
   // Only when ready.
-  const Function* function() const { return function_.get(); }
-  void launch(CUstream_st* stream, const Dimensions& grid, std::span<const uint64_t> words) const;
+  std::optional<Resources> resources() const { return loaded_ ? loaded_->resources() : std::nullopt; }
+  void launch(CUstream_st* stream, const Dimensions& grid, std::span<const uint64_t> words) const {
+    loaded_->launch(stream, grid, words);
+  }
 
   const std::shared_ptr<Variant> variant;
   Backend* const backend;
 
  private:
   std::mutex mutex_;
-  std::unique_ptr<Function> function_;
+  std::unique_ptr<LoadedImage> loaded_;
   std::atomic<const Image*> image_ = nullptr;
   std::atomic<bool> queued_ = false, failed_ = false;
 };

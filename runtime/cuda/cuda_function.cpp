@@ -29,6 +29,14 @@ CUtensorMapL2promotion promotion_for(const sim::TensorMap& map) {
   return bits % 128 == 0 ? CU_TENSOR_MAP_L2_PROMOTION_L2_256B : CU_TENSOR_MAP_L2_PROMOTION_NONE;
 }
 
+/// With line tables, which change no instruction, Nsight Compute and compute-sanitizer show the user's C++.
+struct JitOptions {
+  std::array<char, 4096> log{};
+  std::array<CUjit_option, 3> names{CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+                                    CU_JIT_GENERATE_LINE_INFO};
+  std::array<void*, 3> values{log.data(), reinterpret_cast<void*>(log.size() - 1), reinterpret_cast<void*>(1)};
+};
+
 }  // namespace
 
 class CudaFunction final : public Function {
@@ -144,6 +152,13 @@ class CudaFunction final : public Function {
 
   void check(CUresult result, std::string_view call) const { backend_.check(result, call, name_); }
 
+  void check_compile(CUresult result, std::string_view call, const JitOptions& jit) const {
+    if (result == CUDA_ERROR_INVALID_PTX || result == CUDA_ERROR_NO_BINARY_FOR_GPU)
+      throw KernelError(fmt::format("the driver cannot compile the PTX of kernel '{}' for {}:\n{}", name_,
+                                    backend_.info().model, jit.log.data()));
+    check(result, call);
+  }
+
   int attribute(CUfunction_attribute which) const {
     int value = 0;
     check(cuda_.cuFuncGetAttribute(&value, which, function_), "cuFuncGetAttribute");
@@ -154,12 +169,13 @@ class CudaFunction final : public Function {
     const DeviceInfo& gpu = backend_.info();
     CUmodule module = nullptr;
     if (needs_whole_program(image.code)) {
-      const CUresult result = cuda_.cuModuleLoadData(&module, image.code.c_str());
-      if (result != CUDA_SUCCESS) assemble(image);  // throws with the compiler's messages, if the fault is in the PTX
-      check(result, "cuModuleLoadData");
+      JitOptions jit;
+      check_compile(
+          cuda_.cuModuleLoadDataEx(&module, image.code.c_str(), jit.names.size(), jit.names.data(), jit.values.data()),
+          "cuModuleLoadDataEx", jit);
       return module_.reset(module);
     }
-    const CacheKey key({"machine code", image.code, gpu.model, gpu.driver});
+    const CacheKey key({"machine code with lines", image.code, gpu.model, gpu.driver});
     const auto stored = read_cache(key);
     if (!stored || cuda_.cuModuleLoadData(&module, stored->data()) != CUDA_SUCCESS) {
       const std::string code = assemble(image);
@@ -171,11 +187,9 @@ class CudaFunction final : public Function {
 
   /// The linker is the one part of the driver that hands out the machine code that it makes.
   std::string assemble(const Image& image) const {
-    std::array<char, 4096> log{};
-    std::array options{CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
-    std::array<void*, 2> values{log.data(), reinterpret_cast<void*>(log.size() - 1)};
+    JitOptions jit;
     CUlinkState state = nullptr;
-    check(cuda_.cuLinkCreate(options.size(), options.data(), values.data(), &state), "cuLinkCreate");
+    check(cuda_.cuLinkCreate(jit.names.size(), jit.names.data(), jit.values.data(), &state), "cuLinkCreate");
     const std::unique_ptr<CUlinkState_st, PFN_cuLinkDestroy_v5050> owner(state, cuda_.cuLinkDestroy);
 
     void* code = nullptr;
@@ -183,10 +197,7 @@ class CudaFunction final : public Function {
     CUresult result = cuda_.cuLinkAddData(state, CU_JIT_INPUT_PTX, const_cast<char*>(image.code.c_str()),
                                           image.code.size() + 1, name_.c_str(), 0, nullptr, nullptr);
     if (result == CUDA_SUCCESS) result = cuda_.cuLinkComplete(state, &code, &bytes);
-    if (result == CUDA_ERROR_INVALID_PTX || result == CUDA_ERROR_NO_BINARY_FOR_GPU)
-      throw KernelError(fmt::format("the driver cannot compile the PTX of kernel '{}' for {}:\n{}", name_,
-                                    backend_.info().model, log.data()));
-    check(result, code ? "cuLinkComplete" : "cuLinkAddData");
+    check_compile(result, code ? "cuLinkComplete" : "cuLinkAddData", jit);
     return {static_cast<const char*>(code), bytes};
   }
 

@@ -54,6 +54,7 @@ namespace tw::detail {
   X(cuLinkComplete, 5050)                              \
   X(cuLinkDestroy, 5050)                               \
   X(cuModuleLoadData, 2000)                            \
+  X(cuModuleLoadDataEx, 2010)                          \
   X(cuModuleUnload, 2000)                              \
   X(cuModuleGetFunction, 2000)                         \
   X(cuFuncGetAttribute, 2020)                          \

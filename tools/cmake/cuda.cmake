@@ -1,5 +1,5 @@
-# The build needs cuda.h and libdevice, and the tests need ptxas. They come from a toolkit, or from NVIDIA's wheels,
-# which the set-up script unpacks into a folder of the same shape.
+# The build needs cuda.h, NVTX and libdevice, and the tests need ptxas. They come from a toolkit, or from NVIDIA's
+# wheels, which the set-up script unpacks into a folder of the same shape.
 set(TW_CUDA_ROOT "" CACHE PATH "Folder that holds include/cuda.h, nvvm/libdevice and bin/ptxas")
 if(TW_CUDA_ROOT)
   set(roots ${TW_CUDA_ROOT})

@@ -12,6 +12,7 @@
 
 namespace tw {
 namespace detail {
+class ExportState;
 class KernelBase;
 class LoadedVariant;
 }  // namespace detail
@@ -56,6 +57,7 @@ class TW_API CompiledKernel {
   std::string text(Stage stage) const;
 
  private:
+  friend class detail::ExportState;
   friend class detail::KernelBase;
   friend class WarmUp;
   explicit CompiledKernel(std::shared_ptr<detail::LoadedVariant> loaded) : loaded_(std::move(loaded)) {}

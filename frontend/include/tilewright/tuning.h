@@ -1,6 +1,7 @@
 // What an Autotuner takes and gives.
 #pragma once
 
+#include <tilewright/bucket.h>
 #include <tilewright/device.h>
 #include <tilewright/options.h>
 #include <tilewright/tensor_ref.h>
@@ -55,13 +56,6 @@ class TuningKey {
   const char* file_;
   int line_;
 };
-
-/// The least power of two that is at least `size`, so that sizes of one magnitude share a key.
-constexpr std::int64_t bucket(detail::Extent size) {
-  std::int64_t top = 1;
-  while (top < size.value && top <= INT64_MAX / 2) top *= 2;
-  return top;
-}
 
 template <class T>
 struct TuningOptions {

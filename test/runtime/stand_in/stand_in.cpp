@@ -256,9 +256,25 @@ void add_streams(Table& t) {
   });
 }
 
+CUresult load_module(CUmodule* module, const char* ptx) {
+  *module = new CUmod_st{std::make_shared<CUfunc_st>(CUfunc_st{stack.current(), tw::sim::Module::parse(ptx)})};
+  state.functions[(*module)->function.get()] = (*module)->function;
+  ++state.objects;
+  return CUDA_SUCCESS;
+}
+
+/// The real driver does not insist on this, but every compile should ask for line tables.
+bool asks_for_lines(unsigned count, const CUjit_option* names, void* const* values) {
+  const CUjit_option* found = std::find(names, names + count, CU_JIT_GENERATE_LINE_INFO);
+  return found != names + count && values[found - names] != nullptr;
+}
+
 void add_code(Table& t) {
-  add<kContext>(t, "cuLinkCreate",
-                [](unsigned, CUjit_option*, void**, CUlinkState* link) { *link = new CUlinkState_st; });
+  add<kContext>(t, "cuLinkCreate", [](unsigned count, CUjit_option* names, void** values, CUlinkState* link) {
+    if (!asks_for_lines(count, names, values)) return CUDA_ERROR_INVALID_VALUE;
+    *link = new CUlinkState_st;
+    return CUDA_SUCCESS;
+  });
   add<kContext>(t, "cuLinkAddData",
                 [](CUlinkState link, CUjitInputType, char* ptx, size_t, const char*, unsigned, CUjit_option*, void**) {
                   link->code = std::string(kMachineCode) + ptx;
@@ -269,12 +285,12 @@ void add_code(Table& t) {
   add<kDriver>(t, "cuLinkDestroy", [](CUlinkState link) { delete link; });
   add<kNoCapture>(t, "cuModuleLoadData", [](CUmodule* module, const char* code) {
     if (!std::string_view(code).starts_with(kMachineCode)) return CUDA_ERROR_INVALID_IMAGE;
-    *module = new CUmod_st{
-        std::make_shared<CUfunc_st>(CUfunc_st{stack.current(), tw::sim::Module::parse(code + kMachineCode.size())})};
-    state.functions[(*module)->function.get()] = (*module)->function;
-    ++state.objects;
-    return CUDA_SUCCESS;
+    return load_module(module, code + kMachineCode.size());
   });
+  add<kNoCapture>(t, "cuModuleLoadDataEx",
+                  [](CUmodule* module, const char* ptx, unsigned count, CUjit_option* names, void** values) {
+                    return asks_for_lines(count, names, values) ? load_module(module, ptx) : CUDA_ERROR_INVALID_VALUE;
+                  });
   add<kNoCapture>(t, "cuModuleUnload", [](CUmodule module) {
     state.functions.erase(module->function.get()), delete module, --state.objects;
   });

@@ -1,0 +1,80 @@
+// The run-time arguments of a launch, and what a variant may assume of them.
+#pragma once
+
+#include <tilewright/detail/run_time_value.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace tw::detail {
+
+/// What is known of one word of the parameter list: a scalar, a pointer, or a size or stride of a view.
+struct Facts {
+  enum Range : uint8_t { any, small, one };
+
+  uint8_t divisor = 1;
+  Range range = any;
+  /// Pointers with the same number, if it is not 0, count as one parameter. It is 1 + the place of the first of them.
+  uint16_t alias = 0;
+
+  friend bool operator==(const Facts&, const Facts&) = default;
+};
+
+/// The addresses `[begin, end)`.
+struct AddressRange {
+  uint64_t begin = 0, end = 0;
+
+  bool overlaps(const AddressRange& other) const { return std::max(begin, other.begin) < std::min(end, other.end); }
+};
+
+/// The memory known to lie behind a pointer or view: for a raw pointer, its first element.
+AddressRange known_range(const RunTimeValue& pointer);
+
+/// The driver takes 4,096 bytes of parameters; a few are left for those that the compiler adds.
+inline constexpr size_t kMaxWords = 500;
+
+/// Room for any launch. It is left uninitialised, so that a launch pays only for the words that it has.
+template <class T>
+union PerWord {
+  PerWord() {}  // NOLINT(modernize-use-equals-default): that would be deleted
+  std::array<T, kMaxWords> each;
+};
+
+/// A launch's run-time arguments as the words that the compiled kernel takes, and the facts about them.
+class Words {
+ public:
+  /// Throws LaunchError for an argument that does not fit, is misaligned, or lies in other memory than `memory`.
+  Words(const RunTimeValues& arguments, int memory);
+
+  std::span<const uint64_t> values() const { return {values_.each.data(), count_}; }
+  std::span<const Facts> facts() const { return {facts_.each.data(), count_}; }
+
+ private:
+  void add_aliases(const RunTimeValues& arguments);
+
+  PerWord<uint64_t> values_;
+  PerWord<Facts> facts_;
+  size_t count_ = 0;
+};
+
+/// How many words a value takes.
+inline size_t word_count(const RunTimeValue& value) { return 1 + 2 * static_cast<size_t>(value.rank); }
+
+/// The facts that hold for any arguments of these types.
+std::vector<Facts> general_facts(const RunTimeValues& arguments);
+
+/// Whether code that assumes `assumed` is right for arguments of which `actual` holds.
+bool serves(std::span<const Facts> assumed, std::span<const Facts> actual);
+
+/// Grows with what a variant assumes, and so, as a rule, with its speed.
+int strength(std::span<const Facts> facts);
+
+/// Each assumption that `actual` breaks, as "argument 3 is not a multiple of 16".
+std::vector<std::string> broken_assumptions(const RunTimeValues& arguments, std::span<const Facts> assumed,
+                                            std::span<const Facts> actual);
+
+}  // namespace tw::detail
