@@ -4,4 +4,5 @@ tw_component(tw_runtime_core RUNTIME
   cuda/cuda_backend.cpp cuda/cuda_function.cpp cuda/cuda_scratch.cpp cuda/driver.cpp)
 target_include_directories(tw_runtime_core SYSTEM PRIVATE ${TW_CUDA_INCLUDE})
 
+add_subdirectory(bundle)
 add_subdirectory(sim)

@@ -91,6 +91,8 @@ debian_packages=(
 )
 conda_packages=(
   cmake ninja ccache pkg-config python=3.12 pip clangxx=22.1 lld=22.1
+  # The standard library's headers are those of Debian 12, with which the code is tested.
+  libstdcxx-devel_linux-64=12 libgcc-devel_linux-64=12
   mlir=22.1 llvmdev=22.1 lit zstd zlib
   fmt=9 cli11 nlohmann_json xxhash catch2=2.13
 )

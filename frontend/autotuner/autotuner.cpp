@@ -12,18 +12,6 @@ namespace {
 
 using Choice = Tuning<std::vector<int64_t>>;
 
-std::string types_of(const Call& call) {
-  std::vector<std::string> types;
-  for (const RunTimeValue& value : std::span(call.values, call.value_count)) {
-    const std::string element =
-        value.dtype < 0 ? fmt::format("struct{}", value.element_bytes) : name_of(static_cast<DType>(value.dtype));
-    types.push_back(value.rank > 0     ? fmt::format("{}[{}]", element, value.rank)
-                    : value.is_pointer ? element + "*"
-                                       : element);
-  }
-  return fmt::format("{}", fmt::join(types, ", "));
-}
-
 }  // namespace
 
 class TunerState {

@@ -110,17 +110,19 @@ Json load(const std::string& path) {
 
 struct Found {
   size_t index;
+  Problem problem;
   Candidate choice;
 };
 
 /// Checks every choice on the way.
-std::optional<Found> find(const Node& root, const Problem& wanted) {
+template <class IsWanted>
+std::vector<Found> find(const Node& root, const IsWanted& is_wanted) {
   int64_t version = 0;
   root.field("version").read(version);
   if (version != kVersion)
     root.field("version").fail(fmt::format("it is {}, and this Tilewright reads version {}", version, kVersion));
 
-  std::optional<Found> found;
+  std::vector<Found> found;
   const std::vector<Node> choices = root.field("choices").items();
   for (size_t i = 0; i < choices.size(); ++i) {
     const Node& node = choices[i];
@@ -132,11 +134,27 @@ std::optional<Found> find(const Node& root, const Problem& wanted) {
     node.field("key").read(problem.key);
     node.field("values").read(choice.value);
     choice.options = read_options(node.field("options"));
-    if (problem != wanted) continue;
-    if (found) node.fail(fmt::format("it is for the same kernel, types, device and key as choices[{}]", found->index));
-    found = {i, std::move(choice)};
+    if (!is_wanted(problem)) continue;
+    if (const auto twin = std::ranges::find(found, problem, &Found::problem); twin != found.end())
+      node.fail(fmt::format("it is for the same kernel, types, device and key as choices[{}]", twin->index));
+    found.push_back({i, std::move(problem), std::move(choice)});
   }
   return found;
+}
+
+template <class IsWanted>
+std::vector<std::pair<Problem, Candidate>> read_wanted(const std::string& path, bool (*holds)(const Candidate&),
+                                                       const IsWanted& is_wanted) {
+  const Json json = load(path);
+  const Node root{json, path, ""};
+  std::vector<std::pair<Problem, Candidate>> choices;
+  for (const Found& found : find(root, is_wanted)) {
+    if (!holds(found.choice))
+      root.field("choices").items()[found.index].field("values").fail(
+          "these do not fit the fields of the kernel's last parameter");
+    choices.emplace_back(found.problem, found.choice);
+  }
+  return choices;
 }
 
 /// With one choice on each line, which reads well in a diff.
@@ -171,15 +189,26 @@ class FolderLock {
 
 }  // namespace
 
+std::string types_of(const RunTimeValues& arguments) {
+  std::vector<std::string> types;
+  for (const RunTimeValue& value : arguments) {
+    const std::string element =
+        value.dtype < 0 ? fmt::format("struct{}", value.element_bytes) : name_of(static_cast<DType>(value.dtype));
+    types.push_back(value.rank > 0     ? fmt::format("{}[{}]", element, value.rank)
+                    : value.is_pointer ? element + "*"
+                                       : element);
+  }
+  return fmt::format("{}", fmt::join(types, ", "));
+}
+
 std::optional<Candidate> read_choice(const std::string& path, const Problem& problem, bool (*holds)(const Candidate&)) {
-  const Json json = load(path);
-  const Node root{json, path, ""};
-  const auto found = find(root, problem);
-  if (!found) return {};
-  if (!holds(found->choice))
-    root.field("choices").items()[found->index].field("values").fail(
-        "these do not fit the fields of the kernel's last parameter");
-  return found->choice;
+  const auto found = read_wanted(path, holds, [&](const Problem& each) { return each == problem; });
+  return found.empty() ? std::nullopt : std::optional(found[0].second);
+}
+
+std::vector<std::pair<Problem, Candidate>> read_choices(const std::string& path, const std::string& kernel,
+                                                        const std::string& types, bool (*holds)(const Candidate&)) {
+  return read_wanted(path, holds, [&](const Problem& each) { return each.kernel == kernel && each.types == types; });
 }
 
 void write_choice(const std::string& path, const Problem& problem, const Candidate& choice, double milliseconds) {
@@ -194,8 +223,8 @@ void write_choice(const std::string& path, const Problem& problem, const Candida
   for_each_option(choice.options, [&](std::string_view name, const auto& field) {
     if (field) options[std::string(name)] = *field;
   });
-  const auto found = find({json, path, ""}, problem);
-  Json& entry = found ? json["choices"][found->index] : json["choices"].emplace_back(Json::object());
+  const auto found = find({json, path, ""}, [&](const Problem& each) { return each == problem; });
+  Json& entry = found.empty() ? json["choices"].emplace_back(Json::object()) : json["choices"][found[0].index];
   entry.update({{"kernel", problem.kernel},
                 {"types", problem.types},
                 {"device", problem.device},

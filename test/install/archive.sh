@@ -26,3 +26,18 @@ export PKG_CONFIG_PATH=$tree/lib/pkgconfig
 eval "flags=($(pkg-config --cflags --libs tilewright))"
 c++ -std=c++20 "$docs/examples/matmul.cpp" "${flags[@]}" -o matmul
 TW_DEVICE=interp ./matmul
+
+# Bundles: through CMake, and then by hand for a program in plain C.
+cmake -S "$docs/examples/bundle" -B bundled -G Ninja -DCMAKE_PREFIX_PATH="$tree" >/dev/null
+cmake --build bundled
+for program in bundled/from_cpp bundled/from_c; do
+  [[ $(ldd $program) != *libtilewright.so* ]] || fail "$program needs the compiler"
+  $program
+done
+
+(cd "$docs/examples/bundle" && "$tree/bin/tw" aot kernels.cpp -o "$home/by hand/kernels.twb" --target sm_80)
+eval "flags=($(pkg-config --cflags --libs tilewright-runtime))"
+cc -std=c99 -pedantic -Wall -Wextra -Werror -I"by hand" "$docs/examples/bundle/main.c" "by hand/kernels.twb.c" "${flags[@]}" -o from_c
+rm "$tree"/lib/libtilewright.so*
+./from_c
+./from_c bundled/kernels_bundle/kernels.twb

@@ -8,6 +8,10 @@ file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_
 set_target_properties(tw PROPERTIES INSTALL_RPATH $ORIGIN/${bin_to_lib})
 set_target_properties(tilewright_runtime PROPERTIES EXPORT_NAME runtime)
 set_target_properties(tw_headers PROPERTIES EXPORT_NAME headers)
+# tw aot finds the headers from its own place, or in a build through this list.
+file(RELATIVE_PATH bin_to_include ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+set_property(SOURCE tools/tw/aot.cpp TARGET_DIRECTORY tw PROPERTY COMPILE_DEFINITIONS TW_BIN_TO_INCLUDE="${bin_to_include}")
+file(GENERATE OUTPUT header_folders.txt CONTENT "$<JOIN:${tw_header_folders},\n>\n")
 # So that building `tw` is enough to install.
 add_dependencies(tw tilewright_runtime)
 
@@ -29,6 +33,11 @@ install(DIRECTORY ${CMAKE_CURRENT_LIST_DIR}/package/ ${PROJECT_BINARY_DIR}/packa
 
 # The same targets with the paths of this build, for subproject.cmake.
 export(EXPORT TilewrightTargets NAMESPACE Tilewright:: FILE TilewrightTargets.cmake)
+
+# And for the tests.
+add_library(Tilewright::tilewright ALIAS tilewright)
+add_executable(Tilewright::tw ALIAS tw)
+include(${CMAKE_CURRENT_LIST_DIR}/package/TilewrightBundle.cmake)
 
 set(CPACK_GENERATOR TGZ)
 set(CPACK_STRIP_FILES ON)

@@ -28,3 +28,5 @@ block()
     add_dependencies(${target} tilewright_build)
   endforeach()
 endblock()
+
+include(${CMAKE_CURRENT_LIST_DIR}/package/TilewrightBundle.cmake)

@@ -13,6 +13,8 @@ void add_run(CLI::App& app);
 void add_dump(CLI::App& app);
 void add_explain(CLI::App& app);
 void add_bench(CLI::App& app);
+void add_aot(CLI::App& app);
+void add_profile(CLI::App& app);
 void add_doctor(CLI::App& app);
 void add_cache(CLI::App& app);
 

@@ -14,11 +14,13 @@ void run_command(int argc, char** argv) {
   CLI::App app("Runs and inspects Tilewright's kernels.", "tw");
   app.set_version_flag("--version", "tw " TW_VERSION);
   app.require_subcommand(0, 1);
-  for (const auto add : {add_list, add_run, add_dump, add_explain, add_bench, add_doctor, add_cache}) add(app);
+  for (const auto add :
+       {add_list, add_run, add_dump, add_explain, add_bench, add_aot, add_profile, add_doctor, add_cache})
+    add(app);
 
   char** dashes = std::find(argv, argv + argc, std::string_view("--"));
   if (dashes != argv + argc) {
-    static const std::set<std::string_view> kTakeProgram = {"dump", "explain"};
+    static const std::set<std::string_view> kTakeProgram = {"dump", "explain", "profile"};
     if (!kTakeProgram.contains(argv[1]))
       throw UsageError(fmt::format("only these commands take `-- PROGRAM`: {}", fmt::join(kTakeProgram, ", ")));
     trailing.emplace(dashes + 1, argv + argc);

@@ -1,0 +1,176 @@
+#include "runtime/bundle/bundled_kernel.h"
+
+#include <fmt/ranges.h>
+
+#include <set>
+
+namespace tw::detail {
+namespace {
+
+/// Code for "sm_90a" runs on 9.0 alone, and other code on any later GPU too.
+bool is_for_one_capability(const Image& image) { return image.target.ends_with('a'); }
+
+bool runs_on(const Image& image, const DeviceInfo& device) {
+  const int needed = capability_of(image.target), has = device.compute_capability;
+  return (is_for_one_capability(image) ? has == needed : has >= needed) && image.shared_bytes <= device.shared_bytes;
+}
+
+std::string constants_text(const StoredKernel& kernel, std::span<const int64_t> constants) {
+  std::vector<std::string> parts;
+  for (const StoredParameter& parameter : kernel.parameters) {
+    if (!parameter.is_compiled_in()) continue;
+    parts.push_back(parameter.kind == StoredParameter::number
+                        ? fmt::format("{}={}", parameter.name, constants[0])
+                        : fmt::format("{}={}", parameter.name, constants.first(parameter.count)));
+    constants = constants.subspan(parameter.count);
+  }
+  return fmt::format("{}", fmt::join(parts, " "));
+}
+
+}  // namespace
+
+BundledKernel::BundledKernel(StoredKernel stored) : stored_(std::move(stored)), signature_(signature_of(stored_)) {
+  std::ranges::sort(stored_.variants, std::greater(), [](const StoredVariant& variant) {
+    return std::tuple(capability_of(variant.image.target), is_for_one_capability(variant.image),
+                      strength(variant.facts));
+  });
+  for (int i = 0; const StoredParameter& parameter : stored_.parameters) {
+    if (!parameter.is_compiled_in())
+      types_.push_back({.rank = parameter.count,
+                        .dtype = dtype_number_of(parameter),
+                        .element_bytes = parameter.element_bytes,
+                        .alignment = parameter.alignment,
+                        .parameter = i,
+                        .is_pointer = parameter.kind != StoredParameter::scalar,
+                        .writable = parameter.writable,
+                        .specialize = parameter.specialized});
+    ++i;
+  }
+}
+
+void BundledKernel::check_signature(std::string_view signature) const {
+  if (signature != signature_)
+    throw LaunchError(
+        fmt::format("it takes ({}), but the header says ({})\n  build the program with this bundle's header",
+                    signature_, signature));
+}
+
+const StoredConfig& BundledKernel::config_for(const DeviceInfo& device, std::span<const int64_t> key) const {
+  const auto is_usable = [&](int config) {
+    return std::ranges::any_of(stored_.variants, [&](const StoredVariant& variant) {
+      return variant.config == config && runs_on(variant.image, device);
+    });
+  };
+  // A choice for another GPU is right, if slower. One for another key may be neither.
+  for (const bool any_model : {false, true})
+    for (const StoredChoice& choice : stored_.choices)
+      if (std::ranges::equal(choice.key, key) && (any_model || choice.device == device.model) &&
+          is_usable(choice.config))
+        return stored_.configs[choice.config];
+  if (stored_.fallback >= 0 && is_usable(stored_.fallback)) return stored_.configs[stored_.fallback];
+
+  std::set<std::vector<int64_t>> keys;
+  for (const StoredChoice& choice : stored_.choices)
+    if (is_usable(choice.config)) keys.insert(choice.key);
+  throw LaunchError(
+      fmt::format("it has no config for the key {} that runs on {}; its keys there are {}\n  tune that key, or give a "
+                  "fallback config",
+                  key, device.name, keys.empty() ? "none" : fmt::format("{}", fmt::join(keys, ", "))));
+}
+
+void BundledKernel::launch(const Stream& stream, const Grid& grid, std::span<const RunTimeValue> given,
+                           std::span<const int64_t> constants, const void* config) const {
+  PerWord<RunTimeValue> values;
+  for (size_t i = 0; i < types_.size(); ++i) {
+    if (given[i].element_bytes != 0 && given[i].element_bytes != types_[i].element_bytes)
+      throw LaunchError(fmt::format("argument {} points to structs of {} bytes, but the kernel's have {}",
+                                    types_[i].parameter + 1, given[i].element_bytes, types_[i].element_bytes));
+    RunTimeValue& value = values.each[i] = types_[i];
+    value.bits = given[i].bits;
+    value.fits = given[i].fits;
+    value.known_bytes = given[i].known_bytes;
+    value.extents = given[i].extents;
+    value.memory = given[i].memory;
+    value.specialize &= given[i].specialize;
+  }
+  const RunTimeValues arguments{values.each.data(), static_cast<int>(types_.size())};
+  Backend& backend = Handles::backend(stream.device());
+  const Words words(arguments, backend.memory());
+  const Request request{backend.info(), constants, index_of(config), words.facts()};
+  const auto programs = checked_grid(grid);
+  if (!programs) return;
+  const StoredVariant* variant = find(request);
+  if (!variant) refuse(request, arguments);
+  loaded(backend, *variant).launch(stream.native(), *programs, words.values());
+}
+
+void BundledKernel::load(Backend& backend) const {
+  const DeviceInfo& device = backend.info();
+  if (std::ranges::none_of(stored_.variants, [&](const auto& variant) { return runs_on(variant.image, device); }))
+    refuse({device, {}, -1, {}}, {});
+  for (const StoredVariant& variant : stored_.variants)
+    if (find({device, variant.constants, variant.config, variant.facts}) == &variant) loaded(backend, variant);
+}
+
+int BundledKernel::index_of(const void* config) const {
+  if (stored_.configs.empty()) return -1;
+  for (int i = 0; i < std::ssize(stored_.configs); ++i)
+    if (config == &stored_.configs[i]) return i;
+  throw LaunchError("its config is of another kernel or bundle");
+}
+
+const StoredVariant* BundledKernel::find(const Request& request) const {
+  for (const StoredVariant& variant : stored_.variants)
+    if (variant.config == request.config && std::ranges::equal(variant.constants, request.constants) &&
+        serves(variant.facts, request.facts) && runs_on(variant.image, request.device))
+      return &variant;
+  return nullptr;
+}
+
+void BundledKernel::refuse(const Request& request, const RunTimeValues& arguments) const {
+  const DeviceInfo& device = request.device;
+  std::set<std::string> code;
+  std::set<std::vector<int64_t>> constants;
+  std::optional<std::vector<std::string>> fewest;
+  for (const StoredVariant& variant : stored_.variants) {
+    const Image& image = variant.image;
+    code.insert(image.shared_bytes <= device.shared_bytes
+                    ? image.target
+                    : fmt::format("{} with {} bytes of shared memory", image.target, image.shared_bytes));
+    if (!runs_on(image, device) || variant.config != request.config) continue;
+    constants.insert(variant.constants);
+    if (!std::ranges::equal(variant.constants, request.constants)) continue;
+    auto broken = broken_assumptions(arguments, variant.facts, request.facts);
+    if (!fewest || broken.size() < fewest->size()) fewest = std::move(broken);
+  }
+
+  if (device.compute_capability == 0)
+    throw LaunchError(fmt::format("a bundle holds PTX, which '{}' does not run; use 'sim' or a GPU", device.name));
+  if (constants.empty())
+    throw LaunchError(fmt::format(
+        "it has no code that runs on {}, of compute capability {}.{} and with {} bytes of shared memory; it has {}\n"
+        "  give tw aot a --target for this device",
+        device.name, device.compute_capability / 10, device.compute_capability % 10, device.shared_bytes,
+        fmt::join(code, ", ")));
+  if (!fewest) {
+    std::vector<std::string> known;
+    for (const auto& each : constants) known.push_back(constants_text(stored_, each));
+    throw LaunchError(fmt::format("it was not compiled for {} on {}, only for {}\n  add that variant to the bundle",
+                                  constants_text(stored_, request.constants), device.name, fmt::join(known, "; ")));
+  }
+  throw LaunchError(
+      fmt::format("no variant fits these arguments: against the nearest, {}\n  add a variant for such arguments, or "
+                  "keep the general one",
+                  fmt::join(*fewest, "; ")));
+}
+
+const LoadedImage& BundledKernel::loaded(Backend& backend, const StoredVariant& variant) const {
+  const std::array<const void*, 2> pair{&backend, &variant};
+  const LookupTable<LoadedImage>::Key key = {bytes_of(pair)};
+  if (const LoadedImage* known = loaded_.find(key)) return *known;
+  const std::lock_guard lock(loading_);
+  if (const LoadedImage* known = loaded_.find(key)) return *known;
+  return loaded_.insert(key, backend, variant.image, variant.dependent_launch);
+}
+
+}  // namespace tw::detail

@@ -1,0 +1,143 @@
+// Definitions of bundles, and `tw aot`.
+#include "frontend/aot/aot.h"
+
+#include <tilewright/aot.h>
+
+#include "test/runtime/support.h"
+
+namespace tw::test {
+namespace {
+
+const std::string kTuningFile = TW_BUNDLE_TEST_DIR "/version1/tuning.json";
+
+void fill(Ptr<float> out, float value, int count) { store(out + arange(count), value); }
+
+using Tiling = std::array<int, 3>;
+
+void product(View<float, 2> c, View<const f16, 2> a, View<const f16, 2> b, Tiling tile) {
+  auto acc = zeros<float>({tile[0], tile[1]});
+  for (auto k : range(0, a.size(1), tile[2]))
+    acc = dot(a.load({0, k}, {tile[0], tile[2]}), b.load({k, 0}, {tile[2], tile[1]}), acc);
+  c.store({0, 0}, acc);
+}
+
+detail::BuiltBundle built(const std::function<void(BundleBuilder&)>& define,
+                          const std::vector<std::string>& targets = {"sm_80"}) {
+  static const std::function<void(BundleBuilder&)>* current = nullptr;
+  current = &define;
+  return detail::build_bundle([](BundleBuilder& bundle) { (*current)(bundle); }, targets);
+}
+
+detail::BuiltBundle filling(const ExportOptions& options) {
+  return built([&](BundleBuilder& bundle) { bundle.add(Kernel("fill", fill), options).variant(nullptr, 1, 8); });
+}
+
+detail::BuiltBundle tuned(const TunedConfigs<Tiling>& configs, const char* name = "matmul",
+                          const std::vector<std::string>& targets = {"sm_80"}) {
+  const auto operand = view<f16>(nullptr, 16, 16);
+  return built(
+      [&](BundleBuilder& bundle) {
+        bundle.add_tuned(Kernel(name, product), configs, {.general = false})
+            .variant(view<float>(nullptr, 16, 16), operand, operand);
+      },
+      targets);
+}
+
+TEST_CASE("a name that would not be a name in the header is refused") {
+  for (const char* name : {"a b", "x); evil(", "*/", "9lives", "class", "restrict", "tw_free", "int64_t", "embedded"}) {
+    CAPTURE(name);
+    CHECK_THROWS_WITH(filling({.name = name}), Contains("aot_test.cpp:") && Contains("cannot call its function"));
+    CHECK_THROWS_WITH(filling({.parameters = {name, "value", "count"}}), Contains("cannot call a parameter"));
+  }
+  CHECK_THROWS_WITH(filling({.parameters = {"out"}}), Contains("needs 3 names"));
+  CHECK_THROWS_WITH(filling({.parameters = {"grid", "value", "count"}}), Contains("'grid' twice"));
+}
+
+TEST_CASE("a definition that a launch could not follow is refused") {
+  const Kernel kernel("fill", fill);
+  CHECK_THROWS_WITH(built([](BundleBuilder&) {}), Contains("adds no kernel"));
+  CHECK_THROWS_WITH(built([&](auto& bundle) { bundle.add(kernel); }), Contains("has no variant"));
+  CHECK_THROWS_WITH(built([&](auto& bundle) { bundle.add(kernel).variant(nullptr, 1, 8).variant(nullptr, 2, 8); }),
+                    Contains("argument 2 is compiled in and is not made of integers"));
+  CHECK_THROWS_WITH(built([&](BundleBuilder& bundle) {
+                      bundle.add(kernel).variant(nullptr, 1, 8).variant({.warps = 1}, nullptr, 1, 8);
+                    }),
+                    Contains("differ only in their options"));
+  CHECK_THROWS_WITH(built([&](auto& bundle) {
+                      for (const float value : {1.0f, 2.0f}) bundle.add(kernel).variant(nullptr, value, 8);
+                    }),
+                    Contains("has a function 'fill' already"));
+}
+
+TEST_CASE("the general variant comes by default, and no variant comes twice") {
+  CHECK(filling({}).contents.kernels[0].variants.size() == 2);
+  CHECK(filling({.general = false}).contents.kernels[0].variants.size() == 1);
+  const auto repeated = built([](BundleBuilder& bundle) {
+    bundle.add(Kernel("fill", fill))
+        .variant(nullptr, 1, 8)
+        .variant(nullptr, 1, 8)
+        .variant(unspecialized(nullptr), 1, 8);
+  });
+  CHECK(repeated.contents.kernels[0].variants.size() == 2);
+}
+
+TEST_CASE("null views are not taken to overlap") {
+  const auto bundle = tuned({.fallback = Config<Tiling>{{16, 16, 16}}});
+  for (const detail::Facts& facts : bundle.contents.kernels[0].variants[0].facts) CHECK(facts.alias == 0);
+}
+
+TEST_CASE("a tuning file must have choices for the kernel") {
+  CHECK(tuned({.file = kTuningFile}).inputs == std::vector{kTuningFile});
+  CHECK_THROWS_WITH(tuned({.file = kTuningFile}, "other"), Contains("no choice") && Contains("f32[2], f16[2], f16[2]"));
+  CHECK_THROWS_WITH(tuned({.file = "absent.json"}), Contains("no tuning file"));
+  CHECK_THROWS_WITH(tuned({}), Contains("needs a tuning file or a fallback"));
+}
+
+TEST_CASE("a tuned config that one target cannot hold is left out there, but a fallback must fit") {
+  const TemporaryFolder folder;
+  const std::string file = folder.path / "tuning.json";
+  std::ofstream(file) << R"({"version": 1, "choices": [{"kernel": "matmul", "types": "f32[2], f16[2], f16[2]",
+      "device": "any", "key": [], "values": [64, 64, 64], "options": {"stages": 8}}]})";
+  const auto bundle = tuned({.file = file}, "matmul", {"sm_80", "sm_86"});
+  REQUIRE(bundle.warnings.size() == 1);
+  CHECK_THAT(bundle.warnings[0], Contains("no code for sm_86") && Contains("shared memory"));
+  CHECK(bundle.contents.kernels[0].variants.size() == 1);
+  CHECK_THROWS_WITH(tuned({.fallback = Config<Tiling>{{64, 64, 64}, {.stages = 8}}}, "matmul", {"sm_80", "sm_86"}),
+                    Contains("shared memory") && Contains("variant of 'matmul' for sm_86"));
+}
+
+TEST_CASE("the stored tuning file still gives an autotuner its choice") {
+  const Device device = Device::open("sim:sm_80");
+  const Autotuner<decltype(product), Tiling> tuner(Kernel("matmul", product), {{{32, 32, 32}}}, {.file = kTuningFile});
+  const auto operand = view<f16>(nullptr, 16, 16);
+  const auto tuning = tuner.tune(device, {32}, {1}, view<float>(nullptr, 16, 16), operand, operand);
+  CHECK(tuning.best.value == Tiling{16, 16, 16});
+  CHECK(tuning.best.options.warps == 1);
+}
+
+TEST_CASE("tw aot lists a bundle") {
+  CHECK_THAT(output_of("./tw aot --list '" TW_BUNDLE_TEST_DIR "/version1/sample.twb'"),
+             Contains("scale(f32*, const f32*, f32, i64, number)\n"
+                      "  sm_80  [128] warps=1 stages=3: out%16 in%16 n%16 small\n"
+                      "  sm_80  [128] warps=1 stages=3: general\n") &&
+                 Contains("key [32] on PTX simulator of sm_80: config [16, 16, 16] warps=1 stages=1"));
+}
+
+TEST_CASE("tw aot says what is wrong, and leaves an earlier bundle as it was") {
+  const TemporaryFolder folder;
+  std::ofstream(folder.path / "empty.cpp") << "int x;";
+  std::ofstream(folder.path / "wrong.cpp") << "#ifdef WRONG\n#error on purpose\n#endif";
+  std::ofstream(folder.path / "old.twb") << "old";
+  const auto aot = [&](const std::string& arguments) {
+    return output_of("cd " + folder.path.native() + "; \"$PROGRAMS/tw\" aot " + arguments + "; echo status $?");
+  };
+  CHECK_THAT(aot("empty.cpp -o old.twb"), Contains("no TW_BUNDLE in empty.cpp") && Contains("status 1"));
+  CHECK_THAT(aot("-DWRONG wrong.cpp -o old"), Contains("on purpose") && Contains("status 1"));
+  CHECK_THAT(aot("--list old.twb"), Contains("not a bundle") && Contains("status 1"));
+  for (const char* usage : {"", "empty.cpp", "absent.cpp -o a", "empty.cpp -o a-b", "empty.cpp -o a --target sm_70"})
+    CHECK_THAT(aot(usage), Contains("status 2"));
+  CHECK(contents_of(folder.path / "old.twb") == "old");
+}
+
+}  // namespace
+}  // namespace tw::test

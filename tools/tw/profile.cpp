@@ -1,0 +1,44 @@
+#include <fmt/format.h>
+
+#include <csignal>
+
+#include "tools/tw/commands.h"
+#include "tools/tw/library.h"
+#include "tools/tw/process.h"
+#include "tools/tw/profile_report.h"
+
+namespace tw::cli {
+namespace {
+
+void profile(const std::string& output) {
+  const auto& command = trailing_command();
+  if (!command || command->empty()) throw UsageError("end the line with `-- PROGRAM [ARGS]`");
+  const TemporaryFile file;
+  setenv("TW_PROFILE", file.path().c_str(), 1);
+  // Ctrl-C ends the program alone, so that a server can be profiled. Unlike SIG_IGN, a handler is not inherited.
+  const auto before = std::signal(SIGINT, [](int) {});
+  const int status = run_program(*command);
+  std::signal(SIGINT, before);
+
+  const auto records = parse_records(read_file(file.path()));
+  if (!records.empty()) {
+    fmt::print("{}", profile_table(records));
+    write_file(output, profile_trace(records));
+    fmt::print("The trace is in {}; open it in Perfetto or chrome://tracing.\n", output);
+  }
+  expect_success(command->front(), status);
+  if (records.empty()) throw std::runtime_error(command->front() + " compiled and launched no kernel");
+}
+
+}  // namespace
+
+void add_profile(CLI::App& app) {
+  auto output = std::make_shared<std::string>("tw-profile.json");
+  CLI::App* command =
+      app.add_subcommand("profile", "Run a program, and give each kernel's launches, times and resources");
+  command->add_option("-o,--output", *output, "The Chrome trace-event file to write")->capture_default_str();
+  command->footer("End the line with `-- PROGRAM [ARGS]`.");
+  command->callback([output] { profile(*output); });
+}
+
+}  // namespace tw::cli
