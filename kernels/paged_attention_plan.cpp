@@ -19,7 +19,7 @@ int64_t splits_for(int64_t programs, const DeviceInfo& device) {
 /// A step's keys and values take up to 32 KB.
 Config paged_config(int64_t group, int head_size, int element_bytes) {
   const int heads = extent_for(group, 1, kMostHeads), warps = head_size > 128 ? 2 : 4;
-  if (element_bytes == 4) return {.tile_rows = heads, .tile_cols = 8 * warps, .warps = warps, .stages = 2};
+  if (element_bytes == 4) return {.tile_rows = std::min(heads, 8), .tile_cols = 8 * warps, .warps = warps, .stages = 2};
   return {.tile_rows = heads, .tile_cols = 16 * warps, .warps = warps, .stages = head_size > 64 ? 2 : 4};
 }
 

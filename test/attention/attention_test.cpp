@@ -1,4 +1,4 @@
-#include "test/attention/reference.h"
+#include "test/attention/problem.h"
 
 namespace tw::test {
 namespace {
@@ -11,11 +11,12 @@ constexpr Config kSmallTiles{.tile_rows = 32, .tile_cols = 16, .warps = 2};
 template <class T, class... Change>
 void check(const Attention& problem, const Config& config = {}, Layout layout = Layout::dense, Change... change) {
   CAPTURE(problem.head_size, problem.queries, problem.keys, problem.options.causal, problem.options.window, layout);
-  const cli::Expected expected = problem.expected(dtype_of<T>);
+  const cli::Expected expected = expected_of<T>(problem);
   const auto batch = std::ssize(problem.queries);
   const bool is_even = std::ranges::count(problem.queries, problem.queries[0]) == batch;
   on_each_device([&](Device device) {
-    const Operand<T> q(device, problem.q(), layout), k(device, problem.k(), layout), v(device, problem.v(), layout);
+    const Operand<T> q(device, q_of(problem), layout), k(device, k_of(problem), layout),
+        v(device, v_of(problem), layout);
     const Operand<T> out(device, expected.exact.rows, expected.exact.cols, layout);
     const auto run = [&](const auto&... views) {
       if constexpr (sizeof...(change) == 0)
@@ -98,6 +99,22 @@ TEST_CASE("a change may hide keys, with -infinity or a huge number") {
   check<f16>(problem, kSmallTiles, Layout::dense, [](Tile<float> score, const kernels::ScorePlace& at) {
     return where(at.query % 3 == 0, -INFINITY, where(at.key < 20, -1e30F, score));
   });
+}
+
+TEST_CASE("attention's own tiles fit the GPUs with the least shared memory") {
+  const Device device = Device::open("sim:sm_80");
+  const WarmUp warm_up(WarmUp::Variant::specialized, "sm_86");
+  const auto prepare = [&]<class T>(T, int size) {
+    const auto x = view<T>(nullptr, 16, 16, 4096, size);
+    const auto query = view<T>(nullptr, 16, 256, size);
+    kernels::attention(device, x, x, x, x, {.causal = true});
+    kernels::paged_attention(device, query, query, {x, x, view<int32_t>(nullptr, 16, 1)}, view<int32_t>(nullptr, 16));
+  };
+  for (const int size : {128, 256}) {
+    prepare(f16(), size);
+    prepare(0.0F, size);
+  }
+  CHECK(warm_up.wait().size() >= 8);
 }
 
 TEST_CASE("attention says what is wrong with its arguments") {

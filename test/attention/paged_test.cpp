@@ -1,6 +1,6 @@
 #include <numeric>
 
-#include "test/attention/reference.h"
+#include "test/attention/problem.h"
 
 namespace tw::test {
 namespace {
@@ -55,13 +55,13 @@ Attention decoding(int64_t heads, int64_t key_heads, int64_t head_size, const st
 template <class T, class... Change>
 void check(const Attention& problem, const Setting& setting = {}, Change... change) {
   CAPTURE(problem.head_size, problem.keys, problem.options.window, setting.page_size, setting.config.splits);
-  const cli::Expected expected = problem.expected(dtype_of<T>);
+  const cli::Expected expected = expected_of<T>(problem);
   Paging paging(problem.keys, setting.page_size);
-  const Table all_keys = paging.scattered(problem.k()), all_values = paging.scattered(problem.v());
+  const Table all_keys = paging.scattered(k_of(problem)), all_values = paging.scattered(v_of(problem));
   for (const auto& [entry, page] : setting.entries) paging.table[entry] = page;
   const int64_t batch = std::ssize(problem.keys);
   on_each_device([&](Device device) {
-    const Operand<T> q(device, problem.q(), setting.layout), out(device, batch, expected.exact.cols, setting.layout);
+    const Operand<T> q(device, q_of(problem), setting.layout), out(device, batch, expected.exact.cols, setting.layout);
     const Operand<T> keys(device, all_keys, setting.layout), values(device, all_values, setting.layout);
     const auto table = device.upload(paging.table);
     const auto lengths = device.upload(std::vector<int32_t>(problem.keys.begin(), problem.keys.end()));

@@ -80,7 +80,9 @@ def cases() -> Iterator[Case]:
 
 def microseconds(calls: dict[str, list[peer.Call]], turn_ms: float) -> dict[str, float]:
     """Each contender has a call for each set of inputs."""
-    runs: dict[str, Callable[..., Tensor]] = {name: functools.partial(lambda own, i: own[i](), own) for name, own in calls.items()}
+    runs: dict[str, Callable[..., Tensor]] = {
+        name: functools.partial(lambda own, i: own[i](), own) for name, own in calls.items()
+    }
     return race(runs, [(i,) for i in range(len(next(iter(calls.values()))))], turn_ms) if calls else {}
 
 

@@ -1,7 +1,7 @@
 find_package(CLI11 REQUIRED)
 
 # The library's kernels with their inputs and references. The tests of the library share them.
-add_library(tw_workloads OBJECT library.cpp reference.cpp settings.cpp)
+add_library(tw_workloads OBJECT library.cpp attention_reference.cpp reference.cpp settings.cpp)
 target_link_libraries(tw_workloads PUBLIC tw_internal tilewright)
 
 # One file for each command. Parsing a command line needs no optimisation, and CLI11 builds faster without.

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <random>
 
+#include "tools/tw/attention_reference.h"
+
 namespace tw::cli {
 
 /// A dense matrix on a device. A vector is one row.
@@ -151,10 +153,10 @@ Table spread_rows(const Table& table, int64_t count) {
   return rows;
 }
 
-struct Matmul {
-  /// The reference would take longer than the simulator beyond this many products, so it then checks some rows only.
-  static constexpr int64_t kMostProducts = int64_t{1} << 28;
+/// The reference would take longer than the simulator beyond this many products, so it then checks some rows only.
+constexpr int64_t kMostProducts = int64_t{1} << 28;
 
+struct Matmul {
   template <class T>
   static Workload make(Workspace& space, const Settings& settings) {
     const int64_t m = settings.sizes[0], n = settings.sizes[1], k = settings.sizes[2];
@@ -172,6 +174,43 @@ struct Matmul {
                      dtype_of<T>);
     };
     return {launch, check, 0, 2 * static_cast<double>(m * n) * static_cast<double>(k)};
+  }
+};
+
+/// The last `count` rows of each `length`.
+Table last_rows(const Table& table, int64_t length, int64_t count) {
+  Table rows{count == 0 ? 0 : table.rows / length * count, table.cols};
+  for (int64_t row = 0; row < rows.rows; ++row)
+    std::copy_n(table.values.begin() + (row / count * length + length - count + row % count) * table.cols, table.cols,
+                rows.values.begin() + row * table.cols);
+  return rows;
+}
+
+struct Attention {
+  template <class T>
+  static Workload make(Workspace& space, const Settings& settings) {
+    const int64_t batch = settings.sizes[0], heads = settings.sizes[1], n = settings.sizes[2], size = settings.sizes[3];
+    const kernels::AttentionOptions options{settings.sizes[4] != 0, settings.sizes[5]};
+    if (batch * n > INT32_MAX || heads * size > INT16_MAX)
+      throw UsageError("batch times n must be under 2^31, and heads times head_size under 2^15");
+    const auto array = [&] { return space.random<T>(batch * n, heads * size); };
+    const auto q = array(), k = array(), v = array(), out = array();
+    const auto by_head = [=](const Array<T>& x) { return view(x.data, batch, n, heads, size).transposed(1, 2); };
+    auto launch = [=](const Stream& stream) {
+      kernels::attention(stream, by_head(out), by_head(q), by_head(k), by_head(v), options, settings.config);
+    };
+    auto check = [=] {
+      const int64_t rows = std::min(n, 1 + kMostProducts / std::max<int64_t>(2 * k.rows * k.cols, 1));
+      const reference::Attention problem{heads, heads, size, std::vector(batch, rows), std::vector(batch, n), options};
+      return compare(last_rows(out.download(), n, rows),
+                     problem.expected(last_rows(q.download(), n, rows), k.download(), v.download(), dtype_of<T>),
+                     dtype_of<T>);
+    };
+    const auto length = static_cast<double>(n),
+               reach = static_cast<double>(options.window > 0 ? std::min(options.window, n) : n);
+    const double before_and_at = reach * length - reach * (reach - 1) / 2;
+    const double pairs = options.causal ? before_and_at : 2 * before_and_at - length;
+    return {launch, check, 0, 4 * static_cast<double>(batch * heads * size) * pairs};
   }
 };
 
@@ -194,6 +233,11 @@ std::span<const LibraryKernel> library() {
       {"masked_mean", "mean of the kept elements of each row", {"rows", "cols"}, {{64, 1024}}, by_dtype<MaskedMean>},
       {"cumsum", "running sums along each row", {"rows", "cols"}, {{64, 1024}}, by_dtype<Cumsum>},
       {"matmul", "c = a * b, with b stored as n x k", {"m", "n", "k"}, {{256, 256, 256}, "bf16"}, by_dtype<Matmul>},
+      {"attention",
+       "softmax(q k' scale) v, for sequences of n tokens",
+       {"batch", "heads", "n", "head_size", "causal", "window"},
+       {{1, 2, 256, 128, 1, 0}, "bf16"},
+       by_dtype<Attention>},
   };
   return kernels;
 }

@@ -1,8 +1,10 @@
-#include "test/attention/reference.h"
+#include "tools/tw/attention_reference.h"
 
+#include <algorithm>
+#include <cmath>
 #include <numeric>
 
-namespace tw::test {
+namespace tw::cli::reference {
 
 std::vector<int32_t> starts_of(const std::vector<int64_t>& lengths) {
   std::vector<int32_t> starts(lengths.size() + 1);
@@ -10,23 +12,12 @@ std::vector<int32_t> starts_of(const std::vector<int64_t>& lengths) {
   return starts;
 }
 
-Table Attention::q() const {
-  Table table = random_table(starts_of(queries).back(), heads * head_size, 1);
-  // Scores of about 1.5, so that every key counts.
-  for (double& value : table.values) value /= 4;
-  return table;
-}
-
-Table Attention::k() const { return random_table(starts_of(keys).back(), key_heads * head_size, 2); }
-Table Attention::v() const { return random_table(starts_of(keys).back(), key_heads * value_size, 3); }
-
-cli::Expected Attention::expected(DType type) const {
-  const Table all_q = q(), all_k = k(), all_v = v();
+Expected Attention::expected(const Table& q, const Table& k, const Table& v, DType type) const {
   const auto query_starts = starts_of(queries), key_starts = starts_of(keys);
   const double scale = options.scale ? *options.scale : 1 / std::sqrt(head_size);
   const double error = 2e-5 + (type == DType::bf16 ? 0x1p-8 : type == DType::f16 ? 0x1p-11 : 0);
-  cli::Expected result{{all_q.rows, heads * value_size}};
-  for (int64_t row = 0; row < all_q.rows; ++row) {
+  Expected result{{q.rows, heads * value_size}};
+  for (int64_t row = 0; row < q.rows; ++row) {
     const int64_t s = std::ranges::upper_bound(query_starts, row) - query_starts.begin() - 1;
     const int64_t position = row - query_starts[s] + keys[s] - queries[s];
     for (int64_t head = 0; head < heads; ++head) {
@@ -36,8 +27,8 @@ cli::Expected Attention::expected(DType type) const {
       for (int64_t key = 0; key < keys[s]; ++key) {
         if ((options.causal && key > position) || (options.window > 0 && std::abs(position - key) >= options.window))
           continue;
-        const double* query = &all_q.values[(row * heads + head) * head_size];
-        const double* other = &all_k.values[((key_starts[s] + key) * key_heads + key_head) * head_size];
+        const double* query = &q.values[(row * heads + head) * head_size];
+        const double* other = &k.values[((key_starts[s] + key) * key_heads + key_head) * head_size];
         scores[key] = scale * std::inner_product(query, query + head_size, other, 0.0);
         if (change) scores[key] = change(scores[key], s, head, position, key);
         peak = std::max(peak, scores[key]);
@@ -48,7 +39,7 @@ cli::Expected Attention::expected(DType type) const {
       double* slack = &result.slack(row, head * value_size);
       for (int64_t key = 0; key < keys[s]; ++key) {
         const double weight = scores[key] / total;
-        const double* value = &all_v.values[((key_starts[s] + key) * key_heads + key_head) * value_size];
+        const double* value = &v.values[((key_starts[s] + key) * key_heads + key_head) * value_size];
         for (int64_t i = 0; i < value_size && weight > 0; ++i) {
           exact[i] += weight * value[i];
           slack[i] += error * (weight * std::abs(value[i]) + 1e-4);
@@ -59,4 +50,4 @@ cli::Expected Attention::expected(DType type) const {
   return result;
 }
 
-}  // namespace tw::test
+}  // namespace tw::cli::reference

@@ -1,30 +1,35 @@
-// Attention in float64, on tables with a row for each token and its heads side by side.
+// Inputs for tests of attention, and views of them.
 #pragma once
 
 #include <tilewright/kernels/attention_with.h>
 
-#include <functional>
-
 #include "test/kernels/operand.h"
+#include "tools/tw/attention_reference.h"
 
 namespace tw::test {
 
-struct Attention {
-  int64_t heads, key_heads, head_size;
-  std::vector<int64_t> queries, keys;
-  kernels::AttentionOptions options = {};
-  int64_t value_size = head_size;
-  std::function<double(double score, int64_t sequence, int64_t head, int64_t query, int64_t key)> change = {};
+using reference::Attention;
+using reference::starts_of;
 
-  Table q() const;
-  Table k() const;
-  Table v() const;
-  /// Allows for weights that are rounded to `type` before they meet the values.
-  cli::Expected expected(DType type) const;
-};
+inline Table q_of(const Attention& problem) {
+  Table table = random_table(starts_of(problem.queries).back(), problem.heads * problem.head_size, 1);
+  // Scores of about 1.5, so that every key counts.
+  for (double& value : table.values) value /= 4;
+  return table;
+}
 
-/// 0, and the running sums of `lengths`.
-std::vector<int32_t> starts_of(const std::vector<int64_t>& lengths);
+inline Table k_of(const Attention& problem) {
+  return random_table(starts_of(problem.keys).back(), problem.key_heads * problem.head_size, 2);
+}
+
+inline Table v_of(const Attention& problem) {
+  return random_table(starts_of(problem.keys).back(), problem.key_heads * problem.value_size, 3);
+}
+
+template <class T>
+cli::Expected expected_of(const Attention& problem) {
+  return problem.expected(q_of(problem), k_of(problem), v_of(problem), dtype_of<T>);
+}
 
 /// [tokens, heads, head size]
 template <class T>

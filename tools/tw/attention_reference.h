@@ -1,0 +1,27 @@
+// Attention in float64, on tables with a row for each token and its heads side by side.
+#pragma once
+
+#include <tilewright/kernels/attention.h>
+
+#include <functional>
+
+#include "tools/tw/reference.h"
+
+namespace tw::cli::reference {
+
+struct Attention {
+  int64_t heads, key_heads, head_size;
+  /// The lengths of the sequences.
+  std::vector<int64_t> queries, keys;
+  kernels::AttentionOptions options = {};
+  int64_t value_size = head_size;
+  std::function<double(double score, int64_t sequence, int64_t head, int64_t query, int64_t key)> change = {};
+
+  /// Allows for weights that are rounded to `type` before they meet the values.
+  Expected expected(const Table& q, const Table& k, const Table& v, DType type) const;
+};
+
+/// 0, and the running sums of `lengths`.
+std::vector<int32_t> starts_of(const std::vector<int64_t>& lengths);
+
+}  // namespace tw::cli::reference
