@@ -17,7 +17,13 @@ inline uint64_t mix(uint64_t a, uint64_t b) {
   return x ^ x >> 31;
 }
 
-enum class Focus : uint8_t { everything, indices };
+/// What a kernel has most of.
+enum class Focus : uint8_t {
+  everything,
+  indices,
+  /// Long rows at any alignment, and ops that do not care for their order.
+  rows,
+};
 
 /// Decides a kernel.
 struct Recipe {

@@ -18,8 +18,8 @@ Combiner Generator::any_combiner(const Value& source, bool is_scan) {
     return Combiner{{source},
                     [this, name](const Values& a, const Values& b) { return Values{binary(name, a[0], b[0])}; }};
   };
-  if (element == i1) return simple(x, choose_.pick({"ori", "andi", "xori"}));
-  if (choose_.chance(0.15)) {
+  if (element == i1 && !choose_.chance(0.3)) return simple(x, choose_.pick({"ori", "andi", "xori"}));
+  if (element == i1 || choose_.chance(0.15)) {
     // argmax
     const Value values = is_float(element) ? without_nan(x) : x;
     const Value positions = cast(index_expression(x.type.shape), choose_.pick({i64, i32}));

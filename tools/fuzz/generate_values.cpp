@@ -8,6 +8,8 @@ namespace tw::fuzz {
 using enum Element;
 
 Shape Generator::any_shape() {
+  if (focus_ == Focus::rows && choose_.chance(0.95))
+    return choose_.pick<Shape>({{row_length_}, {row_length_}, {1, row_length_}, {3, row_length_}, {row_length_, 2}});
   Shape shape(choose_.pick({1, 1, 1, 1, 2, 2, 2, 2, 2, 2, 2, 3, 3, 4, 0}));
   for (int64_t& extent : shape) extent = choose_.chance(0.9) ? extents_[choose_.below(std::ssize(extents_))] : 1;
   while (count_of(shape) > most_elements_) {

@@ -31,6 +31,10 @@ Generated Generator::run() {
     extents_.push_back(choose_.chance(0.6)
                            ? choose_.pick({2, 4, 8, 16, 16, 24, 32, 32, 48, 64, 64, 96, 128, 256, 768, 1024})
                            : choose_.between(1, choose_.pick({5, 20, 70, 300, 1100})));
+  if (focus_ == Focus::rows) {
+    warps_ = std::min(warps_, 8);
+    row_length_ = choose_.chance(0.6) ? choose_.pick({256, 512, 768, 1024, 1280, 2048}) : choose_.between(256, 1500);
+  }
 
   Value program;
   for (int axis = 2; axis >= 0; --axis) {
@@ -53,22 +57,28 @@ Generated Generator::run() {
 void Generator::step() {
   struct Kind {
     void (Generator::*write)();
-    int weight, weight_for_indices;
+    /// For each Focus.
+    std::array<int, 3> weights;
     bool nests = false;
   };
   static constexpr auto kKinds = std::to_array<Kind>({
-      {&Generator::load_step, 8, 4},        {&Generator::index_step, 7, 40},         {&Generator::integer_step, 7, 14},
-      {&Generator::float_step, 7, 0},       {&Generator::compare_step, 3, 10},       {&Generator::select_step, 3, 8},
-      {&Generator::cast_step, 5, 8},        {&Generator::function_step, 2, 0},       {&Generator::promise_step, 1, 3},
-      {&Generator::inline_ptx_step, 1, 0},  {&Generator::reshape_step, 4, 5},        {&Generator::permute_step, 4, 3},
-      {&Generator::broadcast_step, 3, 4},   {&Generator::slice_step, 3, 5},          {&Generator::concat_step, 2, 3},
-      {&Generator::gather_step, 2, 1},      {&Generator::reduce_step, 8, 2},         {&Generator::scan_step, 4, 1},
-      {&Generator::histogram_step, 1, 1},   {&Generator::atomic_step, 2, 0},         {&Generator::scratch_step, 3, 0},
-      {&Generator::dot_step, 4, 0},         {&Generator::dot_loop_step, 3, 0, true}, {&Generator::for_step, 4, 8, true},
-      {&Generator::while_step, 1, 3, true}, {&Generator::if_step, 3, 4, true},       {&Generator::marker_step, 1, 0},
+      {&Generator::load_step, {8, 4, 10}},          {&Generator::index_step, {7, 40, 3}},
+      {&Generator::integer_step, {7, 14, 8}},       {&Generator::float_step, {7, 0, 8}},
+      {&Generator::compare_step, {3, 10, 4}},       {&Generator::select_step, {3, 8, 4}},
+      {&Generator::cast_step, {5, 8, 6}},           {&Generator::function_step, {2, 0, 1}},
+      {&Generator::promise_step, {1, 3, 1}},        {&Generator::inline_ptx_step, {1, 0, 1}},
+      {&Generator::reshape_step, {4, 5, 2}},        {&Generator::permute_step, {4, 3, 2}},
+      {&Generator::broadcast_step, {3, 4, 3}},      {&Generator::slice_step, {3, 5, 0}},
+      {&Generator::concat_step, {2, 3, 0}},         {&Generator::gather_step, {2, 1, 1}},
+      {&Generator::reduce_step, {8, 2, 10}},        {&Generator::scan_step, {4, 1, 1}},
+      {&Generator::histogram_step, {1, 1, 1}},      {&Generator::atomic_step, {2, 0, 2}},
+      {&Generator::scratch_step, {3, 0, 3}},        {&Generator::dot_step, {4, 0, 0}},
+      {&Generator::dot_loop_step, {3, 0, 0}, true}, {&Generator::for_step, {4, 8, 7}, true},
+      {&Generator::while_step, {1, 3, 2}, true},    {&Generator::if_step, {3, 4, 4}, true},
+      {&Generator::marker_step, {1, 0, 1}},
   });
   auto weight = [&](const Kind& kind) {
-    return kind.nests && depth_ > kMostDepth ? 0 : focus_ == Focus::indices ? kind.weight_for_indices : kind.weight;
+    return kind.nests && depth_ > kMostDepth ? 0 : kind.weights.at(static_cast<size_t>(focus_));
   };
   int64_t ticket = choose_.below(std::transform_reduce(kKinds.begin(), kKinds.end(), 0, std::plus(), weight));
   for (const Kind& kind : kKinds)
@@ -151,7 +161,7 @@ Value Generator::scalar_argument(Element element, uint64_t bits) {
 }
 
 Value Generator::pointer_argument(Element element, int64_t count, Fill fill, Tolerance tolerance) {
-  const int64_t offset = choose_.chance(0.25) ? choose_.between(1, 9) : 0;
+  const int64_t offset = choose_.chance(focus_ == Focus::rows ? 0.6 : 0.25) ? choose_.between(1, 9) : 0;
   const int buffer = static_cast<int>(case_.buffers.size());
   case_.buffers.push_back({element, offset + std::max<int64_t>(count, 1), fill, choose_.key() % 1000000, tolerance});
   return pointer_argument({buffer, offset}, buffer);

@@ -196,7 +196,7 @@ class Generator {
 
   int warps_ = 4;
   bool contracts_ = false;
-  int64_t most_elements_ = 0;
+  int64_t most_elements_ = 0, row_length_ = 0;
   std::vector<int64_t> extents_;
 
   Values pool_;

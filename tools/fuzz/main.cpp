@@ -16,16 +16,21 @@
 namespace tw::fuzz {
 namespace {
 
+const std::map<std::string, Focus> kFocuses = {
+    {"everything", Focus::everything}, {"indices", Focus::indices}, {"rows", Focus::rows}};
+
 struct Options {
   uint64_t seed = 1;
   int64_t count = 100, first = 0;
-  std::string device = "sim", folder = ".";
+  std::string device = "sim", folder = ".", focus = "everything";
   std::vector<std::string> files;
   int jobs = 1, seconds = 0, timeout = 120, most_failures = 1, shrink_trials = 400;
   bool print = false, serve = false;
 };
 
-Recipe recipe_for(const Options& options, int64_t number) { return {mix(options.seed, number)}; }
+Recipe recipe_for(const Options& options, int64_t number) {
+  return {mix(options.seed, number), kFocuses.at(options.focus)};
+}
 
 class Campaign {
  public:
@@ -131,6 +136,7 @@ int parse_and_run(int argc, char** argv) {
   app.add_option("--seed", options.seed);
   app.add_option("--count", options.count, "How many kernels to try")->check(natural);
   app.add_option("--first", options.first, "The number of the first")->check(natural);
+  app.add_option("--focus", options.focus, "What the kernels have most of")->check(CLI::IsMember(kFocuses));
   app.add_option("--device", options.device, "sim, sim:sm_80 or cuda:N");
   app.add_option("--jobs", options.jobs, "Kernels to check at once")->check(CLI::Range(1, 256));
   app.add_option("--seconds", options.seconds, "Start no kernel after this long; 0 for no limit")->check(natural);
