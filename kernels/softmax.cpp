@@ -24,16 +24,28 @@ void streamed_softmax(View<T, 2> out, View<const T, 2> in, RowTile tile) {
   auto peak = full<float>({tile.rows, 1}, std::numeric_limits<float>::lowest());
   auto total = zeros<float>({tile.rows, 1});
   for (auto left : range(0, in.size(1), tile.cols)) {
-    auto x = cast<float>(in.load({top, left}, tile.shape(), -INFINITY));
+    auto x = in.load({top, left}, tile.shape(), -INFINITY);
     auto new_peak = maximum(peak, max(x, axis(1), keep_dims));
     total = total * fast::exp(peak - new_peak) + sum(fast::exp(x - new_peak), axis(1), keep_dims);
     peak = new_peak;
   }
   auto scale = 1 / total;
-  for (auto left : range(0, in.size(1), tile.cols)) {
-    auto x = cast<float>(in.load({top, left}, tile.shape(), Eviction::first));
-    out.store({top, left}, cast<T>(fast::exp(x - peak) * scale));
+  // From the end, which is the likeliest to be cached still.
+  auto last = (in.size(1) - 1) / tile.cols * tile.cols;
+  for (auto done : range(0, in.size(1), tile.cols)) {
+    auto left = maximum(last - done, 0);
+    auto x = in.load({top, left}, tile.shape(), Eviction::first);
+    out.store({top, left}, cast<T>(fast::exp(x - peak) * scale), Cache::streaming);
   }
+}
+
+/// Even steps, so large that a multiprocessor takes only two rows, and the L2 cache holds those of all.
+template <class T>
+Config streamed_config(int64_t cols) {
+  constexpr int kWarpCols = 32 * 64 / sizeof(T), kMostWarps = 16;
+  const int64_t shares = ceil_div(cols, kWarpCols);
+  const auto warps = static_cast<int>(ceil_div(shares, ceil_div(shares, kMostWarps)));
+  return {.tile_cols = warps * kWarpCols, .warps = warps};
 }
 
 template <class T>
@@ -41,7 +53,9 @@ void run(const Stream& stream, Matrix<T> out, Matrix<const T> in, const Config& 
   static const Kernel held("softmax", held_softmax<T>);
   static const Kernel streamed("streamed_softmax", streamed_softmax<T>);
   expect_sizes("softmax", "out", out.sizes(), in.sizes());
-  const auto [grid, config, tile] = plan_rows(in.size(0), in.size(1), kMostHeld, overrides);
+  const auto [rows, cols] = in.sizes();
+  const auto [grid, config, tile] =
+      plan_rows(rows, cols, kMostHeld, cols > kMostHeld ? overridden(streamed_config<T>(cols), overrides) : overrides);
   if (tile.is_whole)
     launch(held, stream, grid, config, out, in, tile);
   else
