@@ -11,6 +11,7 @@ tw_component(tw_compiler MLIR
   analysis/facts.cpp
   analysis/host_formulas.cpp
   analysis/moves.cpp
+  analysis/row_groups.cpp
   analysis/scalar_slice.cpp
   analysis/shape_maps.cpp
   analysis/shared_accesses.cpp
@@ -35,6 +36,7 @@ tw_component(tw_compiler MLIR
   passes/persist_programs/persist_programs.cpp
   passes/pipeline_loads.cpp
   passes/plan_moves.cpp
+  passes/realign_rows.cpp
   passes/recompute_indices.cpp
   passes/rewrite_carried_offsets.cpp
   passes/rewriting.cpp
@@ -70,6 +72,7 @@ tw_component(tw_emit MLIR
   emit/queues.cpp
   emit/shared_access.cpp
   emit/tensor_copy.cpp
+  emit/vector_access.cpp
   emit/wgmma.cpp)
 set_source_files_properties(emit/libdevice.cpp PROPERTIES
   COMPILE_DEFINITIONS TW_LIBDEVICE="${TW_LIBDEVICE}" OBJECT_DEPENDS ${TW_LIBDEVICE} SKIP_PRECOMPILE_HEADERS ON)

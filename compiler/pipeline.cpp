@@ -21,6 +21,8 @@ constexpr auto kPipeline = std::to_array<Pass>({
     {"simplify", simplify,
      "Folds what the facts prove constant, masks included, and merges equal ops. It follows the passes that add "
      "arithmetic, and precedes layouts, whose choice counts what is left"},
+    {"realign-rows", realignRows,
+     "Rotates rows that may be misaligned so that they get vectors, before layouts are chosen for those"},
     {"assign-layouts", assignLayouts, "Gives every tile a layout, by cost, and converts between layouts that differ"},
     {"guard-padding", guardPadding,
      "The mask pass: keeps a layout's padding out of accesses, reductions, scans and dots, and its replicas out of "

@@ -46,6 +46,13 @@ uint64_t unstableRoots(Operation* scope, const FactTable& facts) {
   return roots;
 }
 
+Facts usualAddresses(Operation* access, const FactTable& facts) {
+  Facts pointers = facts[pointersOf(access)];
+  if (access->hasAttr(kCheckedVectors))
+    pointers.runs[tgpu::vectorsOf(access).dim] = {kUnbounded, tgpu::bytesOf(dataOf(access).getType()), kVectorBytes};
+  return pointers;
+}
+
 int64_t widestVector(const Facts& pointers, size_t dim, int64_t bytes) {
   const Run& run = pointers.runs[dim];
   if (run.step != bytes) return 1;

@@ -9,6 +9,10 @@ namespace tw::compiler {
 
 inline constexpr int64_t kVectorBytes = 16;
 
+/// On a load or store, a unit attribute: the elements of a `tgpu.vector` are neighbours unless they go round the end of
+/// a rotated row, and may have any alignment. Both are checked at run time, and `tgpu.mask` speaks of neighbours only.
+inline constexpr llvm::StringLiteral kCheckedVectors = "tgpu.checked";
+
 /// The pointers or the view's base, or null if `op` does not touch global memory.
 mlir::Value pointersOf(mlir::Operation* op);
 
@@ -25,6 +29,9 @@ bool synchronizes(mlir::Operation* op);
 
 /// The parameters that `scope` may write. If it synchronises, anyone may write any.
 uint64_t unstableRoots(mlir::Operation* scope, const FactTable& facts);
+
+/// The facts of an access's pointers, with what holds for most of its vectors if they are checked.
+Facts usualAddresses(mlir::Operation* access, const FactTable& facts);
 
 /// The most neighbours along `dim` that one aligned access can move.
 int64_t widestVector(const Facts& pointers, size_t dim, int64_t bytes);

@@ -228,6 +228,8 @@ class Rules {
     // Truncation breaks runs around zero, and an unsigned op reads negative values as large ones.
     if (a.min < 0 || b.min < 0) {
       if (!wantsQuotient && b.min > 0) setRange({isSigned ? 1 - b.max : 0, b.max - 1});
+      if (wantsQuotient && isSigned && b.min > 0)
+        setRange({a.min / b.min, a.min / b.max, a.max / b.min, a.max / b.max});
       return;
     }
     if (!wantsQuotient)

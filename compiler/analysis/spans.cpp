@@ -19,12 +19,32 @@ std::optional<int64_t> modestConstant(Value value) {
              : std::nullopt;
 }
 
+/// The coordinates that `op` rotates as realign-rows does, if it does. They are the same set in another order.
+Value unrotated(Operation* op) {
+  auto moved = isa_and_present<arith::RemUIOp>(op) ? op->getOperand(0).getDefiningOp<arith::AddIOp>() : nullptr;
+  if (!moved) return {};
+  auto arange = moved.getLhs().getDefiningOp<tile::ArangeOp>();
+  auto shift = moved.getRhs().getDefiningOp<tile::SplatOp>();
+  auto bits = shift ? shift.getSource().getDefiningOp<arith::AndIOp>() : nullptr;
+  const bool isRotation = arange && bits && modestConstant(bits.getRhs()) > 0 &&
+                          modestConstant(op->getOperand(1)) == arange.getType().getDimSize(arange.getAxis());
+  return isRotation ? arange : Value();
+}
+
+bool isSameInEachStep(Value value, scf::ForOp loop, int depth = 4) {
+  if (loop.isDefinedOutsideOfLoop(value)) return true;
+  Operation* op = value.getDefiningOp();
+  return op && depth > 0 && op->hasTrait<OpTrait::Elementwise>() && !isa<tile::InlinePtxOp>(op) &&
+         llvm::all_of(op->getOperands(), [&](Value operand) { return isSameInEachStep(operand, loop, depth - 1); });
+}
+
 struct Decomposer {
   bool add(Value value, int64_t factor) {
     if (--budget < 0 || !isModest(factor)) return false;
     if (const auto constant = modestConstant(value)) return span.low += *constant * factor, true;
     Operation* op = value.getDefiningOp();
     if (auto arange = dyn_cast_if_present<tile::ArangeOp>(op)) return strides[arange.getAxis()] += factor, true;
+    if (const Value arange = unrotated(op)) return add(arange, factor);
     if (isa_and_present<tile::SplatOp, tile::AssumeOp>(op)) return add(op->getOperand(0), factor);
     if (isa_and_present<arith::AddIOp, arith::SubIOp>(op))
       return add(op->getOperand(0), factor) && add(op->getOperand(1), isa<arith::AddIOp>(op) ? factor : -factor);
@@ -67,7 +87,7 @@ bool Span::isApartFrom(const Span& other) const {
 
 bool Span::isApartAcrossSteps(const Span& later, scf::ForOp loop) const {
   const auto step = modestConstant(loop.getStep());
-  const auto isSteady = [&](Value term) { return term == loop.getInductionVar() || loop.isDefinedOutsideOfLoop(term); };
+  const auto isSteady = [&](Value term) { return term == loop.getInductionVar() || isSameInEachStep(term, loop); };
   if (!step || terms != later.terms || !llvm::all_of(terms.keys(), isSteady)) return false;
   const int64_t advance = terms.lookup(loop.getInductionVar()) * *step;
   return (advance >= 0 && later.low + advance >= high) || (advance <= 0 && later.high + advance <= low);

@@ -1,7 +1,5 @@
-// A vector is moved whole if its mask keeps all of it. The few that a mask cuts are moved element by element, in a
-// branch that only their threads take, so a ragged edge costs the other tiles next to nothing.
-
 #include "compiler/emit/memory.h"
+#include "compiler/emit/vector_access.h"
 
 namespace tw::compiler {
 namespace {
@@ -23,52 +21,8 @@ std::string opcodeOf(Access op) {
   return verb + ".global" + kOperators[static_cast<size_t>(op.getCache())] + readOnly;
 }
 
-/// The vectors of one access, and what its mask does to each.
-class VectorAccess {
- public:
-  VectorAccess(Emitter& emitter, mlir::Operation* op, mlir::Value pointers, mlir::Value mask)
-      : vectors(vectorRegisters(pointers.getType(), tgpu::vectorsOf(op))),
-        emitter(emitter),
-        pointers(pointers),
-        mask(mask),
-        kind(tgpu::vectorsOf(op).mask) {}
-
-  Value* keepsAll(layout::Shape vector) const {
-    Value* all = emitter.maskAt(mask, kind == MaskKind::Prefix ? vector.back() : vector.front());
-    if (kind == MaskKind::Any)
-      for (const int64_t reg : vector) all = emitter.indexer.both(all, emitter.maskAt(mask, reg));
-    return all;
-  }
-
-  /// Whether element `position` is kept, in a vector that is not kept whole.
-  Value* keepsAlone(layout::Shape vector, size_t position) const {
-    if (kind == MaskKind::Whole || (kind == MaskKind::Prefix && position + 1 == vector.size()))
-      return emitter.builder.getFalse();
-    return emitter.indexer.both(emitter.maskAt(mask, vector[position]), emitter.indexer.negate(keepsAll(vector)));
-  }
-
-  Value* cutsAny() const {
-    Value* any = emitter.builder.getFalse();
-    for (const layout::Point& vector : vectors)
-      for (const size_t position : llvm::seq(kind == MaskKind::Any ? vector.size() : 1))
-        any = emitter.indexer.either(any, keepsAlone(vector, position));
-    return any;
-  }
-
-  Index addressOf(layout::Shape vector, int64_t bytes = 0) const {
-    return emitter.indexer.add(emitter.indexAt(pointers, vector.front()), Indexer::constant(bytes));
-  }
-
-  const std::vector<layout::Point> vectors;
-
- private:
-  Emitter& emitter;
-  mlir::Value pointers, mask;
-  MaskKind kind;
-};
-
 void emitLoad(Emitter& emitter, tile::LoadOp op) {
-  const VectorAccess access(emitter, op, op.getPointers(), op.getMask());
+  const VectorAccess access(emitter, op, op.getPointers(), op.getMask(), tgpu::bytesOf(op.getType()));
   llvm::Type* type = emitter.typeOf(op.getType());
   const std::string opcode = opcodeOf(op);
   const size_t length = access.vectors.front().size();
@@ -81,29 +35,42 @@ void emitLoad(Emitter& emitter, tile::LoadOp op) {
     return ptx.emit(fmt::format("{}{}{} {}, {};", guard, opcode, Emitter::suffixOf(type, others.size()), into,
                                 addressText(emitter, ptx, address, 64)));
   };
-
-  Values words;
-  for (const layout::Point& vector : access.vectors) {
-    const auto others = llvm::map_to_vector(vector, [&](int64_t reg) {
+  const auto othersOf = [&](size_t vector) {
+    return llvm::map_to_vector<4>(access.vectors[vector], [&](int64_t reg) -> Value* {
       return op.getOther() ? emitter.valueAt(op.getOther(), reg) : llvm::Constant::getNullValue(type);
     });
-    words.append(load(access.keepsAll(vector), access.addressOf(vector), others));
-  }
-  const size_t perVector = words.size() / access.vectors.size();
-  const auto elementsOf = [&](size_t vector) {
-    return emitter.unpack(llvm::ArrayRef(words).slice(vector * perVector, perVector), type, length);
   };
-  words = emitter.onlyIf(access.cutsAny(), words, [&] {
-    Values mended;
-    for (auto [number, vector] : llvm::enumerate(access.vectors)) {
-      Values elements = elementsOf(number);
-      for (auto [position, element] : llvm::enumerate(elements)) {
-        const Index address = access.addressOf(vector, static_cast<int64_t>(position) * tgpu::bytesOf(op.getType()));
-        element = emitter.unpack(load(access.keepsAlone(vector, position), address, element), type, 1).front();
+
+  Values words;
+  for (const size_t vector : llvm::seq(access.vectors.size()))
+    words.append(load(access.isDirect(vector), access.addressOf(vector), othersOf(vector)));
+  const size_t perVector = words.size() / access.vectors.size();
+  const auto wordsOf = [&](size_t vector) { return llvm::MutableArrayRef(words).slice(vector * perVector, perVector); };
+  const auto elementsOf = [&](size_t vector) { return emitter.unpack(wordsOf(vector), type, length); };
+  const auto loadPieces = [&](const Detour& detour) {
+    Values loaded;
+    for (const size_t vector : detour.vectors) {
+      // Starting from what the warp's other threads are loading would wait for them first.
+      Values elements = access.isChecked ? othersOf(vector) : elementsOf(vector);
+      for (const Piece piece : detour.pieces) {
+        const auto part = llvm::MutableArrayRef(elements).slice(piece.first, piece.count);
+        Value* predicate = access.moves(detour, vector, piece);
+        llvm::copy(emitter.unpack(load(predicate, access.addressOf(detour, vector, piece), part), type, piece.count),
+                   part.begin());
       }
-      mended.append(emitter.pack(elements));
+      loaded.append(emitter.pack(elements));
     }
-    return mended;
+    return loaded;
+  };
+  words = emitter.onlyIf(access.needsDetour(), Values(words), [&] {
+    access.forEachDetour([&](const Detour& detour) {
+      Values mended;
+      for (const size_t vector : detour.vectors) llvm::append_range(mended, wordsOf(vector));
+      mended = emitter.onlyIf(detour.condition, mended, [&] { return loadPieces(detour); });
+      for (auto [number, vector] : llvm::enumerate(detour.vectors))
+        llvm::copy(llvm::ArrayRef(mended).slice(number * perVector, perVector), wordsOf(vector).begin());
+    });
+    return words;
   });
   Values registers(Emitter::registerCount(op));
   for (auto [number, vector] : llvm::enumerate(access.vectors))
@@ -112,7 +79,7 @@ void emitLoad(Emitter& emitter, tile::LoadOp op) {
 }
 
 void emitStore(Emitter& emitter, tile::StoreOp op) {
-  const VectorAccess access(emitter, op, op.getPointers(), op.getMask());
+  const VectorAccess access(emitter, op, op.getPointers(), op.getMask(), tgpu::bytesOf(op.getValue().getType()));
   const std::string opcode = opcodeOf(op);
   const auto store = [&](Value* predicate, Index address, layout::Shape registers) {
     if (predicate == emitter.builder.getFalse()) return;
@@ -124,23 +91,31 @@ void emitStore(Emitter& emitter, tile::StoreOp op) {
                          Emitter::suffixOf(elements[0]->getType(), elements.size()),
                          addressText(emitter, ptx, address, 64), from));
   };
-  for (const layout::Point& vector : access.vectors) store(access.keepsAll(vector), access.addressOf(vector), vector);
-  emitter.onlyIf(access.cutsAny(), {}, [&] {
-    for (const layout::Point& vector : access.vectors)
-      for (auto [position, reg] : llvm::enumerate(vector))
-        store(access.keepsAlone(vector, position),
-              access.addressOf(vector, static_cast<int64_t>(position) * tgpu::bytesOf(op.getValue().getType())), reg);
+  const auto storePieces = [&](const Detour& detour) {
+    for (const size_t vector : detour.vectors)
+      for (const Piece piece : detour.pieces) {
+        Value* predicate = access.moves(detour, vector, piece);
+        store(predicate, access.addressOf(detour, vector, piece),
+              layout::Shape(access.vectors[vector]).slice(piece.first, piece.count));
+      }
+    return Values();
+  };
+  for (auto [vector, registers] : llvm::enumerate(access.vectors))
+    store(access.isDirect(vector), access.addressOf(vector), registers);
+  emitter.onlyIf(access.needsDetour(), {}, [&] {
+    access.forEachDetour(
+        [&](const Detour& detour) { emitter.onlyIf(detour.condition, {}, [&] { return storePieces(detour); }); });
     return Values();
   });
 }
 
 void emitCopy(Emitter& emitter, tgpu::CopyAsyncOp op) {
   Indexer& indexer = emitter.indexer;
-  const VectorAccess access(emitter, op, op.getPointers(), op.getMask());
   const mlir::RankedTensorType type = op.getPointers().getType();
   const auto points = emitter.pointsOf(tgpu::layoutOf(type), type.getRank());
   const int64_t elementBytes = op.getBuffer().getType().getElementBytes();
-  for (const layout::Point& vector : access.vectors) {
+  const VectorAccess access(emitter, op, op.getPointers(), op.getMask(), elementBytes);
+  for (auto [number, vector] : llvm::enumerate(access.vectors)) {
     const int64_t bytes = std::ssize(vector) * elementBytes;
     Value* predicate =
         indexer.both(emitter.isInside(points[vector.front()], type.getShape()), emitter.isOwner(tgpu::layoutOf(type)));
@@ -148,7 +123,7 @@ void emitCopy(Emitter& emitter, tgpu::CopyAsyncOp op) {
     // The copy takes a predicate to read nothing, or the bytes to read, and fills the rest with zeros.
     Value* kept = emitter.builder.getInt32(0);
     if (tgpu::vectorsOf(op).mask == MaskKind::Whole)
-      kept = indexer.negate(access.keepsAll(vector));
+      kept = indexer.negate(access.isDirect(number));
     else
       for (auto [position, reg] : llvm::enumerate(vector))
         kept = indexer.select(emitter.valueAt(op.getMask(), reg),
@@ -157,7 +132,7 @@ void emitCopy(Emitter& emitter, tgpu::CopyAsyncOp op) {
         indexer.add(emitter.indexAt(op.getBuffer(), 0), sharedOffset(emitter, op.getBuffer(), points[vector.front()]));
     Assembly ptx(emitter.builder);
     const std::string destination = addressText(emitter, ptx, to, 32),
-                      source = addressText(emitter, ptx, access.addressOf(vector), 64);
+                      source = addressText(emitter, ptx, access.addressOf(number), 64);
     ptx.emit(fmt::format("{}cp.async.{}.shared.global {}, {}, {}, {};", ptx.guard(predicate), bytes == 16 ? "cg" : "ca",
                          destination, source, bytes, ptx.in(kept)));
   }

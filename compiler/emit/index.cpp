@@ -84,7 +84,7 @@ Index Indexer::atom(Value* value, Interval range, int level) {
   if (auto* known = dyn_cast<ConstantInt>(value)) return constant(known->getSExtValue());
   if (!range.fits64()) range = {};
   const auto [entry, isNew] =
-      atoms.try_emplace({value, wrap(range.min), wrap(range.max)}, Atom{value, range, {level, atoms.size()}});
+      atoms.try_emplace({value, wrap(range.min), wrap(range.max)}, Atom{value, range, {level, atomCount()}});
   return make({{&entry->second, 1}}, 0);
 }
 
@@ -194,6 +194,24 @@ std::pair<Index, Index> Indexer::divideWithRemainder(Index a, int64_t divisor) {
   return {add(quotient, more), add(left, constant(low))};
 }
 
+Index Indexer::remainder(Index a, int64_t divisor) {
+  const Interval range = a.range();
+  const bool wrapsOnce = range.fits32() && range.isWithin(0, 2 * Wide{divisor} - 1) && range.min < divisor &&
+                         range.max >= divisor && a.sum->gcd == 1;
+  return wrapsOnce ? wrapOnce(a, divisor) : divideWithRemainder(a, divisor).second;
+}
+
+// Most columns of a rotated row's last vector are wanted only in a rare branch, and should take no registers elsewhere.
+Index Indexer::wrapOnce(Index a, int64_t divisor) {
+  const auto compute = [=, this] {
+    Value* whole = toInteger(a, 32);
+    Value* wrapped = toInteger(add(a, constant(-divisor)), 32);
+    return select(compare(CmpInst::ICMP_ULT, wrapped, whole), wrapped, whole);
+  };
+  const Atom atom{nullptr, {0, divisor - 1}, {depthOf(a.sum), atomCount()}, compute};
+  return make({{&wrappedAtoms.try_emplace({a.sum, a.offset, divisor}, atom).first->second, 1}}, 0);
+}
+
 Index Indexer::exclusiveOr(Index a, Index b) {
   if (a.isConstant() && b.isConstant()) return constant(a.offset ^ b.offset);
   const Wide limit = NextPowerOf2(wrap(std::max(a.range().max, b.range().max)));
@@ -240,7 +258,8 @@ Value* Indexer::emitSum(const Sum* sum, unsigned bits) {
       for (const auto& [atom, factor] : layer->terms) {
         const Interval range = product(atom->range, {factor, factor});
         const unsigned width = widthFor(range);
-        Value* source = resize(atom->range.fits32() ? resize(atom->value, 32) : atom->value, width);
+        Value* value = atom->compute ? atom->compute() : atom->value;
+        Value* source = resize(atom->range.fits32() ? resize(value, 32) : value, width);
         const Partial term{binary(Instruction::Mul, source, builder.getInt(APInt(64, factor).trunc(width))), range};
         Partial& into = plus(narrow.range, range).fits32() ? narrow : total;
         into = join(into, term);

@@ -3,6 +3,7 @@
 #include <llvm/IR/IRBuilder.h>
 
 #include <deque>
+#include <functional>
 #include <map>
 
 // 64-bit integers and addresses are kept symbolic, as a sum of scaled run-time values plus a constant. A thread's
@@ -25,6 +26,8 @@ struct Atom {
   Interval range;
   /// How many regions deep it can change, then its age.
   std::pair<int, size_t> order;
+  /// In place of `value`, for one that is computed wherever it is used.
+  std::function<llvm::Value*()> compute;
 };
 
 using Terms = llvm::SmallVector<std::pair<const Atom*, int64_t>, 4>;
@@ -77,7 +80,7 @@ class Indexer {
   Index multiply(Index a, Index b);
   /// These round down, and need `a` within 62 bits and a positive divisor.
   Index divide(Index a, int64_t divisor) { return divideWithRemainder(a, divisor).first; }
-  Index remainder(Index a, int64_t divisor) { return divideWithRemainder(a, divisor).second; }
+  Index remainder(Index a, int64_t divisor);
   /// For small numbers that are not negative.
   Index exclusiveOr(Index a, Index b);
 
@@ -98,10 +101,13 @@ class Indexer {
 
  private:
   Index atom(llvm::Value* value, Interval range, int level);
+  size_t atomCount() const { return atoms.size() + wrappedAtoms.size(); }
   Index make(Terms terms, int64_t offset);
   /// The sum cut where its atoms' depth changes.
   llvm::SmallVector<const Sum*> layersOf(const Sum* sum);
   std::pair<Index, Index> divideWithRemainder(Index a, int64_t divisor);
+  /// The remainder of an `a` below twice the divisor.
+  Index wrapOnce(Index a, int64_t divisor);
   /// In 32 bits if it fits them or `bits` asks for no more.
   llvm::Value* emitSum(const Sum* sum, unsigned bits);
   llvm::Value* emitNarrowest(Index a) { return toInteger(a, a.range().fits32() ? 32 : 64); }
@@ -111,6 +117,7 @@ class Indexer {
   llvm::DenseMap<Key, llvm::Value*> emitted;
   std::vector<Key> keys;
   std::map<std::tuple<llvm::Value*, int64_t, int64_t>, Atom> atoms;
+  std::map<std::tuple<const Sum*, int64_t, int64_t>, Atom> wrappedAtoms;
   std::map<Terms, Sum> sums;
   llvm::DenseMap<std::pair<const Sum*, const Sum*>, const Sum*> additions;
 };

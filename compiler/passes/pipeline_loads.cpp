@@ -91,7 +91,8 @@ class Pipeliner {
   StringRef obstacle(tile::LoadOp load) {
     if (!collect<tile::ExitOp>(loop).empty()) return "the loop may end the program";
     if (!isStable(load)) return "the loop may write what it reads";
-    if (tgpu::vectorsOf(load).length * tgpu::bytesOf(load.getType()) < kLeastCopyBytes)
+    if (load->hasAttr(kCheckedVectors) ||
+        tgpu::vectorsOf(load).length * tgpu::bytesOf(load.getType()) < kLeastCopyBytes)
       return "its elements are not known to lie in aligned runs of 4 bytes";
     if (tgpu::vectorsOf(load).mask == tgpu::MaskKind::Any) return "its mask may have holes within a vector";
     DenseSet<Operation*> ops;

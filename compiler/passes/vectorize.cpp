@@ -9,6 +9,12 @@ namespace {
 
 tgpu::Vectors vectorsFor(Operation* access, const FactTable& facts) {
   const Type type = dataOf(access).getType();
+  if (access->hasAttr(kCheckedVectors)) {
+    tgpu::Vectors planned = tgpu::vectorsOf(access);
+    planned.length = std::min(planned.length, powerOfTwoIn(tgpu::layoutOf(type).run(planned.dim)));
+    if (planned.length > 1) return planned;
+    for (const StringRef name : {kCheckedVectors, tgpu::kMask}) access->removeAttr(name);
+  }
   const Facts pointers = facts[pointersOf(access)];
   tgpu::Vectors vectors;
   for (const int64_t dim : llvm::seq<int64_t>(std::ssize(pointers.runs))) {

@@ -178,7 +178,7 @@ class Assigner {
                                         kVectorBytes / bytes, bytes, warpsOf(op)));
     }
     if (op->getNumOperands() == 0 || !isTile(op->getOperand(0))) return;
-    if (dataOf(op)) return addWish(op, accessWish(op, facts[pointersOf(op)]));
+    if (dataOf(op)) return addWish(op, accessWish(op, usualAddresses(op, facts)));
     OpOperand& source = op->getOpOperand(0);
     const Shape from = tile::shapeOf(source.get().getType());
     const Shape to = op->getNumResults() == 0 ? Shape() : tile::shapeOf(op->getResult(0).getType());
