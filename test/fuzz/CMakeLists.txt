@@ -4,6 +4,7 @@ tw_test(generator_test generator_test.cpp LIBRARIES tw_fuzz_cases)
 add_test(NAME fuzz_sm_90a COMMAND tw-fuzz --seed 10 --count 500 --device sim --output ${PROJECT_BINARY_DIR}/fuzz)
 add_test(NAME fuzz_sm_80 COMMAND tw-fuzz --seed 11 --count 500 --device sim:sm_80 --output ${PROJECT_BINARY_DIR}/fuzz)
 add_test(NAME fuzz_rows COMMAND tw-fuzz --seed 12 --count 100 --focus rows --output ${PROJECT_BINARY_DIR}/fuzz)
+add_test(NAME fuzz_products COMMAND tw-fuzz --seed 13 --count 100 --focus products --output ${PROJECT_BINARY_DIR}/fuzz)
 
 # Shrunk kernels that the compiler once got wrong.
 file(GLOB cases CONFIGURE_DEPENDS cases/*.mlir)

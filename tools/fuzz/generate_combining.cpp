@@ -79,6 +79,12 @@ Generator::Values Generator::combine(const Combiner& combiner, const std::string
   return results;
 }
 
+Value Generator::row_maxima(const Value& matrix) {
+  const Combiner maximum{{matrix},
+                         [this](const Values& a, const Values& b) { return Values{binary("maxnumf", a[0], b[0])}; }};
+  return combine(maximum, fmt::format("tile.reduce {} axes [1]", matrix), {matrix.type.shape[0], 1}).front();
+}
+
 void Generator::reduce_step() {
   const Combiner combiner = any_combiner(any_tile(), false);
   const Type type = combiner.sources[0].type;

@@ -7,13 +7,6 @@ namespace tw::fuzz {
 
 using enum Element;
 
-struct DotTypes {
-  Element lhs, rhs, sum;
-  const char* attributes = "";
-
-  bool is_tf32() const { return std::string_view(attributes) == "tf32"; }
-};
-
 /// A matrix in memory, from which each step of a loop loads one operand.
 struct Feed {
   enum class Form : uint8_t { view, recomputed, carried };

@@ -35,11 +35,13 @@ Generated Generator::run() {
     warps_ = std::min(warps_, 8);
     row_length_ = choose_.chance(0.6) ? choose_.pick({256, 512, 768, 1024, 1280, 2048}) : choose_.between(256, 1500);
   }
+  const bool has_products = focus_ == Focus::products;
+  if (has_products) warps_ = choose_.pick({4, 4, 4, 8, 8, 8, 12, 16, 2, 6});
 
   Value program;
   for (int axis = 2; axis >= 0; --axis) {
-    if (!choose_.chance(axis == 0 ? 0.6 : 0.15)) continue;
-    case_.grid[axis] = axis == 0 ? choose_.between(2, 3) : 2;
+    if (!choose_.chance(axis != 0 ? 0.15 : has_products ? 0.95 : 0.6)) continue;
+    case_.grid[axis] = axis == 0 ? choose_.between(2, has_products ? 9 : 3) : 2;
     const Value id = op({}, "tile.program_id {}", axis);
     program =
         program.name.empty() ? id : binary("addi", binary("muli", program, op({}, "tile.num_programs {}", axis)), id);
@@ -47,35 +49,43 @@ Generated Generator::run() {
   if (!program.name.empty()) counters_.push_back({program, case_.grid[0] * case_.grid[1] * case_.grid[2], true});
 
   indent_ = 0;
-  region(kMostSteps, program.name.empty() ? Values() : Values{program}, [&] { line("return"); });
+  region(has_products ? 2 : kMostSteps, program.name.empty() ? Values() : Values{program}, [&] { line("return"); });
   case_.ir = fmt::format(
       "func.func @fuzz(\n    {})\n    attributes {{tile.warps = {} : i32, tile.stages = {} : i32{}}} {{\n{}}}\n",
-      fmt::join(parameters_, ",\n    "), warps_, stages, contracts_ ? "" : ", tile.no_fma", body_);
+      fmt::join(parameters_, ",\n    "), warps_, stages, any_hints() + (contracts_ ? "" : ", tile.no_fma"), body_);
   return {case_, choose_.made()};
+}
+
+std::string Generator::any_hints() {
+  std::string text;
+  for (const auto& [name, usual, rare] :
+       {std::tuple("cluster", 2, 1), {"persistent", 1, 0}, {"tma", 1, 0}, {"swizzle", 1, 0}})
+    if (choose_.chance(0.3)) text += fmt::format(", tile.{} = {} : i32", name, choose_.chance(0.25) ? rare : usual);
+  return text;
 }
 
 void Generator::step() {
   struct Kind {
     void (Generator::*write)();
     /// For each Focus.
-    std::array<int, 3> weights;
+    std::array<int, 4> weights;
     bool nests = false;
   };
   static constexpr auto kKinds = std::to_array<Kind>({
-      {&Generator::load_step, {8, 4, 10}},          {&Generator::index_step, {7, 40, 3}},
-      {&Generator::integer_step, {7, 14, 8}},       {&Generator::float_step, {7, 0, 8}},
-      {&Generator::compare_step, {3, 10, 4}},       {&Generator::select_step, {3, 8, 4}},
-      {&Generator::cast_step, {5, 8, 6}},           {&Generator::function_step, {2, 0, 1}},
-      {&Generator::promise_step, {1, 3, 1}},        {&Generator::inline_ptx_step, {1, 0, 1}},
-      {&Generator::reshape_step, {4, 5, 2}},        {&Generator::permute_step, {4, 3, 2}},
-      {&Generator::broadcast_step, {3, 4, 3}},      {&Generator::slice_step, {3, 5, 0}},
-      {&Generator::concat_step, {2, 3, 0}},         {&Generator::gather_step, {2, 1, 1}},
-      {&Generator::reduce_step, {8, 2, 10}},        {&Generator::scan_step, {4, 1, 1}},
-      {&Generator::histogram_step, {1, 1, 1}},      {&Generator::atomic_step, {2, 0, 2}},
-      {&Generator::scratch_step, {3, 0, 3}},        {&Generator::dot_step, {4, 0, 0}},
-      {&Generator::dot_loop_step, {3, 0, 0}, true}, {&Generator::for_step, {4, 8, 7}, true},
-      {&Generator::while_step, {1, 3, 2}, true},    {&Generator::if_step, {3, 4, 4}, true},
-      {&Generator::marker_step, {1, 0, 1}},
+      {&Generator::load_step, {8, 4, 10, 1}},          {&Generator::index_step, {7, 40, 3, 0}},
+      {&Generator::integer_step, {7, 14, 8, 0}},       {&Generator::float_step, {7, 0, 8, 1}},
+      {&Generator::compare_step, {3, 10, 4, 0}},       {&Generator::select_step, {3, 8, 4, 0}},
+      {&Generator::cast_step, {5, 8, 6, 1}},           {&Generator::function_step, {2, 0, 1, 0}},
+      {&Generator::promise_step, {1, 3, 1, 0}},        {&Generator::inline_ptx_step, {1, 0, 1, 0}},
+      {&Generator::reshape_step, {4, 5, 2, 0}},        {&Generator::permute_step, {4, 3, 2, 1}},
+      {&Generator::broadcast_step, {3, 4, 3, 0}},      {&Generator::slice_step, {3, 5, 0, 0}},
+      {&Generator::concat_step, {2, 3, 0, 0}},         {&Generator::gather_step, {2, 1, 1, 0}},
+      {&Generator::reduce_step, {8, 2, 10, 1}},        {&Generator::scan_step, {4, 1, 1, 0}},
+      {&Generator::histogram_step, {1, 1, 1, 0}},      {&Generator::atomic_step, {2, 0, 2, 1}},
+      {&Generator::scratch_step, {3, 0, 3, 1}},        {&Generator::dot_step, {4, 0, 0, 1}},
+      {&Generator::dot_loop_step, {3, 0, 0, 2}, true}, {&Generator::for_step, {4, 8, 7, 3}, true},
+      {&Generator::while_step, {1, 3, 2, 0}, true},    {&Generator::if_step, {3, 4, 4, 2}, true},
+      {&Generator::marker_step, {1, 0, 1, 1}},
   });
   auto weight = [&](const Kind& kind) {
     return kind.nests && depth_ > kMostDepth ? 0 : kind.weights.at(static_cast<size_t>(focus_));
@@ -145,9 +155,11 @@ Value Generator::scalar_argument(Element element, uint64_t bits) {
   const auto value = static_cast<int64_t>(bits);
   std::vector<std::string> facts;
   if (element == Element::i64 && value > INT32_MIN && value < INT32_MAX) {
-    const int64_t divisor = std::gcd(value, choose_.pick({1, 16, 16, 16, 48}));
+    // TMA needs all the facts that a launch would give.
+    const bool as_launched = focus_ == Focus::products && !choose_.chance(0.03);
+    const int64_t divisor = std::gcd(value, as_launched ? 16 : choose_.pick({1, 16, 16, 16, 48}));
     if (divisor > 1) facts.push_back(fmt::format("tile.divisor = {} : i64", divisor));
-    const int64_t slack = choose_.pick({-1, 0, 20, INT32_MAX, INT32_MAX});
+    const int64_t slack = as_launched ? INT32_MAX : choose_.pick({-1, 0, 20, INT32_MAX, INT32_MAX});
     if (slack >= 0)
       facts.push_back(fmt::format("tile.range = array<i64: {}, {}>",
                                   std::max<int64_t>(value - slack, value < 0 ? INT32_MIN : 0),
@@ -161,7 +173,8 @@ Value Generator::scalar_argument(Element element, uint64_t bits) {
 }
 
 Value Generator::pointer_argument(Element element, int64_t count, Fill fill, Tolerance tolerance) {
-  const int64_t offset = choose_.chance(focus_ == Focus::rows ? 0.6 : 0.25) ? choose_.between(1, 9) : 0;
+  const double misaligned = focus_ == Focus::rows ? 0.6 : focus_ == Focus::products ? 0.02 : 0.25;
+  const int64_t offset = choose_.chance(misaligned) ? choose_.between(1, 9) : 0;
   const int buffer = static_cast<int>(case_.buffers.size());
   case_.buffers.push_back({element, offset + std::max<int64_t>(count, 1), fill, choose_.key() % 1000000, tolerance});
   return pointer_argument({buffer, offset}, buffer);
@@ -171,8 +184,9 @@ Value Generator::pointer_argument(Argument place, int alias) {
   const Element element = case_.buffers[place.buffer].element;
   const int64_t divisor = std::gcd(place.value * bytes_of(element), 16);
   Value argument{fmt::format("%a{}", parameters_.size()), {element, {}, true}};
-  parameters_.push_back(fmt::format("{}: !tile.ptr {{tile.alias = {} : i32{}}}", argument, alias,
-                                    choose_.chance(0.9) ? fmt::format(", tile.divisor = {} : i64", divisor) : ""));
+  parameters_.push_back(fmt::format(
+      "{}: !tile.ptr {{tile.alias = {} : i32{}}}", argument, alias,
+      focus_ == Focus::products || choose_.chance(0.9) ? fmt::format(", tile.divisor = {} : i64", divisor) : ""));
   case_.arguments.push_back(place);
   return argument;
 }

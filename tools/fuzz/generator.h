@@ -51,8 +51,16 @@ struct Layout {
   int64_t span = 1;
 };
 
+struct DotTypes {
+  Element lhs, rhs, sum;
+  const char* attributes = "";
+
+  bool is_tf32() const { return std::string_view(attributes) == "tf32"; }
+};
+
 struct Feed;
-struct DotTypes;
+struct Matrix;
+struct Place;
 struct Combiner;
 
 class Generator {
@@ -78,6 +86,7 @@ class Generator {
   void write(const std::string& text);
   Values define(const std::vector<Type>& types, const std::string& text);
   Value name(const Type& type);
+  std::string any_hints();
   void step();
   /// Some steps. What they add to the pool is gone afterwards, but `finish` may still use it.
   void region(int most_steps, const Values& arguments, const std::function<void()>& finish);
@@ -161,6 +170,7 @@ class Generator {
   // generate_combining.cpp
   Combiner any_combiner(const Value& source, bool is_scan);
   Values combine(const Combiner& combiner, const std::string& head, const Shape& shape);
+  Value row_maxima(const Value& matrix);
   void reduce_step();
   void scan_step();
   void histogram_step();
@@ -174,6 +184,17 @@ class Generator {
   std::string feed_view(const Feed& feed, const Value& start, const Value& total);
   void dot_step();
   void dot_loop_step();
+
+  // generate_products.cpp
+  Place any_place(const DotTypes& types);
+  Matrix open_matrix(const Place& place, Element element, Shape sizes, bool is_written);
+  static std::string box_of(const Matrix& matrix, Values starts, Shape& shape);
+  Value load_box(const Matrix& matrix, const Values& starts, Shape shape);
+  Values depth_loop(const Place& place, int64_t total, int64_t step, const Values& initial,
+                    const std::function<Values(const Value&, const Values&)>& body);
+  Value tiled_product(const Place& place, const DotTypes& types);
+  Value chained_product(const Place& place, const DotTypes& types);
+  void product_step();
 
   // generate_control.cpp
   Values any_carried();

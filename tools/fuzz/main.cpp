@@ -16,8 +16,10 @@
 namespace tw::fuzz {
 namespace {
 
-const std::map<std::string, Focus> kFocuses = {
-    {"everything", Focus::everything}, {"indices", Focus::indices}, {"rows", Focus::rows}};
+const std::map<std::string, Focus> kFocuses = {{"everything", Focus::everything},
+                                               {"indices", Focus::indices},
+                                               {"rows", Focus::rows},
+                                               {"products", Focus::products}};
 
 struct Options {
   uint64_t seed = 1;
