@@ -51,7 +51,8 @@ Config streamed_config(int64_t cols) {
 template <class T>
 void run(const Stream& stream, Matrix<T> out, Matrix<const T> in, const Config& overrides) {
   static const Kernel held("softmax", held_softmax<T>);
-  static const Kernel streamed("streamed_softmax", streamed_softmax<T>);
+  // Leaves room for two programs on a multiprocessor.
+  static const Kernel streamed("streamed_softmax", streamed_softmax<T>, {.max_registers = 64});
   expect_sizes("softmax", "out", out.sizes(), in.sizes());
   const auto [rows, cols] = in.sizes();
   const auto [grid, config, tile] =

@@ -71,7 +71,7 @@ void scale_by_steps(Ptr<bf16> out_data, Ptr<const bf16> in_data, Index cols, int
 TEST_CASE("nearly all of a ragged row moves in whole vectors") {
   constexpr int kRows = 8, kCols = 4099;
   const auto [function, width] = GENERATE(table<decltype(&scale_by_pointers), int>(
-      {{scale_by_pointers, kCols}, {scale_by_pointers, 8192}, {scale_by_steps, 1024}}));
+      {{scale_by_pointers, 5117}, {scale_by_pointers, 8192}, {scale_by_steps, 1024}}));
   const Device device = Device::open("sim");
   const auto in = device.upload(std::vector<bf16>(kRows * kCols, bf16(1))), out = device.allocate<bf16>(in.size());
   const sim::AccessRecorder recorder;
