@@ -28,6 +28,15 @@ TEST_CASE("random kernels use every op that computes") {
   }
 }
 
+TEST_CASE("most kernels with the focus on products have one that is fed by batches or subviews") {
+  int count = 0;
+  for (uint64_t seed = 0; seed < 40; ++seed) {
+    const Case test = generate({seed, Focus::products}).test;
+    count += has(test, "tile.dot") && has(test, "tile.view_place");
+  }
+  CHECK(count >= 20);
+}
+
 TEST_CASE("a case reads back from its text") {
   for (uint64_t seed = 0; seed < 20; ++seed) {
     const Case test = generate({seed}).test;

@@ -85,7 +85,7 @@ void Generator::step() {
       {&Generator::scratch_step, {3, 0, 3, 1}},        {&Generator::dot_step, {4, 0, 0, 1}},
       {&Generator::dot_loop_step, {3, 0, 0, 2}, true}, {&Generator::for_step, {4, 8, 7, 3}, true},
       {&Generator::while_step, {1, 3, 2, 0}, true},    {&Generator::if_step, {3, 4, 4, 2}, true},
-      {&Generator::marker_step, {1, 0, 1, 1}},
+      {&Generator::marker_step, {1, 0, 1, 1}},         {&Generator::product_step, {0, 0, 0, 40}, true},
   });
   auto weight = [&](const Kind& kind) {
     return kind.nests && depth_ > kMostDepth ? 0 : kind.weights.at(static_cast<size_t>(focus_));
