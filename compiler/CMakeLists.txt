@@ -25,6 +25,7 @@ tw_component(tw_compiler MLIR
   passes/assign_layouts/wishes.cpp
   passes/check_limits.cpp
   passes/defer_products.cpp
+  passes/defer_stores.cpp
   passes/expand_debug.cpp
   passes/expand_views.cpp
   passes/guard_padding.cpp

@@ -77,6 +77,11 @@ Facts FactTable::operator[](Value value) const {
   return found == table.end() ? Facts::unknown(value.getType()) : found->second;
 }
 
+bool FactTable::mayOverflow(scf::ForOp loop, int64_t steps) const {
+  const __int128 last = std::max((*this)[loop.getLowerBound()].max, (*this)[loop.getUpperBound()].max);
+  return last + __int128{(*this)[loop.getStep()].max} * steps > INT64_MAX;
+}
+
 bool FactTable::flow(ValueRange sources, ValueRange targets, bool widen) {
   bool changed = false;
   for (auto [source, target] : llvm::zip(sources, targets)) {

@@ -2,6 +2,7 @@
 
 #include <llvm/ADT/DenseMap.h>
 #include <mlir/Dialect/Func/IR/FuncOps.h>
+#include <mlir/Dialect/SCF/IR/SCF.h>
 
 namespace tw::compiler {
 
@@ -61,6 +62,9 @@ class FactTable {
 
   /// A value made since the table was is unknown.
   Facts operator[](mlir::Value value) const;
+
+  /// Whether a loop's counter could wrap round within `steps` of any of its values.
+  bool mayOverflow(mlir::scf::ForOp loop, int64_t steps) const;
 
  private:
   void visit(mlir::Block& block);

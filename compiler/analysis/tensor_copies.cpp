@@ -134,6 +134,10 @@ std::vector<layout::Layout> tensorStoreLayouts(Type tile, int64_t warps) {
   return layouts;
 }
 
+int64_t panelsOfWarp(tgpu::StoreTensorOp store) {
+  return store.getValue().getType().getNumElements() / llvm::product_of(store.getScratch().getType().getShape());
+}
+
 std::optional<TensorMaps> TensorMaps::of(func::FuncOp kernel) {
   TensorMaps table;
   std::map<std::vector<int64_t>, size_t> known;

@@ -37,6 +37,9 @@ layout::SharedLayout tensorBufferLayout(layout::Shape shape, int64_t inner, int6
 /// The layouts from which `tgpu.store_tensor` can store a tile.
 std::vector<layout::Layout> tensorStoreLayouts(mlir::Type tile, int64_t warps);
 
+/// How many copies each warp makes for a whole store.
+int64_t panelsOfWarp(tgpu::StoreTensorOp store);
+
 /// A kernel's descriptors, each once.
 struct TensorMaps {
   /// Empty after a diagnostic.

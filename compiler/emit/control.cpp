@@ -74,6 +74,9 @@ void emitIf(Emitter& emitter, scf::IfOp op) {
   for (auto [region, branch] : llvm::zip(op->getRegions(), branches)) {
     const Indexer::Scope scope(emitter.indexer);
     emitter.builder.SetInsertPoint(branch);
+    // LLVM drops an empty branch, and then sets all its results before the test, whichever way that goes.
+    if (llvm::any_of(op.getResults(), [](mlir::Value result) { return Emitter::registerCount(result) >= 32; }))
+      Assembly(emitter.builder).emit("");
     emitter.builder.CreateBr(after.bring(region.empty() ? Values() : emitBody(emitter, region.front())));
   }
   bindAll(emitter, op.getResults(), after.enter());

@@ -81,12 +81,14 @@ void emitStore(Emitter& emitter, tgpu::StoreTensorOp op) {
     for (const int64_t reg : llvm::seq(whole.registerCount())) {
       const Point start = layout::pointOf(whole.registers(), reg, 2);
       if (start[0] % kWarpRows != 0 || start[1] % panel != 0) continue;
+      const int64_t number = count++;
+      if (const auto share = op.getPartAttr(); share && number * share[1] / panelsOfWarp(op) != share[0]) continue;
       const Values values = llvm::map_to_vector<4>(llvm::seq(part.registerCount()), [&](int64_t own) {
         const Point within = layout::pointOf(part.registers(), own, 2);
         return emitter.valueAt(op.getValue(),
                                layout::numberOf(whole.registers(), {start[0] + within[0], start[1] + within[1]}));
       });
-      const Index slot = Indexer::constant(count++ % scratch.getSlots() * scratch.getSlotBytes());
+      const Index slot = Indexer::constant(number % scratch.getSlots() * scratch.getSlotBytes());
       instruction(emitter, fmt::format("cp.async.bulk.wait_group.read {};", scratch.getSlots() - 1));
       emitter.warpBarrier();
       storeSharedTile(emitter, op.getScratch(), part, values, slot);

@@ -20,10 +20,6 @@ namespace {
 
 using OpSet = llvm::SetVector<Operation*>;
 
-int64_t registersOf(Value tile) {
-  return llvm::divideCeilSigned(tgpu::layoutOf(tile).registerCount() * tgpu::bytesOf(tile.getType()), 4);
-}
-
 /// The ops of `block` that depend on `value`, in order.
 OpSet dependents(Block& block, Value value) {
   DenseSet<Value> tainted{value};
@@ -155,9 +151,10 @@ class Deferrer {
     const SmallVector<Value> primed = step(rewriter, loop.getLowerBound(), loop.getInitArgs(), /*isFirstStep=*/true);
     // The second counter could overflow, but not if the step is first cut to the loop's length.
     const Value length = arith::SubIOp::create(rewriter, loop.getUpperBound(), loop.getLowerBound());
-    const Value second = arith::AddIOp::create(
-        rewriter, loop.getLowerBound(),
-        mayOverflow() ? arith::MinUIOp::create(rewriter, loop.getStep(), length) : loop.getStep());
+    const Value second = arith::AddIOp::create(rewriter, loop.getLowerBound(),
+                                               FactTable(kernelOf(loop)).mayOverflow(loop, 1)
+                                                   ? arith::MinUIOp::create(rewriter, loop.getStep(), length)
+                                                   : loop.getStep());
     turn(rewriter, tgpu::TurnStep::Begin);
     auto rest = scf::ForOp::create(rewriter, second, loop.getUpperBound(), loop.getStep(), primed);
     rest->setDiscardableAttrs(loop->getDiscardableAttrDictionary());
@@ -169,11 +166,6 @@ class Deferrer {
     rewriter.setInsertionPointToStart(rest.getBody());
     scf::YieldOp::create(rewriter, step(rewriter, rest.getInductionVar(), rest.getRegionIterArgs(), false));
     replaceOp(loop, branch.getResults());
-  }
-
-  bool mayOverflow() {
-    const FactTable facts(kernelOf(loop));
-    return __int128{facts[loop.getLowerBound()].max} + facts[loop.getStep()].max > INT64_MAX;
   }
 
   scf::ForOp loop;

@@ -1,6 +1,8 @@
 // Every `wgmma` starts in the background, and is awaited as late as it can be: before the first op that needs it, or
 // in the next step of its loop. The slots that it reads are released only then.
 
+#include "compiler/analysis/facts.h"
+#include "compiler/options.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewriting.h"
 
@@ -129,7 +131,7 @@ class Overlapper {
     Rewriter rewriter(loop);
     const SmallVector<Value> none(releases.size(), rewriter.integer(rewriter.getI32Type(), -1));
     const SmallVector<BlockArgument> held(addCarriedValues(loop, none));
-    rewriter.setInsertionPoint(loop.getBody()->getTerminator());
+    rewriter.setInsertionPointAfter(running.back().product);
     Operation* inside = tgpu::AwaitOp::create(rewriter, TypeRange(), ValueRange(), ValueRange(), running.size());
 
     SmallVector<Value> sums, buffers;
@@ -146,6 +148,42 @@ class Overlapper {
       release->moveAfter(inside);
       tgpu::ReleaseOp::create(rewriter, release.getQueue(), loop.getTiedLoopResult(previous));
     }
+    const auto startsAtConstant = [&](Value sum) {
+      return matchPattern(loop.getTiedLoopInit(cast<OpResult>(sum))->get(), m_Constant());
+    };
+    if (loop->getParentOp()->hasAttr(tgpu::kPrograms) && llvm::all_of(sums, startsAtConstant) &&
+        llvm::range_size(loop->getUsers()) == sums.size() + releases.size())
+      peelFirstStep(loop, after, &*rewriter.getInsertionPoint());
+  }
+
+  /// A product that starts from zero needs no registers cleared while the tensor cores wait. The ops up to `end` only
+  /// finish the loop's products, and `sums` gives all that later ones use.
+  static void peelFirstStep(scf::ForOp loop, tgpu::AwaitOp sums, Operation* end) {
+    if (FactTable(kernelOf(loop)).mayOverflow(loop, 1)) return;
+    Rewriter rewriter(loop);
+    const Value runs =
+        arith::CmpIOp::create(rewriter, arith::CmpIPredicate::slt, loop.getLowerBound(), loop.getUpperBound());
+    auto branch = scf::IfOp::create(rewriter, sums.getResultTypes(), runs, /*withElseRegion=*/true);
+    sums.replaceAllUsesWith(branch);
+    rewriter.setInsertionPointToStart(branch.elseBlock());
+    scf::YieldOp::create(rewriter, llvm::map_to_vector(sums.getProducts(), [&](Value sum) {
+                           return loop.getTiedLoopInit(cast<OpResult>(sum))->get();
+                         }));
+    Block& taken = *branch.thenBlock();
+    taken.getOperations().splice(taken.end(), end->getBlock()->getOperations(), loop->getIterator(),
+                                 end->getIterator());
+    rewriter.setInsertionPointToEnd(&taken);
+    scf::YieldOp::create(rewriter, sums.getResults());
+
+    rewriter.setInsertionPoint(loop);
+    IRMapping first;
+    first.map(loop.getInductionVar(), loop.getLowerBound());
+    first.map(loop.getRegionIterArgs(), loop.getInitArgs());
+    for (Operation& op : loop.getBody()->without_terminator())
+      if (!isa<tgpu::AwaitOp>(op)) rewriter.clone(op, first);
+    for (auto [init, next] : llvm::zip(loop.getInitArgsMutable(), loop.getYieldedValues()))
+      init.set(first.lookupOrDefault(next));
+    loop.setLowerBound(arith::AddIOp::create(rewriter, loop.getLowerBound(), loop.getStep()));
   }
 
   Block& block;

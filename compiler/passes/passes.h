@@ -24,8 +24,9 @@ mlir::LogicalResult specializeWarps(mlir::func::FuncOp kernel);
 mlir::LogicalResult pipelineLoads(mlir::func::FuncOp kernel);
 mlir::LogicalResult planMoves(mlir::func::FuncOp kernel);
 mlir::LogicalResult deferProducts(mlir::func::FuncOp kernel);
-mlir::LogicalResult overlapProducts(mlir::func::FuncOp kernel);
 mlir::LogicalResult stageStores(mlir::func::FuncOp kernel);
+mlir::LogicalResult deferStores(mlir::func::FuncOp kernel);
+mlir::LogicalResult overlapProducts(mlir::func::FuncOp kernel);
 mlir::LogicalResult allocateShared(mlir::func::FuncOp kernel);
 mlir::LogicalResult insertBarriers(mlir::func::FuncOp kernel);
 

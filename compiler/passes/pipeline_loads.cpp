@@ -121,12 +121,6 @@ class Pipeliner {
       if (isa<tgpu::ClearOp>(user)) user->erase(), tgpu::ClearOp::create(rewriter, copy.ring);
   }
 
-  /// Whether the counter of a step past the end could wrap round into the loop's range.
-  bool mayWrap() {
-    const __int128 last = std::max(facts[loop.getLowerBound()].max, facts[loop.getUpperBound()].max);
-    return last + __int128{facts[loop.getStep()].max} * stages > INT64_MAX;
-  }
-
   Value hasStepsLeft(Rewriter& rewriter, Value from, int64_t count) {
     const Value length = arith::SubIOp::create(rewriter, loop.getUpperBound(), from);
     const Value beyond = arith::SubIOp::create(rewriter, length, rewriter.index(1));
@@ -139,8 +133,9 @@ class Pipeliner {
   void startCopies(Rewriter& rewriter, Value from, int64_t distance, Value slot) {
     const Value advance = rewriter.createOrFold<arith::MulIOp>(loop.getStep(), rewriter.index(distance));
     const Value at = rewriter.createOrFold<arith::AddIOp>(from, advance);
-    const Value exists = mayWrap() ? hasStepsLeft(rewriter, from, distance)
-                                   : arith::CmpIOp::create(rewriter, Predicate::slt, at, loop.getUpperBound());
+    const Value exists = facts.mayOverflow(loop, stages)
+                             ? hasStepsLeft(rewriter, from, distance)
+                             : arith::CmpIOp::create(rewriter, Predicate::slt, at, loop.getUpperBound());
     IRMapping ahead;
     ahead.map(loop.getInductionVar(), at);
     const auto guarded = [&](tile::LoadOp load) {

@@ -27,6 +27,13 @@ Value Rewriter::arange(Type like, int64_t axis) {
   return tile::ArangeOp::create(*this, tile::withElement(like, getI64Type()), axis);
 }
 
+Value Rewriter::within(Value value, int64_t low, int64_t high) {
+  auto assume = tile::AssumeOp::create(*this, value.getType(), value);
+  assume.setMin(low);
+  assume.setMax(high);
+  return assume;
+}
+
 Value Rewriter::both(Value mask, Value other) {
   if (!mask || !other) return mask ? mask : other;
   return arith::AndIOp::create(*this, mask, other);

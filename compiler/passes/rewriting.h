@@ -21,6 +21,8 @@ class Rewriter : public mlir::ImplicitLocOpBuilder {
   mlir::Value splat(mlir::Value scalar, mlir::Type like);
   /// Each element's coordinate along `axis`, in the shape and layout of `like`.
   mlir::Value arange(mlir::Type like, int64_t axis);
+  /// `value`, with a promise that it is in `[low, high]`.
+  mlir::Value within(mlir::Value value, int64_t low, int64_t high);
   /// Either mask may be null, which is true.
   mlir::Value both(mlir::Value mask, mlir::Value other);
   mlir::Value convert(mlir::Value tile, const layout::Layout& layout);

@@ -37,9 +37,10 @@ def Tgpu_StoreTensorOp : Tgpu_TensorOp<"store_tensor", Tgpu_Touches> {
   let summary = "Each warp stores its part of an accumulator, a panel at a time, through its own rows of `scratch`";
   let description = [{
     Nothing is stored if the first coordinate is negative. The stores land in the background; with `ordered`, only
-    after the program's earlier ones.
+    after the program's earlier ones. A `part` of [i, n] stores just the ith of n shares of the panels.
   }];
-  let arguments = !con((ins Tile_Tile:$value), Tgpu_Box, (ins Optional<Tgpu_Buffer>:$scratch, UnitAttr:$ordered));
+  let arguments = !con((ins Tile_Tile:$value), Tgpu_Box, (ins Optional<Tgpu_Buffer>:$scratch, UnitAttr:$ordered,
+      OptionalAttr<ConfinedAttr<DenseI64ArrayAttr, [DenseArrayCount<2>]>>:$part));
   let assemblyFormat = !strconcat("$value `,`", Tgpu_BoxFormat, [{
     (`through` $scratch^ `:` qualified(type($scratch)))? attr-dict `:` type($value)
   }]);

@@ -79,6 +79,12 @@ TEST_CASE("an epilogue that loads a whole tile leaves the rings their room") {
   });
 }
 
+TEST_CASE("a result is stored during the next program, if that has steps enough") {
+  const int depth = GENERATE(16, 64, 80, 112), cluster = GENERATE(1, 2);
+  check_product<f16, f16>({{328, 656, depth}, {64, 256, 16}, {.cluster = cluster}}, is_fast);
+  check_product<float, f16>({{328, 336, depth}, {128, 112, 16}, {.warps = 8, .cluster = cluster}}, is_fast);
+}
+
 TEST_CASE("wgmma takes any multiple of 8 columns, split among warpgroups either way") {
   const bool b = GENERATE(false, true);
   for (const auto& [tile, warps] : {std::pair{Tiling{128, 96, 32}, 4},

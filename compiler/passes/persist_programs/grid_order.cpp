@@ -29,7 +29,7 @@ Place GridOrder::placeOf(Rewriter& rewriter, Value number, const Place& grid) co
   const auto quotient = [&](Value a, Value b) -> Value { return arith::DivSIOp::create(rewriter, a, b); };
   const auto remainder = [&](Value a, Value b) -> Value { return arith::RemSIOp::create(rewriter, a, b); };
   const auto product = [&](Value a, Value b, int64_t least) {
-    return within(rewriter, arith::MulIOp::create(rewriter, a, b), least, INT32_MAX);
+    return rewriter.within(arith::MulIOp::create(rewriter, a, b), least, INT32_MAX);
   };
   if (band == 0) {
     const Value row = quotient(number, grid[0]);
@@ -39,19 +39,12 @@ Place GridOrder::placeOf(Rewriter& rewriter, Value number, const Place& grid) co
   const Value fullWidth = arith::MinSIOp::create(rewriter, grid[across], rewriter.index(band));
   const Value bandSize = product(fullWidth, grid[1 - across], 1), inBand = remainder(inPlane, bandSize);
   const Value start = product(quotient(inPlane, bandSize), fullWidth, 0);
-  const Value left = within(rewriter, arith::SubIOp::create(rewriter, grid[across], start), 1, INT32_MAX);
+  const Value left = rewriter.within(arith::SubIOp::create(rewriter, grid[across], start), 1, INT32_MAX);
   const Value width = arith::MinSIOp::create(rewriter, left, fullWidth);
   Place place{nullptr, nullptr, quotient(number, plane)};
-  place[across] = within(rewriter, arith::AddIOp::create(rewriter, start, remainder(inBand, width)), 0, INT32_MAX - 1);
+  place[across] = rewriter.within(arith::AddIOp::create(rewriter, start, remainder(inBand, width)), 0, INT32_MAX - 1);
   place[1 - across] = quotient(inBand, width);
   return place;
-}
-
-Value within(Rewriter& rewriter, Value value, int64_t low, int64_t high) {
-  auto assume = tile::AssumeOp::create(rewriter, value.getType(), value);
-  assume.setMin(low);
-  assume.setMax(high);
-  return assume;
 }
 
 }  // namespace tw::compiler

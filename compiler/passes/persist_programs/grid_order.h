@@ -21,7 +21,4 @@ class GridOrder {
   int64_t band = 0;
 };
 
-/// `value`, with a promise that it is in `[low, high]`.
-mlir::Value within(Rewriter& rewriter, mlir::Value value, int64_t low, int64_t high);
-
 }  // namespace tw::compiler

@@ -39,7 +39,7 @@ Value addGridParameter(Rewriter& rewriter, func::FuncOp kernel) {
   const unsigned position = kernel.getNumArguments();
   (void)kernel.insertArgument(position, rewriter.getI32Type(), {}, kernel.getLoc());
   const Value count = arith::ExtSIOp::create(rewriter, rewriter.getI64Type(), kernel.getArgument(position));
-  return within(rewriter, count, 1, kMostPrograms);
+  return rewriter.within(count, 1, kMostPrograms);
 }
 
 void guardStores(func::FuncOp kernel, Value condition) {
@@ -59,7 +59,7 @@ void persist(func::FuncOp kernel, ArrayRef<tgpu::LoadTensorOp> loads, int64_t cl
   Value total = rewriter.index(1);
   for (Value& count : grid) {
     count = addGridParameter(rewriter, kernel);
-    total = within(rewriter, arith::MulIOp::create(rewriter, total, count), 1, kMostPrograms);
+    total = rewriter.within(arith::MulIOp::create(rewriter, total, count), 1, kMostPrograms);
   }
   const Value last = arith::SubIOp::create(rewriter, total, rewriter.index(1));
   const Value lastOfCluster = arith::OrIOp::create(rewriter, last, rewriter.index(cluster - 1));
@@ -67,6 +67,7 @@ void persist(func::FuncOp kernel, ArrayRef<tgpu::LoadTensorOp> loads, int64_t cl
   const Value block = tile::ProgramIdOp::create(rewriter, 0), blocks = tile::NumProgramsOp::create(rewriter, 0);
   auto loop = scf::ForOp::create(rewriter, block, end, blocks);
   loop->setAttr(tile::kIndependent, rewriter.getUnitAttr());
+  loop->setAttr(tgpu::kPrograms, rewriter.getUnitAttr());
   Block& body = *loop.getBody();
   body.getOperations().splice(body.begin(), kernel.front().getOperations(), std::next(loop->getIterator()),
                               kernel.front().getTerminator()->getIterator());

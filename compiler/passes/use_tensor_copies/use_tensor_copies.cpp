@@ -122,7 +122,7 @@ class Chooser {
       isRepeated |= isa<scf::ForOp, scf::WhileOp>(around) && !around->hasAttr(tile::kIndependent);
     Rewriter rewriter(store);
     tgpu::StoreTensorOp::create(rewriter, store.getValue(), box.base, box.sizes, box.strides, box.coordinates,
-                                box.inner, Value(), isRepeated);
+                                box.inner, Value(), isRepeated, nullptr);
     return {};
   }
 
