@@ -134,6 +134,7 @@ FROZEN = np.broadcast_to(X, 8)
         (lambda m: m.scale[1](X, X, 1, 8, -8), tw.KernelError, r"subjects.cpp:7: error"),
         (lambda m: m.scale[1](floats(64), X, 1, 64, 64), tw.DeviceError, r"subjects.cpp:8: error: out of bounds"),
         (lambda m: m.scalars[1](np.zeros(5, np.uint64), None, True, 13, 0, []), tw.DeviceError, "unlucky 13"),
+        (lambda m: iter(m.scale), TypeError, "not iterable"),
         (lambda m: m.other, AttributeError, "'other' was not loaded; the module has add_pair"),
     ],
 )

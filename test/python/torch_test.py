@@ -70,6 +70,10 @@ def test_tensors_with_no_memory_or_of_other_types_are_refused(subjects):
     for other in torch.ones(8, device="meta"), x.to_sparse():
         with pytest.raises((RuntimeError, BufferError)):
             subjects.scale[1](x, other, 2, 8, 8)
+    with pytest.raises(tw.LaunchError, match="resolve_neg"):
+        subjects.scale[1](x, x.cfloat().conj().imag, 2, 8, 8)
+    with torch._subclasses.FakeTensorMode(), pytest.raises(RuntimeError, match="custom.op"):
+        subjects.scale[1](torch.ones(8), torch.ones(8), 2, 8, 8)
     with pytest.raises(TypeError, match=r"not an array of f8e4m3\[8\]"):
         subjects.scale[1](x, x.to(torch.float8_e4m3fn), 2, 8, 8)
     with pytest.raises(TypeError, match="must be an integer"):

@@ -36,6 +36,12 @@ const ExchangeApi* exchange_api_of(nb::handle type) {
   return known_api = api;
 }
 
+/// PyTorch may negate a view by a flag, which DLPack loses.
+bool is_negated(nb::handle array) {
+  static const nb::handle name = PyUnicode_InternFromString("is_neg");
+  return nb::hasattr(array, name) && array.attr(name)().is(Py_True);
+}
+
 /// -1 if we have no such type.
 int dtype_number(nb::dlpack::dtype type) {
   constexpr Code kCodes[] = {Code::Bool,        Code::Int,   Code::UInt,   Code::Int,   Code::UInt,
@@ -63,6 +69,9 @@ std::optional<ImportedArray> ImportedArray::from(nb::handle object) {
   ImportedArray array;
   array.object_ = nb::borrow(object);
   if (!array.import_by_exchange_api() && !array.import_by_protocol()) return {};
+  if (!array.tensor_.data && !array.bytes().empty())
+    throw LaunchError("an array has no memory; under torch.compile, launch from a tilewright.torch.custom_op");
+  if (is_negated(object)) throw LaunchError("a tensor's sign is not that of its memory; pass its resolve_neg()");
   array.memory_ = memory_of(array.tensor_.device);
   return array;
 }

@@ -95,6 +95,7 @@ NB_MODULE(_core, module) {
       .def("__call__", [](const Function& self, const nb::args& arguments, const nb::kwargs& keywords) {
         return self.call({}, arguments, keywords);
       });
+  module.attr("Function").attr("__iter__") = nb::none();  // or Python would iterate by __getitem__, without end
 
   module.def("open", tw::python::open);
   module.def("library", [] { return by_name(library().entries); });
