@@ -1,5 +1,8 @@
 """With PyTorch: on the CPU, and on a GPU if there is one."""
 
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
 import tilewright as tw
@@ -121,6 +124,10 @@ def test_values_and_gradients_equal_those_of_pytorch(scale, options):
         torch.testing.assert_close(got, expected, rtol=1e-4, atol=1e-4)
         gradients = (torch.autograd.grad(each, (a, b)) for each in (got, expected))
         torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-4)
+
+
+def test_the_tutorial():
+    runpy.run_path(Path(__file__).parents[2] / "docs/tutorials/6_deployment.py")
 
 
 def test_an_op_that_writes_its_argument():

@@ -61,7 +61,7 @@ class PythonCaller final : public Caller {
 
   void keywords(Names names, Object* values) override {
     position_ = kKeywords;
-    if (keywords_.size() == 0) return;
+    if (keywords_.empty()) return;
     taken_keywords_.push_back(names);
     look_up(keywords_, names, values);
   }

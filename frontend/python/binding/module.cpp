@@ -58,9 +58,9 @@ std::map<std::string, Function> open(const nb::bytes& path) {
 
 void add_errors(nb::module_& module) {
   const nb::exception<Error> error(module, "Error", PyExc_RuntimeError);
-  nb::exception<KernelError>(module, "KernelError", error);
-  nb::exception<DeviceError>(module, "DeviceError", error);
-  nb::exception<InternalError>(module, "InternalError", error);
+  const nb::exception<KernelError> kernel_error(module, "KernelError", error);
+  const nb::exception<DeviceError> device_error(module, "DeviceError", error);
+  const nb::exception<InternalError> internal_error(module, "InternalError", error);
   nb::register_exception_translator(
       [](const std::exception_ptr& thrown, void* type) {
         try {

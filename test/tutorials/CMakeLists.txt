@@ -1,0 +1,17 @@
+file(GLOB tutorials CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/docs/tutorials/*.cpp)
+foreach(source ${tutorials})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(tutorial_${name} ${source})
+  target_compile_options(tutorial_${name} PRIVATE -O0)
+  target_link_libraries(tutorial_${name} PRIVATE tilewright)
+  add_test(NAME tutorial_${name} COMMAND tutorial_${name})
+endforeach()
+
+# Its Python half is among the tests of the package.
+if(NOT TW_SANITIZE)
+  add_test(NAME tutorial_6_deployment COMMAND ${PROJECT_SOURCE_DIR}/docs/tutorials/6_deployment.sh)
+  set_tests_properties(tutorial_6_deployment PROPERTIES ENVIRONMENT_MODIFICATION
+                       "PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY};PKG_CONFIG_PATH=set:${PROJECT_BINARY_DIR}")
+endif()
+
+add_test(NAME tutorial_quotes COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/check_quotes.py ${PROJECT_SOURCE_DIR}/docs/tutorials)
