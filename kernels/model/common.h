@@ -13,13 +13,14 @@ namespace tw::kernels {
 /// A kernel whose launch overlaps the work ahead of it on the stream, and lets the next one do the same. It still
 /// waits for that work before it touches memory. When a model decodes, a launch costs as much as a small kernel.
 template <class... Parameters>
-Kernel<void(Parameters...)> chained_kernel(std::string_view name, void (*body)(Parameters...)) {
+Kernel<void(Parameters...)> chained_kernel(std::string_view name, void (*body)(Parameters...), Options options = {}) {
   const auto chained = [body](Parameters... parameters) {
     wait_for_prior_grid();
     release_next_grid();
     body(parameters...);
   };
-  return {name, unchanging(chained), {.dependent_launch = true}};
+  options.dependent_launch = true;
+  return {name, unchanging(chained), options};
 }
 
 /// Throws LaunchError unless `holds`.

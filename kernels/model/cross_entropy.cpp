@@ -11,10 +11,8 @@ namespace tw::kernels {
 namespace {
 
 constexpr int kMostHeld = 16384;
-/// The L2 cache holds this much for each program that is under way.
-constexpr int kSplitBytes = 64 << 10;
 /// The programs of a row wait for one another, so any GPU must be able to run this many at once.
-constexpr int kMostSplits = 8;
+constexpr int kMostSplits = 16;
 
 /// The sum of exp(x - peak) over some of each row, as [rows, 1].
 struct Mass {
@@ -27,7 +25,7 @@ Mass exchange(const Ptr<uint64_t>& words, const Index& split, const Mass& own) {
   auto word = cast<uint64_t>(bitcast<uint32_t>(own.peak)) << 32 | bitcast<uint32_t>(own.total);
   atomic_exchange(words, word, arange(words.size(1)) == split, MemoryOrder::relaxed);
   auto all = zeros<uint64_t>(words.shape());
-  while_loop([&] { return any((all = load(words, Cache::uncached)) == 0); }, [] {});
+  while_loop([&] { return any((all = atomic_or(words, 0, MemoryOrder::relaxed)) == 0); }, [] {});
   auto peaks = bitcast<float>(cast<uint32_t>(all >> 32));
   auto peak = max(peaks, axis(1), keep_dims);
   return {peak, sum(bitcast<float>(cast<uint32_t>(all)) * fast::exp(peaks - peak), axis(1), keep_dims)};
@@ -55,7 +53,7 @@ void cross_entropy_kernel(View<float, 1> losses, View<T, 2> d_logits, View<const
   Mass own{full<float>({tile.rows, 1}, std::numeric_limits<float>::lowest()), zeros<float>({tile.rows, 1})};
   auto weight = zeros<float>(tile.shape());
   for_each_part(tile, end - begin, [&](const Index& done) {
-    auto x = cast<float>(logits.load({top, begin + done}, tile.shape(), -INFINITY));
+    auto x = logits.load({top, begin + done}, tile.shape(), -INFINITY);
     auto peak = maximum(own.peak, max(x, axis(1), keep_dims));
     weight = fast::exp(x - peak);
     own = {peak, own.total * fast::exp(own.peak - peak) + sum(weight, axis(1), keep_dims)};
@@ -72,7 +70,7 @@ void cross_entropy_kernel(View<float, 1> losses, View<T, 2> d_logits, View<const
     // From the end, which is the likeliest to be in the cache still.
     if (!tile.is_whole)
       for (auto done : range(0, before_last, tile.cols).independent()) {
-        auto left = begin + before_last - tile.cols - done;
+        auto left = begin + clamp(before_last - tile.cols - done, 0, span);
         auto x = load(at(logits, left + arange(tile.cols)), counts, -INFINITY, Eviction::first);
         d_logits.store({top, left}, cast<T>(fast::exp(x - where(counts, mass.peak, 0)) * scale), Eviction::first);
       }
@@ -83,20 +81,28 @@ void cross_entropy_kernel(View<float, 1> losses, View<T, 2> d_logits, View<const
   device_assert(target < cols, "cross_entropy: target {} is outside a vocabulary of {}", target, cols);
 }
 
+/// A program takes four steps, in each of which a thread has 64 bytes. The L2 cache holds that much for all that run.
+Config streaming_config(int64_t cols, int element_bytes, bool with_gradient) {
+  constexpr int kSteps = 4;
+  const int warp_cols = 32 * 64 / element_bytes;
+  if (!with_gradient || cols <= int64_t{kSteps} * 8 * warp_cols)
+    return {.tile_rows = 1, .tile_cols = 8 * warp_cols, .warps = 8, .splits = 1};
+  const auto splits = static_cast<int>(std::min<int64_t>(ceil_div(cols, kSteps * 4 * warp_cols), kMostSplits));
+  return {.tile_rows = 1, .tile_cols = 4 * warp_cols, .warps = 4, .splits = splits};
+}
+
 template <class T>
 void run(const Stream& stream, Vector<float> losses, const Matrix<T>* d_logits, Matrix<const T> logits,
          Vector<const int32_t> targets, float gradient_scale, const Config& overrides) {
-  static const Kernel kernel = chained_kernel("cross_entropy", cross_entropy_kernel<T>);
+  // Misaligned rows would take twice as many registers, and leave too few loads in flight.
+  static const Kernel kernel = chained_kernel("cross_entropy", cross_entropy_kernel<T>, {.max_registers = 64});
   const auto [rows, cols] = logits.sizes();
   expect_sizes("cross_entropy", "losses", losses.sizes(), std::array{rows});
   expect_sizes("cross_entropy", "targets", targets.sizes(), std::array{rows});
   if (d_logits) expect_sizes("cross_entropy", "d_logits", d_logits->sizes(), logits.sizes());
-  expect_setting(overrides.splits <= kMostSplits, "cross_entropy", "splits", overrides.splits, "at most 8");
+  expect_setting(overrides.splits <= kMostSplits, "cross_entropy", "splits", overrides.splits, "at most 16");
 
-  Config choice{.splits = 1};
-  if (cols > kMostHeld) choice = {.tile_rows = 1, .tile_cols = (16 << 10) / sizeof(T), .warps = 8, .splits = 1};
-  if (d_logits)
-    choice.splits = static_cast<int>(std::clamp<int64_t>(ceil_div(cols, kSplitBytes / sizeof(T)), 1, kMostSplits));
+  const Config choice = cols > kMostHeld ? streaming_config(cols, sizeof(T), d_logits != nullptr) : Config{.splits = 1};
   const auto [grid, config, tile] = plan_rows(rows, cols, kMostHeld, overridden(choice, overrides));
   const int64_t steps = std::max<int64_t>(ceil_div(cols, tile.cols), 1), own_steps = ceil_div(steps, config.splits);
   const int64_t splits = ceil_div(steps, own_steps), programs = ceil_div(rows, tile.rows) * splits;

@@ -96,7 +96,7 @@ Config backward_config(int64_t cols) {
     return {.tile_rows = 2048 / width, .tile_cols = width, .warps = 4, .stages = 3};
   }
   const auto vectors = static_cast<int>(ceil_div(cols, 256));
-  const int each = cols <= 2048 ? 1 : cols <= 6144 ? 2 : 4;
+  const int each = cols <= 2048 ? 1 : cols <= 6144 ? 2 : ceil_div(vectors, 8);
   const int warps = ceil_div(vectors, each);
   return {.tile_rows = 1, .tile_cols = warps * each * 256, .warps = warps, .stages = 3};
 }

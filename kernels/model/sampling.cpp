@@ -158,7 +158,7 @@ std::pair<Config, Sweep> plan(const char* name, Vector<int32_t> tokens, Matrix<c
   expect_setting((vocabulary > 0 || logits.size(0) == 0) && vocabulary <= kLargestVocabulary, name, "logits.size(1)",
                  vocabulary, "from 1 to 2^24");
   const int slots = extent_for(vocabulary, 32, 8192);
-  const Config config = overridden({.tile_cols = slots, .warps = ceil_div(slots, 256)}, overrides);
+  const Config config = overridden({.tile_cols = slots, .warps = ceil_div(slots, 512)}, overrides);
   return {config, {config.tile_cols, extent_for(ceil_div(vocabulary, config.tile_cols), 1, kLargestVocabulary)}};
 }
 

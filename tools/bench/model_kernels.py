@@ -67,11 +67,10 @@ def cases() -> Iterator[Case]:
         ("greedy", (0, 0, 1)), ("all", (0.8, 0, 1)), ("top-k", (0.8, 40, 1)), ("top-p", (0.8, 0, 0.9)),
         ("top-k top-p", (0.8, 40, 0.9)),
     ):  # fmt: skip
-        for batch in (1, 32, 1024) if label == "greedy" else (1, 32):
+        for r, c in ((1, 128256), (32, 128256), *(((1024, 128256), (2048, 50257)) if label == "greedy" else ())):
             yield case(
-                "sample", f"{batch}x128256 {label}",
-                lambda batch, settings: (3 * randn(BF16, batch, 128256), indices(batch), *settings), batch, settings,
-                tolerance=0,
+                "sample", f"{r}x{c} {label}",
+                lambda r, c, settings: (3 * randn(BF16, r, c), indices(r), *settings), r, c, settings, tolerance=0,
             )  # fmt: skip
     for function, is_centred in (("rms_norm_backward", False), ("layer_norm_backward", True)):
         for r, c in (rows, (65536, 768), (16384, 5120), (8192, 8192), (8192, 12288)):
