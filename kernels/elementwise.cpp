@@ -38,7 +38,10 @@ void run_transpose(const Stream& stream, Matrix<T> out, Matrix<const T> in, cons
   expect_sizes("transpose", "out", out.sizes(), in.transposed().sizes());
   if (out.data() == in.data() && in.size(0) > 1 && in.size(1) > 1)
     throw LaunchError("tw::kernels::transpose cannot work in place");
-  run_copy(stream, out, in.transposed(), config);
+  // Runs of 256 bytes on both sides are faster, once there are tiles for every multiprocessor.
+  const bool is_large = sizeof(T) == 2 && std::min(in.size(0), in.size(1)) >= 2048;
+  const Config tiles = is_large ? Config{.tile_rows = 128, .tile_cols = 128, .warps = 8} : Config();
+  run_copy(stream, out, in.transposed(), overridden(tiles, config));
 }
 
 template <class T>

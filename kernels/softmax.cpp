@@ -6,7 +6,10 @@
 namespace tw::kernels {
 namespace {
 
-constexpr int kMostHeld = 32768;
+/// A multiprocessor could hold only one longer row, and would not load while it computes.
+constexpr int kMostHeld = 20480;
+/// Of a row, if the L2 cache is to keep two for each multiprocessor.
+constexpr int64_t kMostCachedBytes = 128 << 10;
 
 template <class T>
 void held_softmax(View<T, 2> out, View<const T, 2> in, RowTile tile) {
@@ -16,9 +19,9 @@ void held_softmax(View<T, 2> out, View<const T, 2> in, RowTile tile) {
   out.store({top, 0}, cast<T>(weight * (1 / sum(weight, axis(1), keep_dims))));
 }
 
-/// Reads a row twice, the second time from the L2 cache.
+/// Reads a row twice, the second time from the L2 cache. If that may hold only the row's end, it goes `from_end`.
 template <class T>
-void streamed_softmax(View<T, 2> out, View<const T, 2> in, RowTile tile) {
+void streamed_softmax(View<T, 2> out, View<const T, 2> in, RowTile tile, bool from_end) {
   auto top = tile.top();
   // Finite, so that a row may start with a whole tile of -inf.
   auto peak = full<float>({tile.rows, 1}, std::numeric_limits<float>::lowest());
@@ -30,21 +33,20 @@ void streamed_softmax(View<T, 2> out, View<const T, 2> in, RowTile tile) {
     peak = new_peak;
   }
   auto scale = 1 / total;
-  // From the end, which is the likeliest to be cached still.
   auto last = (in.size(1) - 1) / tile.cols * tile.cols;
   for (auto done : range(0, in.size(1), tile.cols)) {
-    auto left = maximum(last - done, 0);
+    auto left = from_end ? maximum(last - done, 0) : done;
     auto x = in.load({top, left}, tile.shape(), Eviction::first);
     out.store({top, left}, cast<T>(fast::exp(x - peak) * scale), Cache::streaming);
   }
 }
 
-/// Even steps, so large that a multiprocessor takes only two rows, and the L2 cache holds those of all.
+/// Even steps, so large that a multiprocessor takes only one or two rows, and the L2 cache holds those of all.
 template <class T>
-Config streamed_config(int64_t cols) {
-  constexpr int kWarpCols = 32 * 64 / sizeof(T), kMostWarps = 16;
+Config streamed_config(int64_t cols, int most_warps) {
+  constexpr int kWarpCols = 32 * 64 / sizeof(T);
   const int64_t shares = ceil_div(cols, kWarpCols);
-  const auto warps = static_cast<int>(ceil_div(shares, ceil_div(shares, kMostWarps)));
+  const auto warps = static_cast<int>(ceil_div(shares, ceil_div(shares, most_warps)));
   return {.tile_cols = warps * kWarpCols, .warps = warps};
 }
 
@@ -55,12 +57,14 @@ void run(const Stream& stream, Matrix<T> out, Matrix<const T> in, const Config& 
   static const Kernel streamed("streamed_softmax", streamed_softmax<T>, {.max_registers = 64});
   expect_sizes("softmax", "out", out.sizes(), in.sizes());
   const auto [rows, cols] = in.sizes();
+  const bool is_vast = cols * int64_t{sizeof(T)} > kMostCachedBytes;
   const auto [grid, config, tile] =
-      plan_rows(rows, cols, kMostHeld, cols > kMostHeld ? overridden(streamed_config<T>(cols), overrides) : overrides);
+      plan_rows(rows, cols, kMostHeld,
+                cols > kMostHeld ? overridden(streamed_config<T>(cols, is_vast ? 32 : 16), overrides) : overrides);
   if (tile.is_whole)
     launch(held, stream, grid, config, out, in, tile);
   else
-    launch(streamed, stream, grid, config, out, in, tile);
+    launch(streamed, stream, grid, config, out, in, tile, is_vast);
 }
 
 }  // namespace

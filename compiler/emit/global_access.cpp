@@ -1,3 +1,4 @@
+#include "compiler/analysis/accesses.h"
 #include "compiler/emit/memory.h"
 #include "compiler/emit/vector_access.h"
 
@@ -21,61 +22,105 @@ std::string opcodeOf(Access op) {
   return verb + ".global" + kOperators[static_cast<size_t>(op.getCache())] + readOnly;
 }
 
-void emitLoad(Emitter& emitter, tile::LoadOp op) {
-  const VectorAccess access(emitter, op, op.getPointers(), op.getMask(), tgpu::bytesOf(op.getType()));
-  llvm::Type* type = emitter.typeOf(op.getType());
-  const std::string opcode = opcodeOf(op);
-  const size_t length = access.vectors.front().size();
-  const auto load = [&](Value* predicate, Index address, llvm::ArrayRef<Value*> others) {
-    Values words = emitter.pack(others);
-    if (predicate == emitter.builder.getFalse()) return words;
+bool isCheckedLoad(mlir::Operation* op) { return isa<tile::LoadOp>(op) && op->hasAttr(kCheckedVectors); }
+
+/// A load whose direct vectors are on their way.
+class StartedLoad {
+ public:
+  StartedLoad(Emitter& emitter, tile::LoadOp op)
+      : emitter(emitter),
+        op(op),
+        access(emitter, op, op.getPointers(), op.getMask(), tgpu::bytesOf(op.getType())),
+        type(emitter.typeOf(op.getType())) {
+    emitter.setLine(op.getLoc());
+    for (const size_t vector : llvm::seq(access.vectors.size())) {
+      Value* predicate = access.isDirect(vector);
+      words.append(load(predicate, access.addressOf(vector), othersOf(vector)));
+    }
+  }
+
+  void finish() {
+    emitter.setLine(op.getLoc());
+    words = emitter.onlyIf(access.needsDetour(), Values(words), [&] {
+      access.forEachDetour([&](const Detour& detour) { take(detour); });
+      return words;
+    });
+    Values registers(Emitter::registerCount(op));
+    for (auto [number, vector] : llvm::enumerate(access.vectors))
+      for (auto [reg, element] : llvm::zip(vector, elementsOf(number))) registers[reg] = element;
+    emitter.bind(op, std::move(registers));
+  }
+
+ private:
+  Values load(Value* predicate, Index address, llvm::ArrayRef<Value*> others) {
+    Values initial = emitter.pack(others);
+    if (predicate == emitter.builder.getFalse()) return initial;
     Assembly ptx(emitter.builder);
     const std::string guard = ptx.guard(predicate);
-    const std::string into = guard.empty() ? ptx.out(words[0]->getType(), words.size()) : ptx.inOut(words);
-    return ptx.emit(fmt::format("{}{}{} {}, {};", guard, opcode, Emitter::suffixOf(type, others.size()), into,
+    const std::string into = guard.empty() ? ptx.out(initial[0]->getType(), initial.size()) : ptx.inOut(initial);
+    return ptx.emit(fmt::format("{}{}{} {}, {};", guard, opcodeOf(op), Emitter::suffixOf(type, others.size()), into,
                                 addressText(emitter, ptx, address, 64)));
-  };
-  const auto othersOf = [&](size_t vector) {
+  }
+
+  Values othersOf(size_t vector) {
     return llvm::map_to_vector<4>(access.vectors[vector], [&](int64_t reg) -> Value* {
       return op.getOther() ? emitter.valueAt(op.getOther(), reg) : llvm::Constant::getNullValue(type);
     });
-  };
+  }
 
-  Values words;
-  for (const size_t vector : llvm::seq(access.vectors.size()))
-    words.append(load(access.isDirect(vector), access.addressOf(vector), othersOf(vector)));
-  const size_t perVector = words.size() / access.vectors.size();
-  const auto wordsOf = [&](size_t vector) { return llvm::MutableArrayRef(words).slice(vector * perVector, perVector); };
-  const auto elementsOf = [&](size_t vector) { return emitter.unpack(wordsOf(vector), type, length); };
-  const auto loadPieces = [&](const Detour& detour) {
-    Values loaded;
-    for (const size_t vector : detour.vectors) {
-      // Starting from what the warp's other threads are loading would wait for them first.
-      Values elements = access.isChecked ? othersOf(vector) : elementsOf(vector);
-      for (const Piece piece : detour.pieces) {
-        const auto part = llvm::MutableArrayRef(elements).slice(piece.first, piece.count);
-        Value* predicate = access.moves(detour, vector, piece);
-        llvm::copy(emitter.unpack(load(predicate, access.addressOf(detour, vector, piece), part), type, piece.count),
-                   part.begin());
-      }
-      loaded.append(emitter.pack(elements));
+  llvm::MutableArrayRef<Value*> wordsOf(size_t vector) {
+    const size_t count = words.size() / access.vectors.size();
+    return llvm::MutableArrayRef(words).slice(vector * count, count);
+  }
+
+  Values elementsOf(size_t vector) { return emitter.unpack(wordsOf(vector), type, access.vectors[vector].size()); }
+
+  Values loadPieces(const Detour& detour, size_t vector) {
+    // Starting from what the warp's other threads are loading would wait for them first.
+    Values elements = access.isChecked ? othersOf(vector) : elementsOf(vector);
+    for (const Piece piece : detour.pieces) {
+      const auto part = llvm::MutableArrayRef(elements).slice(piece.first, piece.count);
+      Value* predicate = access.moves(detour, vector, piece);
+      const Values loaded = load(predicate, access.addressOf(detour, vector, piece), part);
+      llvm::copy(emitter.unpack(loaded, type, piece.count), part.begin());
     }
-    return loaded;
-  };
-  words = emitter.onlyIf(access.needsDetour(), Values(words), [&] {
-    access.forEachDetour([&](const Detour& detour) {
-      Values mended;
-      for (const size_t vector : detour.vectors) llvm::append_range(mended, wordsOf(vector));
-      mended = emitter.onlyIf(detour.condition, mended, [&] { return loadPieces(detour); });
-      for (auto [number, vector] : llvm::enumerate(detour.vectors))
-        llvm::copy(llvm::ArrayRef(mended).slice(number * perVector, perVector), wordsOf(vector).begin());
+    return emitter.pack(elements);
+  }
+
+  void take(const Detour& detour) {
+    Values before;
+    for (const size_t vector : detour.vectors) llvm::append_range(before, wordsOf(vector));
+    const Values after = emitter.onlyIf(detour.condition, before, [&] {
+      Values loaded;
+      for (const size_t vector : detour.vectors) loaded.append(loadPieces(detour, vector));
+      return loaded;
     });
-    return words;
-  });
-  Values registers(Emitter::registerCount(op));
-  for (auto [number, vector] : llvm::enumerate(access.vectors))
-    for (auto [reg, element] : llvm::zip(vector, elementsOf(number))) registers[reg] = element;
-  emitter.bind(op, std::move(registers));
+    const auto* next = after.begin();
+    for (const size_t vector : detour.vectors)
+      for (Value*& word : wordsOf(vector)) word = *next++;
+  }
+
+  Emitter& emitter;
+  tile::LoadOp op;
+  VectorAccess access;
+  llvm::Type* type;
+  Values words;
+};
+
+/// A detour waits for memory, so checked loads that stand together all start before any takes one.
+void emitLoad(Emitter& emitter, tile::LoadOp op) {
+  const auto joinsNext = [](mlir::Operation* load) {
+    mlir::Operation* next = load ? load->getNextNode() : nullptr;
+    return next && isCheckedLoad(load) && isCheckedLoad(next) &&
+           llvm::none_of(next->getOperands(), [](mlir::Value input) { return input.getDefiningOp<tile::LoadOp>(); });
+  };
+  if (joinsNext(op)) return;
+  mlir::Operation* first = op;
+  while (joinsNext(first->getPrevNode())) first = first->getPrevNode();
+  std::vector<StartedLoad> loads;
+  for (mlir::Operation& load : llvm::make_range(first->getIterator(), std::next(op->getIterator())))
+    loads.emplace_back(emitter, cast<tile::LoadOp>(load));
+  for (StartedLoad& load : loads) load.finish();
 }
 
 void emitStore(Emitter& emitter, tile::StoreOp op) {

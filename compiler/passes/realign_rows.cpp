@@ -92,22 +92,6 @@ Operation* startOf(const RowGroup& group) {
   return start;
 }
 
-/// A checked load has branches, across which ptxas moves no work. What follows from the load before it therefore goes
-/// after it, so that the earlier tile is still packed meanwhile.
-void sinkWorkBelow(Operation* load) {
-  Operation* earlier = load->getPrevNode();
-  while (earlier && isMemoryEffectFree(earlier) && earlier->getNumRegions() == 0) earlier = earlier->getPrevNode();
-  if (!isa_and_present<tile::LoadOp>(earlier) || !earlier->hasAttr(kCheckedVectors)) return;
-  llvm::SetVector<Operation*> work;
-  const auto follows = [&](Value value) {
-    return value.getDefiningOp() == earlier || work.contains(value.getDefiningOp());
-  };
-  for (Operation* op = earlier->getNextNode(); op != load; op = op->getNextNode())
-    if (llvm::any_of(op->getOperands(), follows)) work.insert(op);
-  if (llvm::any_of(load->getOperands(), follows)) return;
-  for (Operation* op : llvm::reverse(work)) op->moveAfter(load);
-}
-
 struct Rotation {
   /// The shift is computed just before this op.
   Operation* start = nullptr;
@@ -227,8 +211,6 @@ LogicalResult realignRows(func::FuncOp kernel) {
   Realigner realigner(kernel);
   for (Operation* access : collect<tile::LoadOp, tile::StoreOp>(kernel)) realigner.visit(access);
   eraseDeadOps(kernel);
-  for (Operation* load : collect<tile::LoadOp>(kernel))
-    if (load->hasAttr(kCheckedVectors)) sinkWorkBelow(load);
   return success();
 }
 

@@ -30,6 +30,23 @@ tgpu::Vectors vectorsFor(Operation* access, const FactTable& facts) {
   return vectors;
 }
 
+/// Moves the checked load before `load` next to it, so that they are emitted together, and the work on its tile below
+/// both. ptxas moves nothing across their branches, and the earlier tile is best kept packed meanwhile.
+void joinEarlierLoad(Operation* load) {
+  Operation* earlier = load->getPrevNode();
+  while (earlier && isMemoryEffectFree(earlier) && earlier->getNumRegions() == 0) earlier = earlier->getPrevNode();
+  if (!isa_and_present<tile::LoadOp>(earlier) || !earlier->hasAttr(kCheckedVectors)) return;
+  llvm::SetVector<Operation*> work;
+  const auto follows = [&](Value value) {
+    return value.getDefiningOp() == earlier || work.contains(value.getDefiningOp());
+  };
+  for (Operation* op = earlier->getNextNode(); op != load; op = op->getNextNode())
+    if (llvm::any_of(op->getOperands(), follows)) work.insert(op);
+  if (llvm::any_of(load->getOperands(), follows)) return;
+  for (Operation* op : llvm::reverse(work)) op->moveAfter(load);
+  earlier->moveBefore(load);
+}
+
 }  // namespace
 
 LogicalResult vectorize(func::FuncOp kernel) {
@@ -40,6 +57,8 @@ LogicalResult vectorize(func::FuncOp kernel) {
       access->setAttr(tgpu::kReadOnly, UnitAttr::get(kernel.getContext()));
     if (isTile(dataOf(access))) tgpu::setVectors(access, vectorsFor(access, facts));
   }
+  for (Operation* load : collect<tile::LoadOp>(kernel))
+    if (load->hasAttr(kCheckedVectors)) joinEarlierLoad(load);
   return success();
 }
 
