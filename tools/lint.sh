@@ -11,7 +11,7 @@ cpp=() python=()
 while IFS= read -r -d '' file; do
   [[ -f $file ]] || continue
   case $file in
-    *.cpp | *.h | *.cu) cpp+=("$file") ;;
+    *.cpp | *.h | *.c | *.cu) cpp+=("$file") ;;
     *.py) python+=("$file") ;;
   esac
 done < <(git ls-files -z --cached --others --exclude-standard -- "$@")

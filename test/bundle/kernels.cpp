@@ -62,7 +62,7 @@ TW_BUNDLE(bundle) {
            {.parameters = {"out", "flag", "small", "half", "wide", "pair", "weights", "fixed"}})
       .only("sm_80")
       .variant(nullptr, false, 0, 0, 0, nullptr, {4, 2}, 0.5f);
-  bundle.add(Kernel("apply", apply)).only("sm_80").variant(nullptr, tw::bind(kPlus, 0.0f));
+  bundle.add(Kernel("apply", apply)).only("sm_80").variant({.dependent_launch = true}, nullptr, tw::bind(kPlus, 0.0f));
 
   const auto operand = view<f16>(nullptr, 16, 16);
   bundle

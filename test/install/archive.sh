@@ -34,6 +34,7 @@ for program in bundled/from_cpp bundled/from_c; do
   [[ $(ldd $program) != *libtilewright.so* ]] || fail "$program needs the compiler"
   $program
 done
+[[ $("$tree/bin/tw" profile -- bundled/from_c) =~ axpy\ +sim\ +1\  ]] || fail "tw profile misses a bundled launch"
 
 (cd "$docs/examples/bundle" && "$tree/bin/tw" aot kernels.cpp -o "$home/by hand/kernels.twb" --target sm_80)
 eval "flags=($(pkg-config --cflags --libs tilewright-runtime))"

@@ -3,6 +3,7 @@
 
 #include <thread>
 
+#include "test/runtime/count_allocations.h"
 #include "test/runtime/stand_in/stand_in.h"
 #include "test/runtime/support.h"
 
@@ -24,16 +25,6 @@ std::string probe(const std::string& variables, const std::string& steps) {
 }  // namespace
 
 #ifndef TW_SANITIZE
-static thread_local int allocations = 0;
-
-TW_API void* operator new(size_t bytes) {
-  ++allocations;
-  if (void* data = std::malloc(bytes)) return data;
-  throw std::bad_alloc();
-}
-TW_API void operator delete(void* data) noexcept { std::free(data); }
-TW_API void operator delete(void* data, size_t) noexcept { std::free(data); }
-
 TEST_CASE("a cached launch allocates nothing") {
   const auto device = tw::Device::open("cuda:0");
   const tw::Stream stream = device.create_stream();
