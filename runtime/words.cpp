@@ -36,7 +36,6 @@ bool alias_is_assumed(std::span<const Facts> assumed, std::span<const Facts> act
 }  // namespace
 
 AddressRange known_range(const RunTimeValue& pointer) {
-  if (pointer.bits == 0) return {};  // or the null views of a `prepare` would all overlap
   if (pointer.rank == 0)
     return {pointer.bits, pointer.bits + (pointer.known_bytes < 0 ? pointer.element_bytes : pointer.known_bytes)};
   AddressRange range{pointer.bits, pointer.bits + pointer.element_bytes};
@@ -104,7 +103,7 @@ void Words::add_aliases(const RunTimeValues& arguments) {
   std::array<Pointer, kMaxWords> pointers;
   size_t count = 0, word = 0;
   for (const RunTimeValue& value : arguments) {
-    if (value.is_pointer) {
+    if (value.is_pointer && value.bits != 0) {  // or the null views of a `prepare` would all overlap
       const AddressRange range = known_range(value);
       pointers[count++] = {range.begin, range.end, static_cast<uint16_t>(word), value.writable};
     }
