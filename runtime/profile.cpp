@@ -13,6 +13,7 @@
 #include <mutex>
 
 #include "runtime/disk_cache.h"
+#include "runtime/stream_gate.h"
 
 namespace tw::detail {
 namespace {
@@ -63,14 +64,16 @@ class RunTimer {
     return *timer;
   }
 
-  /// Ties the device's clock to the host's. It must come before the device's first run.
-  void watch(Backend& backend) {
+  /// Ties the device's clock to the host's, and gives its gate. It must come before the device's first run.
+  StreamGate& watch(Backend& backend) {
     const std::lock_guard lock(mutex_);
-    if (origins_.contains(&backend)) return;
+    StreamGate& gate = gates_.try_emplace(&backend, backend).first->second;
+    if (origins_.contains(&backend)) return gate;
     const auto stream = backend.create_stream();
     const auto event = backend.record_event(stream.get());
     backend.synchronize_event(event.get());
     origins_[&backend] = {event, now()};
+    return gate;
   }
 
   void add(Run run) {
@@ -120,6 +123,7 @@ class RunTimer {
   const pid_t process_ = getpid();
   std::mutex mutex_;
   std::map<Backend*, Origin> origins_;
+  std::map<Backend*, StreamGate> gates_;
   std::deque<Run> runs_;
 };
 
@@ -128,7 +132,7 @@ class ProfiledFunction final : public Function {
   ProfiledFunction(Backend& backend, std::unique_ptr<Function> function, ProfileRecord record)
       : backend_(backend), function_(std::move(function)), record_(std::move(record)) {
     record_.what = "launch";
-    if (backend.info().is_gpu) RunTimer::instance().watch(backend);
+    if (backend.info().is_gpu) gate_ = &RunTimer::instance().watch(backend);
   }
 
   void launch(CUstream_st* stream, const Launch& launch) override {
@@ -136,18 +140,20 @@ class ProfiledFunction final : public Function {
     record.stream = reinterpret_cast<uintptr_t>(stream);
     record.grid = launch.grid;
     // Events would become part of the caller's graph.
-    const bool uses_events = backend_.info().is_gpu && !backend_.is_capturing(stream);
+    const bool uses_events = gate_ && !backend_.is_capturing(stream);
 
+    if (uses_events) gate_->close(stream);
     auto start = uses_events ? backend_.record_event(stream) : nullptr;
     record.start = now();
     function_->launch(stream, launch);
     record.duration = now() - record.start;
     auto end = uses_events ? backend_.record_event(stream) : nullptr;
+    if (uses_events) gate_->open();
 
     write_record(record);
     if (uses_events) {
       RunTimer::instance().add({&backend_, std::move(start), std::move(end), std::move(record)});
-    } else if (!backend_.info().is_gpu) {
+    } else if (!gate_) {
       record.what = "run";
       write_record(record);
     }
@@ -159,6 +165,8 @@ class ProfiledFunction final : public Function {
   Backend& backend_;
   std::unique_ptr<Function> function_;
   ProfileRecord record_;
+  /// Null off a GPU.
+  StreamGate* gate_ = nullptr;
 };
 
 }  // namespace
