@@ -96,6 +96,8 @@ class Emitter {
     int64_t programs;
   };
   llvm::DenseMap<mlir::Value, Cursor> cursors;
+  /// The words that `wgmma` reads of each left operand in registers.
+  llvm::DenseMap<mlir::Value, Values> fragments;
   /// The addresses of the descriptors, and which one each copy uses.
   Values tensorMaps;
   llvm::DenseMap<mlir::Operation*, size_t> tensorMapNumbers;

@@ -73,6 +73,7 @@ void emitStore(Emitter& emitter, tgpu::StoreTensorOp op) {
                                     indexer.scale(emitter.warp(), kWarpRows * panel * scratch.getElementBytes()));
   if (op.getOrdered()) {
     instruction(emitter, "cp.async.bulk.wait_group 0;");
+    instruction(emitter, "fence.proxy.async.global;");
     emitter.barrier();
   }
   emitter.onlyIf(indexer.negate(indexer.less(emitter.indexAt(op.getCoordinates().front(), 0), Index())), {}, [&] {

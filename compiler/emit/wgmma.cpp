@@ -19,8 +19,9 @@ Values pinned(Emitter& emitter, const std::string& text, const Values& registers
   return ptx.emit(text);
 }
 
-Values await(Emitter& emitter, int64_t pending, const Values& registers) {
-  return pinned(emitter, fmt::format("wgmma.wait_group.sync.aligned {};", pending), registers);
+/// `fragments` count as read here, so that nothing takes their registers sooner.
+Values await(Emitter& emitter, int64_t pending, const Values& sums, llvm::ArrayRef<Value*> fragments) {
+  return pinned(emitter, fmt::format("wgmma.wait_group.sync.aligned {};", pending), sums, fragments);
 }
 
 class GroupProduct {
@@ -43,11 +44,11 @@ class GroupProduct {
     Values sums = startsAtZero ? Values() : emitter.values(op.getAcc());
     if (!op.needsPromotion()) {
       sums = start(0, steps, sums);
-      return emitter.bind(op, op.getAsync() ? sums : await(emitter, 0, sums));
+      return emitter.bind(op, op.getAsync() ? sums : finish(sums));
     }
     const int64_t stepsAtOnce = kPromotionDepth / depth;
     for (int64_t done = 0; done < steps; done += stepsAtOnce) {
-      Values part = await(emitter, 0, start(done, std::min(done + stepsAtOnce, steps), {}));
+      Values part = finish(start(done, std::min(done + stepsAtOnce, steps), {}));
       for (auto [sum, addend] : llvm::zip(sums, part)) addend = emitter.builder.CreateFAdd(sum, addend);
       sums = part;
     }
@@ -56,6 +57,8 @@ class GroupProduct {
 
  private:
   bool isLhsInRegisters() { return !isa<tgpu::BufferType>(op.getLhs().getType()); }
+
+  Values finish(const Values& sums) { return await(emitter, 0, sums, emitter.fragments.lookup(op.getLhs())); }
 
   /// Starts steps `from` to `to` of K as one group. With no `sums`, the first starts from zero.
   Values start(int64_t from, int64_t to, Values sums) {
@@ -67,6 +70,7 @@ class GroupProduct {
     if (isLhsInRegisters())
       for (const int64_t step : llvm::seq(from, to))
         for (const Point& block : blocks) fragments.append(lhsWords(block, step));
+    emitter.fragments[op.getLhs()] = fragments;
     sums = pinned(emitter, "wgmma.fence.sync.aligned;", sums, fragments);
     sums.resize(accumulator.registerCount());
 
@@ -210,7 +214,9 @@ void emitAwait(Emitter& emitter, tgpu::AwaitOp op) {
   if (followsArithmetic(op)) keepEarlierWorkAbove(emitter);
   Values registers;
   for (const mlir::Value product : op.getProducts()) registers.append(emitter.values(product));
-  registers = await(emitter, op.getPending(), registers);
+  Values fragments;
+  for (const mlir::Value factor : op.getFactors()) fragments.append(emitter.fragments.lookup(factor));
+  registers = await(emitter, op.getPending(), registers, fragments);
   llvm::ArrayRef<Value*> rest = registers;
   for (const mlir::Value result : op.getResults()) {
     emitter.bind(result, Values(rest.take_front(Emitter::registerCount(result))));

@@ -1,5 +1,5 @@
-// While a program stores its result the tensor cores are idle. So in a persistent kernel the result waits in registers,
-// and goes out a part at a time during the first steps of the next program's loop.
+// While a program stores its result the tensor cores are idle. So in a loop over programs, ours or the user's, the
+// result waits in registers, and goes out a part at a time during the first steps of the next one.
 
 #include "compiler/analysis/facts.h"
 #include "compiler/analysis/scalar_slice.h"
@@ -24,7 +24,8 @@ class StoreDeferrer {
       : programs(programs), store(store), facts(kernelOf(store)) {}
 
   void run() {
-    if (!findLoop() || !findPlace()) return;
+    if (!collect<tile::ExitOp>(programs).empty() || facts.mayOverflow(programs, 1) || !findLoop() || !findPlace())
+      return;
     int64_t registers = registersOf(store.getValue()) + kRegistersBesideTiles;
     for (tgpu::MmaOp product : steps.getOps<tgpu::MmaOp>())
       registers += registersOf(product) * (product.needsPromotion() ? 2 : 1) +
@@ -43,19 +44,17 @@ class StoreDeferrer {
     const auto isWgmma = [](tgpu::MmaOp product) { return product.getUnit() == tgpu::Unit::Wgmma; };
     // With other sums, ptxas may not tell the waiting result's registers from theirs, and then overlaps nothing.
     if (!llvm::all_of(steps.getInitArgs(), [](Value init) { return matchPattern(init, m_Constant()); })) return false;
-    ScalarSlice bounds;
+    const ValueRange bounds = steps->getOperands().take_front(3);
+    ScalarSlice length;
+    const auto varies = [&](Operation* op) {
+      return isa<tile::LoadOp>(op) || llvm::is_contained(op->getOperands(), programs.getInductionVar());
+    };
     return llvm::any_of(steps.getOps<tgpu::MmaOp>(), isWgmma) && steps->isBeforeInBlock(positionOf(store)) &&
-           llvm::all_of(steps->getOperands().take_front(3),
-                        [&](Value bound) {
-                          return bounds.addValue(bound) && facts[bound].min >= 0 && facts[bound].max <= INT32_MAX;
-                        }) &&
-           llvm::none_of(bounds.ops(),
-                         [&](Operation* op) {
-                           return isa<tile::LoadOp>(op) ||
-                                  llvm::is_contained(op->getOperands(), programs.getInductionVar());
-                         }) &&
-           !llvm::is_contained(steps->getOperands(), programs.getInductionVar());
+           llvm::all_of(bounds, [&](Value bound) { return length.addValue(bound) && isSmall(bound); }) &&
+           llvm::none_of(length.ops(), varies) && !varies(steps);
   }
+
+  bool isSmall(Value value) const { return facts[value].min >= 0 && facts[value].max <= INT32_MAX; }
 
   Operation* positionOf(Operation* op) { return programs.getBody()->findAncestorOpInBlock(*op); }
 
@@ -63,8 +62,8 @@ class StoreDeferrer {
   bool findPlace() {
     guard = dyn_cast<scf::IfOp>(store->getParentOp());
     Operation* outermost = guard ? guard.getOperation() : store.getOperation();
-    if (store.getOrdered() || outermost->getParentOp() != programs ||
-        (guard && store->getBlock() != guard.thenBlock()) || store.getValue().getParentBlock() != programs.getBody())
+    if (outermost->getParentOp() != programs || (guard && store->getBlock() != guard.thenBlock()) ||
+        store.getValue().getParentBlock() != programs.getBody())
       return false;
     SmallVector<Value> scalars(store->getOperands().drop_front().drop_back());
     if (guard) scalars.push_back(guard.getCondition());
@@ -74,9 +73,9 @@ class StoreDeferrer {
 
   /// A wide division is a call, and ptxas would finish every product before one.
   bool isInline(Operation* op) {
-    const auto isSmall = [&](Value value) { return facts[value].min >= 0 && facts[value].max <= INT32_MAX; };
     if (isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp>(op))
-      return matchPattern(op->getOperand(1), m_Constant()) || llvm::all_of(op->getOperands(), isSmall);
+      return matchPattern(op->getOperand(1), m_Constant()) ||
+             (isSmall(op->getOperand(0)) && isSmall(op->getOperand(1)));
     return !isa<tile::LoadOp>(op) && !isa<FloatType>(op->getResult(0).getType());
   }
 
@@ -135,6 +134,7 @@ class StoreDeferrer {
       auto copy = cast<tgpu::StoreTensorOp>(rewriter.clone(*store, array));
       copy.getValueMutable().set(result);
       copy.getCoordinatesMutable().assign(coordinates);
+      copy.setOrdered(store.getOrdered() && part == 0);
       copy.setPartAttr(rewriter.getDenseI64ArrayAttr({part, parts}));
     }
   }
@@ -142,7 +142,8 @@ class StoreDeferrer {
   IRMapping placeOfEarlierProgram(Rewriter& rewriter) {
     IRMapping earlier;
     const Value number = arith::SubIOp::create(rewriter, programs.getInductionVar(), programs.getStep());
-    earlier.map(programs.getInductionVar(), rewriter.within(number, 0, INT32_MAX));
+    const Facts known = facts[programs.getInductionVar()];
+    earlier.map(programs.getInductionVar(), rewriter.within(number, known.min, known.max));
     SmallVector<Operation*> ordered;
     programs.walk([&](Operation* op) {
       if (place.ops().contains(op)) ordered.push_back(op);
@@ -163,8 +164,7 @@ class StoreDeferrer {
 LogicalResult deferStores(func::FuncOp kernel) {
   const auto stores = collect<tgpu::StoreTensorOp>(kernel);
   if (stores.size() != 1) return success();
-  if (auto programs = stores.front()->getParentOfType<scf::ForOp>(); programs && programs->hasAttr(tgpu::kPrograms))
-    StoreDeferrer(programs, stores.front()).run();
+  if (auto programs = stores.front()->getParentOfType<scf::ForOp>()) StoreDeferrer(programs, stores.front()).run();
   eraseDeadOps(kernel);
   return success();
 }

@@ -89,13 +89,13 @@ class Overlapper {
   /// Awaits the `count` oldest products.
   void await(Rewriter& rewriter, size_t count) {
     if (count == 0) return;
-    SmallVector<Value> products, buffers;
+    SmallVector<Value> products, factors;
     for (Running& done : MutableArrayRef(running).take_front(count)) {
       if (!done.isContinued) products.push_back(done.product);
-      buffers.append(done.buffers());
+      factors.append({done.product.getLhs(), done.product.getRhs()});
     }
     auto op =
-        tgpu::AwaitOp::create(rewriter, TypeRange(ValueRange(products)), products, buffers, running.size() - count);
+        tgpu::AwaitOp::create(rewriter, TypeRange(ValueRange(products)), products, factors, running.size() - count);
     for (auto [product, result] : llvm::zip(products, op.getResults())) product.replaceAllUsesExcept(result, op);
     for (const Running& done : ArrayRef(running).take_front(count))
       for (Operation* release : done.releases) release->moveAfter(op);
@@ -110,7 +110,8 @@ class Overlapper {
       if (loop.isDefinedOutsideOfLoop(tgpu::allocationOf(operand)) && !slotIndexOf(operand)) return true;
       const Value index = slotIndexOf(operand);
       auto receive = index ? index.getDefiningOp<tgpu::ReceiveOp>() : nullptr;
-      return receive && (loop.isDefinedOutsideOfLoop(receive) || receive.getQueue().getType().getShape()[0] > 1);
+      if (!receive) return index && loop->hasAttr(tgpu::kSpareSlot);
+      return loop.isDefinedOutsideOfLoop(receive) || receive.getQueue().getType().getShape()[0] > 1;
     };
     const auto isOnlyAccumulated = [&](Value product) {
       if (!product.hasOneUse() || *product.user_begin() != block.getTerminator()) return false;
@@ -151,7 +152,7 @@ class Overlapper {
     const auto startsAtConstant = [&](Value sum) {
       return matchPattern(loop.getTiedLoopInit(cast<OpResult>(sum))->get(), m_Constant());
     };
-    if (loop->getParentOp()->hasAttr(tgpu::kPrograms) && llvm::all_of(sums, startsAtConstant) &&
+    if (isa<scf::ForOp>(loop->getParentOp()) && llvm::all_of(sums, startsAtConstant) &&
         llvm::range_size(loop->getUsers()) == sums.size() + releases.size())
       peelFirstStep(loop, after, &*rewriter.getInsertionPoint());
   }

@@ -1,5 +1,7 @@
 // With S stages, step i of a loop waits for its own copies, computes, and starts the copies of step i + S - 1 into the
 // slot that step i - 1 has finished with. The copies of the first S - 1 steps start before the loop.
+//
+// A `wgmma` may still run during the next step, so with one the copies go a step less far ahead if they can afford to.
 
 #include "compiler/analysis/accesses.h"
 #include "compiler/options.h"
@@ -176,26 +178,33 @@ class Pipeliner {
     for (Operation& op : *loop.getBody())
       if (addressing.contains(&op)) orderedAddressing.push_back(&op);
     Rewriter rewriter(loop);
-    const auto slotNumber = [&](int64_t slot) { return rewriter.integer(rewriter.getI32Type(), slot); };
     for (Copy& copy : copies) allocateRing(rewriter, copy);
+    const auto isWgmma = [](tgpu::MmaOp mma) { return mma.getUnit() == tgpu::Unit::Wgmma && !isTile(mma.getLhs()); };
+    const auto products = loop.getOps<tgpu::MmaOp>();
+    const bool sparesSlot = stages > 3 && !products.empty() && llvm::all_of(products, isWgmma) &&
+                            llvm::all_of(copies, [](const Copy& copy) { return copy.write != nullptr; });
+    const int64_t ahead = stages - (sparesSlot ? 2 : 1);
+    if (sparesSlot) loop->setAttr(tgpu::kSpareSlot, rewriter.getUnitAttr());
+    const auto slotNumber = [&](int64_t slot) { return rewriter.integer(rewriter.getI32Type(), slot); };
     const auto rings = llvm::map_to_vector(copies, [](const Copy& copy) { return copy.ring; });
-    for (const int64_t step : llvm::seq(stages - 1))
-      startCopies(rewriter, loop.getLowerBound(), step, slotNumber(step));
+    for (const int64_t step : llvm::seq(ahead)) startCopies(rewriter, loop.getLowerBound(), step, slotNumber(step));
 
     // The slot to read, and the slot to fill.
-    const auto slots = addCarriedValues(loop, {slotNumber(0), slotNumber(stages - 1)});
+    const auto slots = addCarriedValues(loop, {slotNumber(0), slotNumber(ahead)});
     rewriter.setInsertionPoint(loop.getBody()->getTerminator());
-    const Value next = arith::AddIOp::create(rewriter, slots[0], slotNumber(1));
-    const Value wraps = arith::CmpIOp::create(rewriter, Predicate::eq, next, slotNumber(stages));
-    loop.getTiedLoopYieldedValue(slots[0])->set(arith::SelectOp::create(rewriter, wraps, slotNumber(0), next));
-    loop.getTiedLoopYieldedValue(slots[1])->set(slots[0]);
+    for (const BlockArgument slot : slots) {
+      const Value next = arith::AddIOp::create(rewriter, slot, slotNumber(1));
+      const Value wraps = arith::CmpIOp::create(rewriter, Predicate::eq, next, slotNumber(stages));
+      loop.getTiedLoopYieldedValue(slot)->set(arith::SelectOp::create(rewriter, wraps, slotNumber(0), next));
+    }
+    if (!sparesSlot) loop.getTiedLoopYieldedValue(slots[1])->set(slots[0]);
 
     rewriter.setInsertionPointToStart(loop.getBody());
-    tgpu::WaitOp::create(rewriter, rings, stages - 2);
+    tgpu::WaitOp::create(rewriter, rings, ahead - 1);
     // After the products, the copies' address arithmetic hides among their last instructions. With two stages the
     // next step would then wait for copies that had only just started.
     if (stages > 2 && !loop.getOps<tgpu::MmaOp>().empty()) rewriter.setInsertionPoint(loop.getBody()->getTerminator());
-    startCopies(rewriter, loop.getInductionVar(), stages - 1, slots[1]);
+    startCopies(rewriter, loop.getInductionVar(), ahead, slots[1]);
     rewriter.setInsertionPointAfter(loop);
     tgpu::WaitOp::create(rewriter, rings, 0);
     for (Copy& copy : copies) consume(copy, slots[0]);

@@ -37,7 +37,7 @@ def Tgpu_StoreTensorOp : Tgpu_TensorOp<"store_tensor", Tgpu_Touches> {
   let summary = "Each warp stores its part of an accumulator, a panel at a time, through its own rows of `scratch`";
   let description = [{
     Nothing is stored if the first coordinate is negative. The stores land in the background; with `ordered`, only
-    after the program's earlier ones. A `part` of [i, n] stores just the ith of n shares of the panels.
+    after the program's earlier accesses. A `part` of [i, n] stores just the ith of n shares of the panels.
   }];
   let arguments = !con((ins Tile_Tile:$value), Tgpu_Box, (ins Optional<Tgpu_Buffer>:$scratch, UnitAttr:$ordered,
       OptionalAttr<ConfinedAttr<DenseI64ArrayAttr, [DenseArrayCount<2>]>>:$part));
@@ -89,12 +89,13 @@ def Tgpu_ReleaseOp : Tgpu_Op<"release", [Tgpu_Touches]> {
 
 def Tgpu_AwaitOp : Tgpu_Op<"await", [Tgpu_Touches, AttrSizedOperandSegments,
     RangedTypesMatchWith<"results are the products", "products", "results", "$_self">]> {
-  let summary = "Waits for all but the `pending` newest `async` products, which have then finished with `buffers`";
+  let summary = "Waits for all but the `pending` newest `async` products, which have then finished with `factors`";
   let description = "Until then, such a product may only be carried by a loop, or be another's accumulator.";
-  let arguments = (ins Variadic<Tile_Tile>:$products, Variadic<Tgpu_Buffer>:$buffers, I32Attr:$pending);
+  let arguments = (ins Variadic<Tile_Tile>:$products, Variadic<AnyTypeOf<[Tgpu_Buffer, Tile_Tile]>>:$factors,
+                   I32Attr:$pending);
   let results = (outs Variadic<Tile_Tile>:$results);
   let assemblyFormat = [{
-    `pending` $pending `(` $products `)` (`reading` $buffers^ `:` qualified(type($buffers)))? attr-dict
+    `pending` $pending `(` $products `)` (`reading` $factors^ `:` type($factors))? attr-dict
     (`for` type($products)^)?
   }];
 }

@@ -23,8 +23,8 @@ inline constexpr llvm::StringLiteral kSharedBytes = "tgpu.shared_bytes";  // i64
 // i32, the programs in a cluster. Such a kernel loops over the user's grid, which its last three parameters hold.
 inline constexpr llvm::StringLiteral kPersistentCluster = "tgpu.persistent_cluster";
 
-// On that loop, a unit attribute.
-inline constexpr llvm::StringLiteral kPrograms = "tgpu.programs";
+// On an scf.for, a unit attribute: its copies leave alone the slots of the step before, as well as of their own.
+inline constexpr llvm::StringLiteral kSpareSlot = "tgpu.spare_slot";
 
 // Attributes of a load, store or copy. Without them it moves one element at a time.
 inline constexpr llvm::StringLiteral kVector = "tgpu.vector";       // array<i64: dimension, elements>

@@ -112,6 +112,12 @@ TEST_CASE("every schedule gives the same product") {
                           [](const Code& code) { code.lacks("cp.async.bulk").has("cp.async.cg").has(kWgmma); });
 }
 
+TEST_CASE("products stay in flight without TMA, given a stage to spare") {
+  const int depth = GENERATE(16, 64, 208), stages = GENERATE(4, 5);
+  check_product<f16, f16>({{144, 80, depth}, {128, 64, 32}, {.warps = 8, .stages = stages, .tma = false}},
+                          [](const Code& code) { code.has("cp.async.cg").has(kInFlight); });
+}
+
 TEST_CASE("tf32, int8 and fp8 use wgmma") {
   const Tiling sizes{144, 176, 336};
   check_product<float, float>({sizes, {128, 64, 32}, {.warps = 8}, false, true, tf32}, is_fast);
@@ -188,7 +194,7 @@ TEST_CASE("two dots share an operand, and an epilogue has a bias and a residual"
     const Code code = run(kernel, device, {3, 2}, {.cluster = 2}, c.view(kRows, kCols), a.view(x), gate.view(g),
                           up.view(u), b.view(kCols), residual.view(r));
     code.has(kTensorLoad).has("wgmma.wait_group.sync.aligned 2");
-    in_place ? code.remarks("this store does not use TMA") : code.has(kTensorStore);
+    code.has(kTensorStore).declines_nothing();
     check_elements(c.download(), [&](int i) {
       const int row = i / kCols, col = i % kCols;
       return std::max(product_at(a, gate, row, col) + bias.at(0, col), 0.0) * product_at(a, up, row, col) +
@@ -236,6 +242,28 @@ TEST_CASE("an operand is gathered first") {
         .has("cp.async.cg")
         .has(kWgmma);
     check_elements(c.download(), [&](int i) { return product_at(a, b, rows[i / kCols], i % kCols); });
+  });
+}
+
+TEST_CASE("a kernel's own loop over tiles gets the same schedule") {
+  const Kernel kernel("own_loop", [](View<f16, 2> c, View<const f16, 2> a, View<const f16, 2> b) {
+    auto down = ceil_div(c.size(0), kSide), across = ceil_div(c.size(1), kSide);
+    for (auto number : range(program_id(0), down * across, num_programs(0))) {
+      auto place = grouped_order(number, down, across, 2);
+      auto row = place.row * kSide, col = place.col * kSide;
+      auto sum = zeros<float>({kSide, kSide});
+      for (auto k : range(0, a.size(1), kStep))
+        sum = dot(a.load({row, k}, {kSide, kStep}), b.load({k, col}, {kStep, kSide}), sum);
+      c.store({row, col}, cast<f16>(sum));
+    }
+  });
+  const int programs = GENERATE(1, 4);
+  const HostMatrix<f16> a(kRows, kDepth, 1), b(kDepth, kCols, 2);
+  on_each_device([&](const Device& device) {
+    const auto left = device.upload(a.values), right = device.upload(b.values);
+    const auto c = device.allocate<f16>(kRows * kCols);
+    is_fast(run(kernel, device, {programs}, {}, c.view(kRows, kCols), a.view(left), b.view(right)));
+    check_elements(c.download(), [&](int i) { return product_at(a, b, i / kCols, i % kCols); });
   });
 }
 

@@ -67,7 +67,6 @@ void persist(func::FuncOp kernel, ArrayRef<tgpu::LoadTensorOp> loads, int64_t cl
   const Value block = tile::ProgramIdOp::create(rewriter, 0), blocks = tile::NumProgramsOp::create(rewriter, 0);
   auto loop = scf::ForOp::create(rewriter, block, end, blocks);
   loop->setAttr(tile::kIndependent, rewriter.getUnitAttr());
-  loop->setAttr(tgpu::kPrograms, rewriter.getUnitAttr());
   Block& body = *loop.getBody();
   body.getOperations().splice(body.begin(), kernel.front().getOperations(), std::next(loop->getIterator()),
                               kernel.front().getTerminator()->getIterator());

@@ -109,20 +109,24 @@ class Chooser {
 
   StringRef convert(tile::StoreViewOp store) {
     const uint64_t roots = facts[store.getBase()].roots;
-    if (firstSync != SIZE_MAX ||
-        llvm::any_of(accesses, [&](auto access) { return access.first != store && (access.second & roots) != 0; }))
-      return "the kernel may touch the same memory elsewhere, or let another program do so";
+    if (firstSync != SIZE_MAX) return "the kernel has a barrier, an acquire or a release";
+    bool followsOthers = false;
+    for (auto [access, touched] : accesses) {
+      if (access == store || (touched & roots) == 0) continue;
+      if (writesGlobal(access) || positions.lookup(access) > positions.lookup(outermostLoopAround(store)))
+        return "the kernel may write the same memory elsewhere, or read it later";
+      followsOthers = true;
+    }
     TensorBox box;
     if (const StringRef reason = describeView(store, facts, box); !reason.empty()) return reason;
     if (box.inner != 1) return "it is not a matrix with dense rows";
     if (tensorStoreLayouts(store.getValue().getType(), warpsOf(kernel)).empty())
       return "its shape does not give each warp whole blocks of 16 rows by 16 bytes";
-    bool isRepeated = false;
     for (Operation* around = store; around; around = around->getParentOp())
-      isRepeated |= isa<scf::ForOp, scf::WhileOp>(around) && !around->hasAttr(tile::kIndependent);
+      followsOthers |= isa<scf::ForOp, scf::WhileOp>(around) && !around->hasAttr(tile::kIndependent);
     Rewriter rewriter(store);
     tgpu::StoreTensorOp::create(rewriter, store.getValue(), box.base, box.sizes, box.strides, box.coordinates,
-                                box.inner, Value(), isRepeated, nullptr);
+                                box.inner, Value(), followsOthers, nullptr);
     return {};
   }
 

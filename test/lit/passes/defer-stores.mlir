@@ -21,6 +21,6 @@ func.func @a_result_goes_out_in_parts_during_the_next_program(
       scf.yield %next : !sums
     }
     tgpu.store_tensor %d, %p sizes[%n, %n] strides[%n] at[%n, %program] inner 1 through %scratch : !scratch : !sums
-  } {tgpu.programs}
+  }
   return
 }

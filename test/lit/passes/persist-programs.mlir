@@ -9,7 +9,7 @@
 // CHECK: tgpu.load_tensor {{.*}} common
 // CHECK-NEXT: scf.if
 // CHECK-NEXT: tile.store_view
-// CHECK: } {tgpu.programs, tile.independent}
+// CHECK: } {tile.independent}
 func.func @pairs_compare_their_boxes(%p: !tile.ptr, %n: i64) attributes {tile.cluster = 2 : i32} {
   %id = tile.program_id 1
   %a = tgpu.load_tensor %p sizes[%n, %n] strides[%n] at[%n, %id] inner 1 : !tile
