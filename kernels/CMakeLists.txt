@@ -1,4 +1,4 @@
-tw_component(tw_kernels cumsum.cpp elementwise.cpp launch.cpp layer_norm.cpp masked_mean.cpp matmul.cpp matmul_plan.cpp softmax.cpp
+tw_component(tw_kernels cumsum.cpp elementwise.cpp launch.cpp layer_norm.cpp masked_mean.cpp matmul.cpp matmul_plan.cpp matmul_tiles.cpp softmax.cpp
              tiling.cpp)
 add_subdirectory(model)
 tw_component(tw_attention attention.cpp attention_checks.cpp attention_plan.cpp paged_attention.cpp

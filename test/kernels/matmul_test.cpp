@@ -36,6 +36,19 @@ TEST_CASE("matmul is right with the tiles of large problems, and with more than 
   check_matmul<bf16>(264, 328, 72, Layout::dense, Layout::column_major, {.tile_rows = 256, .tile_cols = 160});
 }
 
+TEST_CASE("the last tiles of a product may step back over their neighbours") {
+  check_matmul<bf16>(72, 104, 64, Layout::dense, Layout::column_major, {64, 48, 64, 4, 3});
+  check_matmul<f16>(136, 200, 64, Layout::column_major, Layout::dense, {128, 128, 32, 8, 3, 2});
+}
+
+TEST_CASE("large operands that TMA cannot take are copied first") {
+  const Table a = random_table(256, 257), b = random_table(257, 259, 2);
+  const Device device = Device::open(Device::gpu_count() > 0 ? "cuda:0" : "sim:unchecked");
+  const Operand<float> lhs(device, a, Layout::padded), rhs(device, b), c(device, a.rows, b.cols);
+  kernels::matmul_tf32(device, c.matrix(), lhs.matrix(), rhs.matrix());
+  c.expect(reference::matmul(a, b, true));
+}
+
 TEST_CASE("an empty sum is 0, and an empty result is no work") {
   check_matmul<float>(3, 5, 0, Layout::dense, Layout::dense);
   check_matmul<float>(0, 5, 3, Layout::dense, Layout::dense);

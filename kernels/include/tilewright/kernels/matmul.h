@@ -12,14 +12,15 @@ namespace tw::kernels {
 template <class C, class A, class B, int N, class Epilogue>
 void matmul(const Stream& stream, TensorRef<C, N> c, TensorRef<A, N> a, TensorRef<B, N> b, const Epilogue& epilogue,
             Precision precision = Precision::exact, const Config& config = {}) {
-  detail::multiply<std::decay_t<const Epilogue>>("matmul", stream, epilogue, precision, config, c, a, b);
+  detail::multiply<std::decay_t<const Epilogue>>({"matmul", stream, precision, config, /*may_repeat=*/false}, epilogue,
+                                                 c, a, b);
 }
 
 /// `c = a * b`
 template <class C, class A, class B, int N>
 void matmul(const Stream& stream, TensorRef<C, N> c, TensorRef<A, N> a, TensorRef<B, N> b, Precision precision,
             const Config& config = {}) {
-  matmul(stream, c, a, b, detail::Unchanged(), precision, config);
+  detail::multiply({"matmul", stream, precision, config}, detail::Unchanged(), c, a, b);
 }
 
 template <class C, class A, class B, int N>
@@ -41,8 +42,8 @@ void matmul_bias(const Stream& stream, TensorRef<C, N> c, TensorRef<A, N> a, Ten
   const auto add = [](const auto& bias, Activation activation, const auto& sum, const Corner& at) {
     return activate(cast<float>(sum) + cast<float>(bias.load({at.col}, {sum.size(1)})), activation, dtype_of<C>);
   };
-  detail::multiply("matmul_bias", stream, tw::bind(add, Vector<const Bias>(bias), activation), precision, config, c, a,
-                   b);
+  detail::multiply({"matmul_bias", stream, precision, config}, tw::bind(add, Vector<const Bias>(bias), activation), c,
+                   a, b);
 }
 
 /// `c = a * b + addend`. The addend may be `c` itself.
@@ -50,11 +51,13 @@ template <class C, class A, class B, int N, class Addend>
 void matmul_add(const Stream& stream, TensorRef<C, N> c, TensorRef<A, N> a, TensorRef<B, N> b,
                 TensorRef<Addend, N> addend, Precision precision = Precision::exact, const Config& config = {}) {
   detail::expect_sizes("matmul_add", "addend", addend.sizes(), c.sizes());
+  const bool is_apart = static_cast<const void*>(addend.data()) != c.data();
   const auto add = [](const auto& addend, const auto& sum, const Corner& at) {
     using Sum = typename std::decay_t<decltype(sum)>::value_type;
     return sum + cast<Sum>(addend.load(detail::offsets<N>(at), sum.shape()));
   };
-  detail::multiply("matmul_add", stream, tw::bind(add, TensorRef<const Addend, N>(addend)), precision, config, c, a, b);
+  detail::multiply({"matmul_add", stream, precision, config, is_apart},
+                   tw::bind(add, TensorRef<const Addend, N>(addend)), c, a, b);
 }
 
 /// `c[i][j] = a_scales[i] * b_scales[j] * (a * b)[i][j]`, for quantised operands. One scale may stand for all of a
@@ -66,7 +69,7 @@ void matmul_scaled(const Stream& stream, TensorRef<C, N> c, TensorRef<A, N> a, T
   const detail::Scale scale{a_scales.size(0) != 1, b_scales.size(0) != 1};
   if (scale.by_row) detail::expect_sizes("matmul_scaled", "a_scales", a_scales.sizes(), {a.size(N - 2)});
   if (scale.by_col) detail::expect_sizes("matmul_scaled", "b_scales", b_scales.sizes(), {b.size(N - 1)});
-  detail::multiply("matmul_scaled", stream, tw::bind(scale, a_scales, b_scales), precision, config, c, a, b);
+  detail::multiply({"matmul_scaled", stream, precision, config}, tw::bind(scale, a_scales, b_scales), c, a, b);
 }
 
 /// `c = activation(a * gate) * (a * up)`, element by element, as in SwiGLU. It reads `a` once.
@@ -77,7 +80,7 @@ void matmul_gated(const Stream& stream, TensorRef<C, N> c, TensorRef<A, N> a, Te
   const auto combine = [](Activation activation, const auto& gate, const auto& up, const Corner&) {
     return activate(cast<float>(gate), activation, dtype_of<C>) * cast<float>(up);
   };
-  detail::multiply("matmul_gated", stream, tw::bind(combine, activation), precision, config, c, a, gate, up);
+  detail::multiply({"matmul_gated", stream, precision, config}, tw::bind(combine, activation), c, a, gate, up);
 }
 
 }  // namespace tw::kernels

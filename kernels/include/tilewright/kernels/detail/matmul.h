@@ -6,6 +6,7 @@
 #include <tilewright/tilewright.h>
 
 #include <array>
+#include <optional>
 #include <tuple>
 #include <utility>
 
@@ -41,6 +42,18 @@ struct Tiling {
   /// Programs go down the columns of `group` rows of tiles at a time, or else across the rows of that many columns.
   int group = 1;
   bool goes_across = false;
+  /// For `start_of`.
+  int row_granule = 0, col_granule = 0;
+};
+
+/// A call of a product, without its operands.
+struct ProductCall {
+  const char* function;
+  const Stream& stream;
+  Precision precision;
+  const Config& config;
+  /// It does no harm to compute and store an element twice.
+  bool may_repeat = true;
 };
 
 struct ProductPlan {
@@ -48,11 +61,12 @@ struct ProductPlan {
   Options options;
   /// Tiles of the result, and programs for each.
   std::int64_t tiles, splits;
+  /// The operand must first be copied, so that K is dense and aligned.
+  bool packs_a, packs_b;
 };
 
-/// Checks the operands of `c = a * b` for each `b`, and picks the settings that `overrides` leaves open.
-TW_API ProductPlan plan_product(const char* function, const DeviceInfo& device, DType type, Precision precision,
-                                const Config& overrides, const Operand& c, const Operand& a,
+/// Checks the operands of `c = a * b` for each `b`, and picks the settings that the call leaves open.
+TW_API ProductPlan plan_product(const ProductCall& call, DType type, const Operand& c, const Operand& a,
                                 std::initializer_list<Operand> b);
 
 /// Throws LaunchError unless `argument` of `function` has the sizes that the other arguments call for.
@@ -93,17 +107,21 @@ std::array<Index, N> offsets(const Corner& at) {
   }
 }
 
+/// TMA is slow past an array's edge, so a last tile that is given a granule steps back to a multiple of it.
+inline Index start_of(const Index& number, int extent, const Index& size, int granule) {
+  if (granule == 0) return number * extent;
+  return minimum(number * extent, ceil_div(maximum(size - extent, 0), granule) * granule);
+}
+
 /// The tile of this program, in a result of `rows` by `cols` or a batch of them.
 template <int N>
 Corner own_corner(const Index& rows, const Index& cols, const Tiling& tile) {
   const Index down = ceil_div(rows, tile.m), across = ceil_div(cols, tile.n), id = program_id(0);
   const Index batch = N == 3 ? id / (down * across) : Index(0), number = N == 3 ? id % (down * across) : id;
-  if (tile.goes_across) {
-    const auto [col, row] = grouped_order(number, across, down, tile.group);
-    return {batch, row * tile.m, col * tile.n};
-  }
-  const auto [row, col] = grouped_order(number, down, across, tile.group);
-  return {batch, row * tile.m, col * tile.n};
+  const auto [first, second] = tile.goes_across ? grouped_order(number, across, down, tile.group)
+                                                : grouped_order(number, down, across, tile.group);
+  return {batch, start_of(tile.goes_across ? second : first, tile.m, rows, tile.row_granule),
+          start_of(tile.goes_across ? first : second, tile.n, cols, tile.col_granule)};
 }
 
 /// One tile of `a * b` for each `b`, over `depth` of K from `begin`.
@@ -150,7 +168,7 @@ void split_product(View<Sum, 4> parts, Tiling tile, View<A, N> a, View<B, N>... 
 
 /// Adds the shares in order, so that the result is the same each time.
 template <class Sum, std::size_t kProducts, class Epilogue, int N, class C>
-void join_product(View<C, N> c, Epilogue epilogue, Tiling tile, View<const Sum, 4> parts) {
+void join_product(View<C, N> c, Epilogue epilogue, View<const Sum, 4> parts, Tiling tile) {
   release_next_grid();
   const Corner at = own_corner<N>(c.size(-2), c.size(-1), tile);
   std::array<Tile<Sum>, kProducts> sums;
@@ -162,18 +180,53 @@ void join_product(View<C, N> c, Epilogue epilogue, Tiling tile, View<const Sum, 
   finish(c, at, epilogue, sums);
 }
 
-template <class T>
-using Ours = typename tw::detail::OwnName<T>::type;
+template <class T, int N>
+void pack(View<T, N> out, View<const T, N> in, Tiling tile) {
+  release_next_grid();
+  const auto at = offsets<N>(own_corner<N>(in.size(-2), in.size(-1), tile));
+  out.store(at, in.load(at, {tile.m, tile.n}));
+}
+
+/// Launches one of the kernels around a product, with a program for each tile of `result`.
+template <class SomeKernel, class... Arguments>
+void launch_over(const Operand& result, const SomeKernel& kernel, const Stream& stream, const Tiling& tile,
+                 const Arguments&... arguments) {
+  Options options;
+  options.dependent_launch = true;
+  const auto [batches, rows, cols] = result.sizes;
+  kernel.launch(stream, batches * ceil_div(rows, tile.m) * ceil_div(cols, tile.n), options, arguments..., tile);
+}
+
+/// An operand as it is, or if need be a copy whose rows are dense and aligned.
+template <class T, int N>
+class Packed {
+ public:
+  Packed(const Stream& stream, const TensorRef<const T, N>& in, bool is_needed) : view_(in) {
+    if (!is_needed) return;
+    static const Kernel kernel("matmul_pack", pack<T, N>);
+    auto sizes = in.sizes();
+    sizes.back() = ceil_div(sizes.back(), 128) * 128;
+    const auto count = static_cast<std::size_t>(Operand(in).sizes[0] * sizes[N - 2] * sizes.back());
+    T* data = static_cast<T*>(scratch_.emplace(stream, count * sizeof(T)).data());
+    const auto out = TensorRef<T, N>(data, sizes).slice(N - 1, 0, in.size(N - 1));
+    launch_over(out, kernel, stream, {64, 64, 1}, out, in);
+    view_ = out;
+  }
+
+  const TensorRef<const T, N>& view() const { return view_; }
+
+ private:
+  TensorRef<const T, N> view_;
+  std::optional<Scratch> scratch_;
+};
 
 template <class Epilogue, int N, class C, class A, class... B>
-void multiply(const char* function, const Stream& stream, const Epilogue& epilogue, Precision precision,
-              const Config& config, const TensorRef<C, N>& c, const TensorRef<A, N>& a, const TensorRef<B, N>&... b) {
-  using Sum = tw::detail::Accumulator<std::remove_const_t<Ours<A>>>;
-  static const Kernel whole("matmul", whole_product<Sum, Epilogue, N, Ours<C>, const Ours<A>, const Ours<B>...>);
-  static const Kernel split("matmul_split", split_product<Sum, N, const Ours<A>, const Ours<B>...>);
-  static const Kernel join("matmul_join", join_product<Sum, sizeof...(B), Epilogue, N, Ours<C>>);
-
-  const ProductPlan plan = plan_product(function, stream.device().info(), dtype_of<A>, precision, config, c, a, {b...});
+void launch_product(const Stream& stream, const ProductPlan& plan, const Epilogue& epilogue, const TensorRef<C, N>& c,
+                    const TensorRef<const A, N>& a, const TensorRef<const B, N>&... b) {
+  using Sum = tw::detail::Accumulator<A>;
+  static const Kernel whole("matmul", whole_product<Sum, Epilogue, N, C, const A, const B...>);
+  static const Kernel split("matmul_split", split_product<Sum, N, const A, const B...>);
+  static const Kernel join("matmul_join", join_product<Sum, sizeof...(B), Epilogue, N, C>);
   if (plan.splits == 1) return whole.launch(stream, plan.tiles, plan.options, c, epilogue, plan.tile, a, b...);
 
   const auto [batches, m, n] = Operand(c).sizes;
@@ -181,10 +234,20 @@ void multiply(const char* function, const Stream& stream, const Epilogue& epilog
   const Scratch scratch(stream, static_cast<std::size_t>(plan.splits * products * m * pitch) * sizeof(Sum));
   const auto parts = view(static_cast<Sum*>(scratch.data()), plan.splits, products, m, pitch).slice(3, 0, n);
   split.launch(stream, {plan.tiles, plan.splits}, plan.options, parts, plan.tile, a, b...);
-  const Tiling tile{4, 128, 4};
-  Options options;
-  options.dependent_launch = true;
-  join.launch(stream, batches * ceil_div(m, tile.m) * ceil_div(n, tile.n), options, c, epilogue, tile, parts);
+  launch_over(c, join, stream, {4, 128, 4}, c, epilogue, parts);
+}
+
+/// T by our name for it, without const.
+template <class T>
+using Plain = typename tw::detail::OwnName<T>::Plain;
+
+template <class Epilogue, int N, class C, class A, class... B>
+void multiply(const ProductCall& call, const Epilogue& epilogue, const TensorRef<C, N>& c, const TensorRef<A, N>& a,
+              const TensorRef<B, N>&... b) {
+  const ProductPlan plan = plan_product(call, dtype_of<A>, c, a, {b...});
+  launch_product(call.stream, plan, epilogue, TensorRef<Plain<C>, N>(c),
+                 Packed<Plain<A>, N>(call.stream, a, plan.packs_a).view(),
+                 Packed<Plain<B>, N>(call.stream, b.transposed(), plan.packs_b).view().transposed()...);
 }
 
 }  // namespace detail
