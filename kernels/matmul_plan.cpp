@@ -123,8 +123,8 @@ ProductPlan plan_product(const ProductCall& call, DType type, const Operand& c, 
                    .packs_b = right.is_packed && !is_empty};
   plan.options.dependent_launch = true;
   // Neighbouring programs should share the operand that costs more to read.
-  plan.tile.goes_across =
-      p.in_lines && plan.tiles <= p.multiprocessors ? p.m > p.n : config.tile_rows > config.tile_cols;
+  const bool is_tall = config.tile_rows > config.tile_cols;
+  plan.tile.goes_across = p.in_lines ? p.m > p.n && (is_tall || config.cluster > 1) : is_tall;
   if (p.tiles_may_overlap) {
     plan.tile.row_granule = left.granule();
     plan.tile.col_granule = right.granule();

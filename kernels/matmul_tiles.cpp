@@ -19,7 +19,8 @@ double fetch_time(const Product& p, const Config& config) {
   const double cols = p.products * config.tile_cols * (p.b_is_along_k ? 1 : 64.0 / std::gcd(config.tile_cols, 64));
   // Runs that straddle lines take three times as long, which a cluster eases by reading the larger tile once.
   if (!p.in_lines) return 4.9 * (rows + cols - std::max(rows, cols) / 2);
-  // The larger operand is the likelier to miss the L2 cache.
+  if (p.tiles(config) > p.multiprocessors) return 1.6 * (rows + cols);
+  // In a single wave, the larger operand is the likelier to miss the L2 cache.
   return p.m > p.n ? 2.2 * rows + cols : rows + 2.2 * cols;
 }
 
@@ -68,6 +69,8 @@ Config wgmma_config(const Product& p) {
   // A cluster makes each step longer, which small tiles feel; and large ones do not wait for their operands.
   const int area = best.tile_rows * best.tile_cols * p.products;
   best.cluster = !p.in_lines || (area >= 128 * 64 && area <= 128 * 96 && std::min(p.m, p.n) > 128) ? 2 : 1;
+  // The steps of the smallest tiles are mostly overhead.
+  if (area <= 64 * 96 && best.splits == 1 && p.element_bytes == 2 && p.k >= 1024) best.tile_depth *= 2;
   return best;
 }
 
