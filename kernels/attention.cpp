@@ -71,7 +71,9 @@ void Attention<T>::trace(View<T, 4> out, View<const T, 4> q, View<const T, 4> k,
   // With a causal mask the last queries see the most keys, so they start first, for several heads together.
   auto together = form.is_causal ? maximum(q.size(1) / num_programs(1), 1) : Index(1);
   auto block = maximum(num_programs(0) - 1 - program_id(0), 0) / together;
-  auto number = program_id(1) * together + program_id(0) % together, row = program_id(2);
+  auto number = program_id(1) * together + program_id(0) % together;
+  // A packed batch has one row, and TMA has no dimension to spare for it.
+  auto row = form.halvings > 0 ? Index(0) : program_id(2);
   auto key_number = number / (q.size(1) / k.size(1));
   Head<T> head{out[row][number], q[row][number], k[row][key_number], v[row][key_number], row, block * form.queries};
   if (form.halvings > 0) {

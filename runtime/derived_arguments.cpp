@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <atomic>
 #include <bit>
+#include <map>
+#include <mutex>
 
 #include "runtime/host_formula.h"
 
@@ -30,10 +32,19 @@ bool is_well_formed(const ImageTensorMap& map, size_t parameters) {
          detail::is_well_formed(map.base, parameters) && all_good(map.sizes) && all_good(map.strides);
 }
 
-TensorMap describe(const ImageTensorMap& formulas, std::span<void* const> arguments) {
+/// A GPU touches a map's base even to load nothing. This lasts as long as any graph that may have captured it.
+const void* base_for_empty_maps(Backend& backend) {
+  static std::mutex mutex;
+  static auto* bases = new std::map<Backend*, std::shared_ptr<void>>();
+  const std::lock_guard lock(mutex);
+  std::shared_ptr<void>& base = (*bases)[&backend];
+  if (!base) base = backend.allocate(256);
+  return base.get();
+}
+
+TensorMap describe(Backend& backend, const ImageTensorMap& formulas, std::span<void* const> arguments) {
   using enum TensorMap::Element;
   constexpr std::array kByWidth = {U8, U16, U32, U64};
-  constexpr uintptr_t kAnyAligned = 256;
   TensorMap map{.address = reinterpret_cast<const void*>(evaluate(formulas.base, arguments)),
                 .rank = static_cast<uint8_t>(formulas.sizes.size()),
                 .element = kByWidth[std::countr_zero<unsigned>(formulas.element_bytes)],
@@ -46,7 +57,7 @@ TensorMap describe(const ImageTensorMap& formulas, std::span<void* const> argume
     map.box[d] = formulas.box[d];
   }
   // A map cannot be empty, so the kernel itself keeps from copying by it.
-  if (is_empty) map.address = reinterpret_cast<const void*>(kAnyAligned);
+  if (is_empty) map.address = base_for_empty_maps(backend);
   for (int d = 1; d < map.rank; ++d) {
     const int64_t stride = evaluate(formulas.strides[d - 1], arguments);
     // No memory is as large as the least stride that a map refuses, so there too only index 0 exists.
@@ -124,7 +135,7 @@ class DerivingFunction final : public Function {
       launch.grid = {static_cast<uint32_t>(std::min<uint64_t>(clusters, resident_clusters_) * cluster_), 1, 1};
     }
     for (size_t i = 0; i < maps_.size(); ++i) {
-      encoded[i] = map_cache.encode(backend_, describe(maps_[i], user.arguments));
+      encoded[i] = map_cache.encode(backend_, describe(backend_, maps_[i], user.arguments));
       *next++ = &encoded[i];
     }
     launch.arguments = {arguments.data(), next};

@@ -94,7 +94,7 @@ TEST_CASE("a sub-view of run-time length is cut at its end") {
                padded = device.allocate<float>(5 * 128 * kSide);
     const Code code = run(kernel, device, {2, 5}, {}, out.view(160, kSide), padded.view(5, 128, kSide), matrix.view(in),
                           device.upload(starts));
-    code.has("3d.shared").has(kTensorStore).lacks("st.global");
+    code.has("4d.shared").has(kTensorStore).lacks("st.global");
     check_elements(out.download(), [&](int i) {
       const auto sequence = std::ranges::upper_bound(starts, i / kSide) - starts.begin() - 1;
       return i / kSide < 150 ? matrix.at(i / kSide, i % kSide) + static_cast<double>(sequence) : kUntouched;
@@ -103,6 +103,25 @@ TEST_CASE("a sub-view of run-time length is cut at its end") {
       const int sequence = i / kSide / 128, row = starts[sequence] + i / kSide % 128;
       return row < starts[sequence + 1] ? matrix.at(row, i % kSide) : 0;
     });
+  });
+}
+
+TEST_CASE("a load of nothing touches no memory outside its buffer") {
+  const Kernel kernel("nothing", [](View<float, 2> out, View<const f16, 3> in, Index fixed, Ptr<const int> length) {
+    auto part = in[fixed].subview({0, 0}, {load(length), kSide});
+    out.store({0, 0},
+              multiplied(part.load({0, 0}, {kSide, kSide})) + multiplied(in[fixed].load({0, 0}, {kSide, kSide})));
+  });
+  const HostMatrix<f16> matrix(kSide, kSide, 1);
+  const auto [count, rows, fixed] =
+      GENERATE(table<int, int, int>({{1, kSide, 0}, {1, 0, 0}, {0, kSide, 0}, {1, kSide, 1 << 30}, {1, kSide, -9}}));
+  const bool is_inside = count > 0 && rows > 0 && fixed == 0;
+  on_each_device([&, count = count, rows = rows, fixed = fixed](const Device& device) {
+    const auto in = device.upload(matrix.values);
+    const auto out = device.allocate<float>(kSide * kSide);
+    const TensorRef<const f16, 3> view(in.data() + (count * rows == 0 ? kSide * kSide : 0), {count, rows, kSide});
+    run(kernel, device, {1}, {}, out.view(kSide, kSide), view, fixed, device.upload(std::vector{0})).declines_nothing();
+    check_elements(out.download(), [&](int i) { return is_inside ? matrix.at(i / kSide, i % kSide) : 0; });
   });
 }
 

@@ -168,6 +168,10 @@ TEST_CASE("a tensor copy checks its map and the memory behind it", "[hopper]") {
   CHECK_NOTHROW(snippet.run());
   describe(65, 2);
   expect_fault(snippet, {"out of bounds: global load", "byte 4096 of a buffer"});
+  const auto nowhere = tw::sim::encode_tensor_map(
+      {.address = reinterpret_cast<void*>(256), .sizes = {64, 1}, .strides = {64}, .box = {16, 8}, .rank = 2});
+  std::memcpy(snippet.global.data(), nowhere.data(), nowhere.size());
+  expect_fault(snippet, {"out of bounds: global load"});
   describe(64, 1);
   expect_fault(snippet, {"has 1 dimensions, not 2"});
   CHECK_THROWS_AS(describe(64, 6), tw::LaunchError);

@@ -1,8 +1,11 @@
 // The host must know a descriptor's base, sizes and strides, but a kernel may move a view's base and cut its sizes.
 //
 // A move by `count * stride` becomes one more dimension, whose coordinate is `count`. A size that only the kernel knows
-// becomes a window as long as the box: the box slides out of it by the rows that must be cut, and one more dimension
-// of the same stride slides it back in memory.
+// becomes a window: the box slides out of its end by the rows that must be cut, and one more dimension of the same
+// stride slides it back in memory. That would take a negative coordinate, so a last one wraps the address round.
+//
+// A load that starts outside its array touches the base, which must therefore be real memory unless the host can see
+// that the array is empty.
 
 #include "compiler/passes/use_tensor_copies/describe_view.h"
 
@@ -18,6 +21,9 @@ namespace tw::compiler {
 namespace {
 
 using Predicate = arith::CmpIPredicate;
+
+/// The length of every window. This many strides of `kWrapBytes` go once round the addresses.
+constexpr int64_t kWindow = int64_t{1} << 30, kWrapBytes = int64_t{1} << 34;
 
 class Describer {
  public:
@@ -45,6 +51,8 @@ class Describer {
     for (const int64_t dim : layout::orderFrom(box.inner, shape.size()))
       if (!addDimension(dim)) return reason;
     for (const Move& move : moves) addDimension(rewriter.index(INT32_MAX), move.stride, move.count);
+    if (wrapStride) addDimension(rewriter.index(kWindow + 1), wrapStride, rewriter.index(kWindow));
+    showEmptiness();
     if (std::ssize(box.sizes) > tgpu::kMaxTensorRank) return "it would take more than 5 dimensions";
     Value& first = box.coordinates.front();
     if (isLive) first = arith::SelectOp::create(rewriter, isLive, first, rewriter.index(kOutsideArray));
@@ -132,11 +140,7 @@ class Describer {
       stride = rewriter.index(0);
     else if (dim != box.inner && (!isOnHost(stride) || facts[stride].min < 0 || !isAligned(stride, bytes)))
       return decline("its strides are not known to be positive multiples of 16 bytes");
-    // Fixing a dimension empties another if the place is out of range, which `isLive` now covers.
-    while (auto choice = size.getDefiningOp<arith::SelectOp>()) {
-      if (!isExactly(choice.getFalseValue(), 0)) break;
-      size = choice.getTrueValue();
-    }
+    size = withoutEmptying(size);
     if (facts[size].max > INT32_MAX) return decline("its sizes are not known to be under 2^31");
     if (isOnHost(size)) {
       // A coordinate is cut to 32 bits.
@@ -157,9 +161,9 @@ class Describer {
     const Value window = rewriter.index(length), start = arith::MinSIOp::create(rewriter, offset, size);
     const Value end = arith::AddIOp::create(rewriter, start, window);
     const Value cut = clamped(arith::SubIOp::create(rewriter, end, size), 0, window);
-    addDimension(window, stride, cut);
-    // A coordinate cannot be negative, so the base goes back by a whole window.
-    box.base = tile::AddPtrOp::create(rewriter, box.base, stride, -length * bytes);
+    addDimension(rewriter.index(kWindow), stride,
+                 arith::AddIOp::create(rewriter, cut, rewriter.index(kWindow - length)));
+    wrapStride = arith::SubIOp::create(rewriter, wrapStride ? wrapStride : rewriter.index(kWrapBytes / bytes), stride);
     const Value back = arith::SubIOp::create(rewriter, end, cut);
     const auto move = llvm::find_if(moves, [&](const Move& other) {
       return other.stride == stride && other.count.getDefiningOp<tile::ViewPlaceOp>();
@@ -168,6 +172,32 @@ class Describer {
       moves.push_back({back, stride});
     else
       move->count = arith::AddIOp::create(rewriter, move->count, back);
+  }
+
+  /// Fixing a dimension empties another if the place is out of range, which `isLive` covers.
+  Value withoutEmptying(Value size) const {
+    while (auto choice = size.getDefiningOp<arith::SelectOp>()) {
+      if (!isExactly(choice.getFalseValue(), 0)) break;
+      size = choice.getTrueValue();
+    }
+    return size;
+  }
+
+  /// Makes the first size 0 if the base has moved along an empty dimension, or out of one.
+  void showEmptiness() {
+    llvm::SetVector<Value> reached;
+    reached.insert(base);
+    for (size_t next = 0; next < reached.size(); ++next) {
+      Operation* op = reached[next].getDefiningOp();
+      if (isa_and_present<tile::AddPtrOp, arith::MulIOp>(op)) reached.insert_range(op->getOperands());
+      auto place = dyn_cast_if_present<tile::ViewPlaceOp>(op);
+      if (!place || !isOnHost(withoutEmptying(place.getSize()))) continue;
+      Value room = withoutEmptying(place.getSize());
+      if (isOnHost(place.getPlace()))
+        room = arith::MinSIOp::create(rewriter, arith::SubIOp::create(rewriter, room, place.getPlace()),
+                                      arith::AddIOp::create(rewriter, place.getPlace(), rewriter.index(1)));
+      box.sizes.front() = arith::MulIOp::create(rewriter, box.sizes.front(), clamped(room, 0, rewriter.index(1)));
+    }
   }
 
   Rewriter rewriter;
@@ -180,6 +210,7 @@ class Describer {
   bool isStore;
 
   SmallVector<Move> moves;
+  Value wrapStride;
   /// False where nothing may be touched, though the coordinates might not show it.
   Value isLive;
   StringRef reason;

@@ -44,6 +44,11 @@ BulkLayout BulkLayout::of_box(Warp& warp, int lane, const TensorMap& map, std::s
     warp.fail(lane, text("misaligned: the box starts at element {} of its rows, which is not on 16 bytes", corner[0]));
   if (is_store && std::ranges::min(corner) < 0) warp.fail(lane, "a box that is stored cannot start below 0");
 
+  // An H100 touches the base for a load that starts outside the tensor, and faults if it is not mapped.
+  for (int i = 0; i < map.rank && !is_store; ++i)
+    if (static_cast<uint64_t>(int64_t{corner[i]}) >= map.sizes[i])
+      locate_global(warp, lane, reinterpret_cast<uintptr_t>(map.address), 1, 1, Verb::Load);
+
   std::array<uint32_t, TensorMap::kMaxRank> counts{};
   uint64_t rows = 1;
   for (int i = 1; i < map.rank; ++i)
