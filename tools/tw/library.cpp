@@ -253,7 +253,8 @@ CompiledKernel compile(const LibraryKernel& kernel, const Settings& settings, co
   Workspace space(std::nullopt);
   const WarmUp warm_up(WarmUp::Variant::specialized, target);
   kernel.prepare(space, settings).launch(Device::open(target == "sm_80" ? "sim:sm_80" : "sim"));
-  return warm_up.wait().front();
+  // Of several, the one that does the work: those that copy a product's operands or add its shares hold less.
+  return std::ranges::max(warm_up.wait(), {}, &CompiledKernel::shared_bytes);
 }
 
 }  // namespace tw::cli
