@@ -70,6 +70,7 @@ void cross_entropy_kernel(View<float, 1> losses, View<T, 2> d_logits, View<const
     // From the end, which is the likeliest to be in the cache still.
     if (!tile.is_whole)
       for (auto done : range(0, before_last, tile.cols).independent()) {
+        // The clamp changes nothing, but shows that columns fit in 32 bits.
         auto left = begin + clamp(before_last - tile.cols - done, 0, span);
         auto x = load(at(logits, left + arange(tile.cols)), counts, -INFINITY, Eviction::first);
         d_logits.store({top, left}, cast<T>(fast::exp(x - where(counts, mass.peak, 0)) * scale), Eviction::first);
@@ -85,9 +86,14 @@ void cross_entropy_kernel(View<float, 1> losses, View<T, 2> d_logits, View<const
 Config streaming_config(int64_t cols, int element_bytes, bool with_gradient) {
   constexpr int kSteps = 4;
   const int warp_cols = 32 * 64 / element_bytes;
-  if (!with_gradient || cols <= int64_t{kSteps} * 8 * warp_cols)
-    return {.tile_rows = 1, .tile_cols = 8 * warp_cols, .warps = 8, .splits = 1};
-  const auto splits = static_cast<int>(std::min<int64_t>(ceil_div(cols, kSteps * 4 * warp_cols), kMostSplits));
+  const auto whole_row = [&](int warps) {
+    return Config{.tile_rows = 1, .tile_cols = warps * warp_cols, .warps = warps, .splits = 1};
+  };
+  const int64_t warps = ceil_div(cols, kSteps * warp_cols);
+  if (!with_gradient || warps <= 8) return whole_row(8);
+  // Each step of a misaligned row has edges that move slowly.
+  if (cols * element_bytes % 16 != 0 && warps <= 16) return whole_row(static_cast<int>(warps));
+  const auto splits = static_cast<int>(std::min<int64_t>(ceil_div(warps, 4), kMostSplits));
   return {.tile_rows = 1, .tile_cols = 4 * warp_cols, .warps = 4, .splits = splits};
 }
 

@@ -74,7 +74,7 @@ void run(const Stream& stream, TensorRef<T, 3> out, TensorRef<const T, 3> in, Ve
 }  // namespace
 
 void rope_table(const Stream& stream, Matrix<float> table, double base) {
-  static const Kernel kernel("rope_table", rope_table_kernel);
+  static const Kernel kernel = chained_kernel("rope_table", rope_table_kernel);
   expect_setting(table.size(1) % 2 == 0, "rope_table", "table.size(1)", table.size(1), "even");
   expect_setting(base > 0 && std::isfinite(base), "rope_table", "base", base, "positive and finite");
   const auto [grid, config, tile] =

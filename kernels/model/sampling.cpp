@@ -165,7 +165,10 @@ std::pair<Config, Sweep> plan(const char* name, Vector<int32_t> tokens, Matrix<c
 template <class T>
 void run_greedy(const Stream& stream, Vector<int32_t> tokens, Matrix<const T> logits, const Config& overrides) {
   static const Kernel kernel = chained_kernel("sample_greedy", greedy_kernel<T>);
-  const auto [config, sweep] = plan("sample_greedy", tokens, logits, overrides);
+  // With rows enough to fill the device, small programs keep more loads in flight.
+  const bool is_full = logits.size(0) >= 4 * stream.device().info().multiprocessors && logits.size(1) > 4096;
+  const Config choice = is_full ? Config{.tile_cols = 4096, .warps = 4} : Config{};
+  const auto [config, sweep] = plan("sample_greedy", tokens, logits, overridden(choice, overrides));
   launch(kernel, stream, tokens.size(0), config, tokens, logits, Sweep{sweep.slots, 0});
 }
 

@@ -159,6 +159,7 @@ TEST_CASE("cross_entropy, with and without its gradient") {
   check_cross_entropy<bf16>(random_table(3, 1000), {999, -100, 0}, Layout::dense);
   check_cross_entropy<f16>(random_table(5, 19), {1, 2, 18, -1, 7}, Layout::padded);
   check_cross_entropy<bf16>(random_table(1, 50257), {50256}, Layout::dense);
+  check_cross_entropy<bf16>(random_table(1, 40000), {20000}, Layout::dense);
   check_cross_entropy<float>(random_table(0, 4), {}, Layout::dense);
 
   Table extreme = random_table(4, 300);

@@ -16,7 +16,7 @@ import model_ours
 import model_peer
 import ours
 import torch
-from compare import BF16, COLD_BYTES, F32, TURN_MS, TURNS, randn, replay_ms, size_in_bytes
+from compare import BF16, COLD_BYTES, F32, TURN_MS, TURNS, capture, randn, replay_ms, size_in_bytes
 from torch import Tensor
 
 
@@ -113,17 +113,16 @@ def race(runs: dict[str, Callable[..., Any]], sets: Sequence[Sequence[Any]], tur
     """Each contender's microseconds for one set of inputs, from a CUDA graph over all the sets."""
     graphs = {}
     for name, run in runs.items():
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph):
-            outputs = [run(*inputs) for inputs in sets]
+        graph = capture(run, sets, torch.cuda.graph_pool_handle())
         replay_ms(graph, 1)
-        graphs[name] = (graph, math.ceil(turn_ms / replay_ms(graph, 2)), outputs)
-    turns = [{name: replay_ms(graph, times) for name, (graph, times, _) in graphs.items()} for _ in range(TURNS)]
+        graphs[name] = (graph, math.ceil(turn_ms / replay_ms(graph, 2)))
+    turns = [{name: replay_ms(graph, times) for name, (graph, times) in graphs.items()} for _ in range(TURNS)]
     return {name: statistics.median(turn[name] for turn in turns) * 1000 / len(sets) for name in runs}
 
 
 def measure(case: Case, runs: dict[str, Callable[..., Any]], turn_ms: float) -> tuple[dict[str, Any], int]:
     """Each contender's microseconds, or a word on why it has none; and the bytes that must move."""
+    torch.cuda.empty_cache()
     sets = [case.inputs()]
     # Logits fresh from a product are in the L2 cache, so small batches need not leave it.
     sets += [case.inputs() for _ in range(min(7, max(1, COLD_BYTES // size_in_bytes(*sets[0]))))]

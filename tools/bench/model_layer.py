@@ -135,6 +135,7 @@ def peer(function: Callable[..., Tensor], *settings: Any) -> Callable[[Layer, Pa
 
 def measure(title: str, count: int, is_prefill: bool, compile_options: dict[str, bool] | None) -> bool:
     """Prints a row for each contender, and says whether all were right."""
+    torch.cuda.empty_cache()
     sets = [(layer, into_pages(layer)) for layer in (random_layer(count, is_prefill) for _ in range(LAYERS))]
     first = sets[0][0]
     change = in_torch(Layer(*copies(first, torch.float64)), SDPBackend.MATH, True, False) - first.x
