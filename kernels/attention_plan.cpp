@@ -15,10 +15,11 @@ constexpr const char* kName = "attention";
 Config attention_config(int64_t queries, int head_size, int element_bytes, const DeviceInfo& device) {
   if (element_bytes == 4) return {.tile_rows = 32, .tile_cols = head_size > 128 ? 16 : 32, .warps = 4, .stages = 2};
   const bool is_hopper = device.compute_capability == 90;
-  int rows = queries <= 64 || (!is_hopper && head_size > 128) ? 64 : 128;
-  if (is_hopper && head_size <= 64 && queries > 128) rows = 192;
+  if (is_hopper && head_size <= 80 && queries > 128)
+    return {.tile_rows = 192, .tile_cols = 96, .warps = 12, .stages = 3, .cluster = 1};
+  const int rows = queries <= 64 || (!is_hopper && head_size > 128) ? 64 : 128;
   const int cols = (head_size > 128 ? 32 : 64) * (is_hopper ? 2 : 1);
-  return {.tile_rows = rows, .tile_cols = cols, .warps = rows / 16, .stages = 2};
+  return {.tile_rows = rows, .tile_cols = cols, .warps = rows / 16, .stages = 2, .cluster = 1};
 }
 
 /// A divisor of `heads`. With two waves of programs in each set of heads, the longest of the last set does not end long

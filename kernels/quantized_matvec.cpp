@@ -44,7 +44,7 @@ void matvec(const Stream& stream, Vector<T> y, const Weights& w, Vector<const T>
   expect_sizes(kName, "y", y.sizes(), std::array{w.rows()});
   expect_apart(kName, y, x);
   const int width = w.storage.format.chunk_weights;
-  const int warps = w.cols() <= int64_t{kLanes} * width ? 1 : width < 32 ? 4 : 2;
+  const int warps = extent_for(w.cols() / kLanes / width, 1, width > 32 ? 2 : 4);
   const Config config = overridden({.tile_rows = width == 32 ? 8 : 4, .warps = warps}, overrides);
   launch(kernel, stream, ceil_div(w.rows(), config.tile_rows), config, y, w.blocks, x, w.storage, config.tile_rows,
          config.warps);
