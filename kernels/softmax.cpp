@@ -6,8 +6,9 @@
 namespace tw::kernels {
 namespace {
 
-/// A multiprocessor could hold only one longer row, and would not load while it computes.
-constexpr int kMostHeld = 20480;
+/// A multiprocessor that holds only one row does not load while it computes, which costs narrow types the most.
+template <class T>
+constexpr int kMostHeld = sizeof(T) == 2 ? 16384 : 32768;
 /// Of a row, if the L2 cache is to keep two for each multiprocessor.
 constexpr int64_t kMostCachedBytes = 128 << 10;
 
@@ -59,8 +60,8 @@ void run(const Stream& stream, Matrix<T> out, Matrix<const T> in, const Config& 
   const auto [rows, cols] = in.sizes();
   const bool is_vast = cols * int64_t{sizeof(T)} > kMostCachedBytes;
   const auto [grid, config, tile] =
-      plan_rows(rows, cols, kMostHeld,
-                cols > kMostHeld ? overridden(streamed_config<T>(cols, is_vast ? 32 : 16), overrides) : overrides);
+      plan_rows(rows, cols, kMostHeld<T>,
+                cols > kMostHeld<T> ? overridden(streamed_config<T>(cols, is_vast ? 32 : 16), overrides) : overrides);
   if (tile.is_whole)
     launch(held, stream, grid, config, out, in, tile);
   else
