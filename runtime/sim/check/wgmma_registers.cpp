@@ -13,7 +13,11 @@ void WgmmaRegisters::fail_busy(const Warp& warp, int lane, const char* verb, con
 
 void WgmmaRegisters::before_step(const Warp& warp, const Step& step, Mask lanes) {
   const Site& site = warp.launch.kernel.sites[step.site];
-  if (step.kind == Step::Kind::Move) rows_[step.d] = step.a < kConstantRow ? rows_[step.a] : State{};
+  if (step.kind == Step::Kind::Move) {
+    State& copy = rows_[step.d] = step.a < kConstantRow ? rows_[step.a] : State{};
+    // An operand may be read meanwhile, and its copy is a register like any other.
+    if (!copy.is_accumulator) copy.time = {};
+  }
   if (site.may_use_wgmma_registers) return;
   for (Row row : site.reads)
     if (rows_[row].time > waited_ && rows_[row].is_accumulator) fail_busy(warp, first_lane(lanes), "reads", rows_[row]);
