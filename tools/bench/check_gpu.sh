@@ -19,6 +19,10 @@ for suite in language kernels hopper matmul attention weights model; do
 done
 check guest bin/guest_test
 check fuzz bin/tw-fuzz --device "$TW_TEST_DEVICES" --seed 100 --count 2000 --jobs 8 --failures 20 --output "$logs"
+for focus in rows products; do
+  check "fuzz-$focus" bin/tw-fuzz --device "$TW_TEST_DEVICES" --focus $focus --seed 201 --count 400 --jobs 2 --failures 20 \
+    --shrink 0 --output "$logs/$focus"
+done
 
 status=0
 for name in "${!running[@]}"; do
