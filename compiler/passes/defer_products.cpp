@@ -117,9 +117,7 @@ class Deferrer {
   }
 
   void turn(Rewriter& rewriter, tgpu::TurnStep step) {
-    // A barrier in the loop keeps warpgroups in step whatever they do.
-    if (warpsOf(loop) > kGroupWarps && collect<tgpu::WriteOp, tgpu::ScanOp, tile::BarrierOp>(loop).empty())
-      tgpu::TurnOp::create(rewriter, step);
+    if (warpsOf(loop) > kGroupWarps) tgpu::TurnOp::create(rewriter, step);
   }
 
   SmallVector<Value> step(Rewriter& rewriter, Value counter, ValueRange state, bool isFirstStep) {

@@ -21,7 +21,7 @@ constexpr int64_t kMostParts = 4;
 class StoreDeferrer {
  public:
   StoreDeferrer(scf::ForOp programs, tgpu::StoreTensorOp store)
-      : programs(programs), store(store), facts(kernelOf(store)) {}
+      : programs(programs), store(store), facts(kernelOf(store)), numbers(facts[programs.getInductionVar()]) {}
 
   void run() {
     if (!collect<tile::ExitOp>(programs).empty() || facts.mayOverflow(programs, 1) || !findLoop() || !findPlace())
@@ -142,8 +142,7 @@ class StoreDeferrer {
   IRMapping placeOfEarlierProgram(Rewriter& rewriter) {
     IRMapping earlier;
     const Value number = arith::SubIOp::create(rewriter, programs.getInductionVar(), programs.getStep());
-    const Facts known = facts[programs.getInductionVar()];
-    earlier.map(programs.getInductionVar(), rewriter.within(number, known.min, known.max));
+    earlier.map(programs.getInductionVar(), rewriter.within(number, numbers.min, numbers.max));
     SmallVector<Operation*> ordered;
     programs.walk([&](Operation* op) {
       if (place.ops().contains(op)) ordered.push_back(op);
@@ -156,6 +155,8 @@ class StoreDeferrer {
   tgpu::StoreTensorOp store;
   scf::IfOp guard;
   FactTable facts;
+  /// Of the programs. Carrying more values replaces the loop, which the table then does not know.
+  Facts numbers;
   ScalarSlice place;
 };
 

@@ -101,6 +101,19 @@ void fenceWritesToOperands(func::FuncOp kernel) {
   }
 }
 
+/// A barrier keeps warpgroups in step whatever they do, and one within a turn would never be reached by the others.
+void dropTurnsAroundBarriers(func::FuncOp kernel) {
+  SmallVector<Operation*> turns;
+  for (tgpu::TurnOp turn : collect<tgpu::TurnOp>(kernel)) {
+    turns.push_back(turn);
+    if (turn.getStep() != tgpu::TurnStep::End) continue;
+    Operation* loop = turns[turns.size() / 2]->getParentOp();
+    if (!collect<tgpu::BarrierOp, tile::BarrierOp, tgpu::ScanOp, tgpu::StoreTensorOp>(loop).empty())
+      for (Operation* step : turns) step->erase();
+    turns.clear();
+  }
+}
+
 class Hazards {
  public:
   explicit Hazards(func::FuncOp kernel) : facts(kernel) {}
@@ -196,6 +209,7 @@ LogicalResult insertBarriers(func::FuncOp kernel) {
   fenceWritesToOperands(kernel);
   Accesses pending;
   Hazards(kernel).visit(kernel.front(), pending);
+  dropTurnsAroundBarriers(kernel);
   return success();
 }
 

@@ -73,5 +73,33 @@ TEST_CASE("softmax runs during the product of the step before") {
   });
 }
 
+TEST_CASE("warpgroups take no turns in a loop that has a barrier") {
+  constexpr int kSide = 64, kKeys = 192;
+  const Kernel kernel("mixed", [](View<float, 2> out, View<const f16, 2> q, Ptr<const f16> k, View<const f16, 2> v) {
+    auto query = q.load({0, 0}, {2 * kSide, kSide});
+    auto sum = zeros<float>({2 * kSide, kSide});
+    for (auto at : range(0, v.size(0), kSide)) {
+      auto keys = load(k + expand_dims(arange(kSide), 1) * kKeys + at + arange(kSide));
+      sum = dot(cast<f16>(dot(query, keys)), v.load({at, 0}, {kSide, kSide}), sum);
+    }
+    out.store({0, 0}, sum);
+  });
+  const HostMatrix<f16> q(2 * kSide, kSide, 1), k(kSide, kKeys, 2), v(kKeys, kSide, 3);
+  const auto scores = tabulate<double>(q.rows * kKeys, [&](int i) { return product_at(q, k, i / kKeys, i % kKeys); });
+  on_each_device([&](const Device& device) {
+    const auto queries = device.upload(q.values), values = device.upload(v.values);
+    const auto out = device.allocate<float>(q.values.size());
+    run(kernel, device, {1}, {.warps = 8}, out.view(q.rows, kSide), q.view(queries), device.upload(k.values),
+        v.view(values))
+        .has(kInFlight)
+        .lacks("bar.arrive");
+    check_elements(out.download(), [&](int i) {
+      double sum = 0;
+      for (int key = 0; key < kKeys; ++key) sum += scores[i / kSide * kKeys + key] * v.at(key, i % kSide);
+      return sum;
+    });
+  });
+}
+
 }  // namespace
 }  // namespace tw::test

@@ -23,12 +23,14 @@ struct HostMatrix {
       : rows(rows),
         cols(cols),
         is_transposed(is_transposed),
-        values(whole<T>(rows * cols, std::is_unsigned_v<T> ? 0 : -2, 2, seed)) {}
+        values(whole<T>(rows * cols, std::is_unsigned_v<T> ? 0 : -2, 2, seed)),
+        dense(tabulate<double>(rows * cols,
+                               [&](int i) { return values[is_transposed ? i % cols * rows + i / cols : i]; })) {}
 
   /// Zero outside the matrix.
   double at(int row, int col) const {
     if (row < 0 || row >= rows || col < 0 || col >= cols) return 0;
-    return static_cast<double>(values[is_transposed ? col * rows + row : row * cols + col]);
+    return dense[row * cols + col];
   }
 
   TensorRef<const T, 2> view(const Buffer<T>& buffer) const {
@@ -38,12 +40,16 @@ struct HostMatrix {
   int rows, cols;
   bool is_transposed;
   std::vector<T> values;
+  /// The same numbers, row by row.
+  std::vector<double> dense;
 };
 
 template <class A, class B>
 double product_at(const HostMatrix<A>& a, const HostMatrix<B>& b, int row, int col) {
+  // Plain pointers, since tests are built without optimisation.
+  const double *left = a.dense.data() + row * a.cols, *right = b.dense.data() + col;
   double sum = 0;
-  for (int k = 0; k < a.cols; ++k) sum += a.at(row, k) * b.at(k, col);
+  for (int k = 0; k < a.cols; ++k) sum += left[k] * right[k * b.cols];
   return sum;
 }
 

@@ -9,6 +9,7 @@
 // CHECK: scf.for {{.*}}, %[[WAITING:[a-z0-9]*]] =
 // CHECK: %[[SUMS:[0-9]*]]:3 = scf.for
 // CHECK: tgpu.mma
+// CHECK: tile.assume {{.*}} {max = 4095 : si64, min = 1 : si64}
 // CHECK: tgpu.store_tensor %[[WAITING]], {{.*}} {part = array<i64: 0, 2>}
 // CHECK: tgpu.store_tensor %[[WAITING]], {{.*}} {part = array<i64: 1, 2>}
 // CHECK: tgpu.store_tensor %[[SUMS]]#0
