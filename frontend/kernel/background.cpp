@@ -96,12 +96,15 @@ Pool* pool = new Pool;
 // made later than any atexit handler that we could register, and so go first; but the main thread's thread_local
 // objects go before them all.
 struct ExitGuard {
+  void arm() {}
   ~ExitGuard() {
     if (gettid() == getpid()) pool->close();
   }
 };
 thread_local ExitGuard exit_guard;
-[[maybe_unused]] const ExitGuard* const loading_threads_guard = &exit_guard;
+
+// A thread has its guard only once it has used it, and the compiler may drop a variable that merely points to it.
+[[gnu::constructor]] void arm_loading_thread() { exit_guard.arm(); }
 
 }  // namespace
 
