@@ -44,16 +44,18 @@ TEST_CASE("the general variant serves every length, alignment and overlap") {
 
 TEST_CASE("a specialised variant takes over from the general one") {
   const auto device = tw::Device::open("sim");
-  const tw::Kernel kernel("add_one", add_one);
+  // Only a variant that knows the strides can use vectors.
+  const tw::Kernel kernel(
+      "add_one", [](tw::View<float, 1> out, tw::View<const float, 1> in) { out.store({0}, in.load({0}, {512}) + 1); });
+  const auto in = device.upload(count_from(0, 512)), out = device.allocate<float>(512);
   if (GENERATE(true, false)) {
-    kernel.prepare_general(device, nullptr, nullptr, 0, 512);
+    kernel.prepare_general(device, out, in);
   } else {
     kernel.set_compile_policy(tw::CompilePolicy::background);
   }
-  const auto in = device.upload(count_from(0, 512)), out = device.allocate<float>(512);
   const auto widest_access = [&] {
     const tw::sim::AccessRecorder recorder;
-    kernel.launch(device, {1}, out, in, 512, 512);
+    kernel.launch(device, {1}, out, in);
     CHECK(out.download() == count_from(1, 512));
     return std::ranges::max(recorder.report().lines, {}, &tw::sim::LineAccesses::vector_bytes).vector_bytes;
   };
