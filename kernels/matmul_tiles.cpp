@@ -76,7 +76,7 @@ Config wgmma_config(const Product& p) {
 
 /// For a few rows, which `wgmma` would pad to 64. Narrow tiles let every multiprocessor stream its share of `b`.
 Config thin_config(const Product& p) {
-  const bool is_wide = p.products == 1 && p.m <= 16 && p.batches * p.n > 32 * int64_t{p.multiprocessors};
+  const bool is_wide = p.products == 1 && p.batches * p.n > 32 * int64_t{p.multiprocessors};
   const int rows = extent_for(p.m, 16, 32), cols = is_wide ? 64 : 32;
   // Two programs fit on a multiprocessor.
   constexpr int kRunBytes = 256, kRingBytes = 100 << 10;
