@@ -63,11 +63,12 @@ Config matmul_config(int64_t m, int least_depth, int element_bytes, const Device
             .warps = 4,
             .stages = 3,
             .group = 8};
-  const int depth = std::max(least_depth, 128), stage_bytes = device.compute_capability == 90 ? 64 << 10 : 16 << 10;
+  const bool is_hopper = device.compute_capability == 90;
+  const int depth = std::max(least_depth, 128), stage_bytes = (is_hopper ? 64 : 16) << 10, warps = is_hopper ? 8 : 4;
   return {.tile_rows = extent_for(m, 32, stage_bytes / depth / element_bytes),
-          .tile_cols = 128,
+          .tile_cols = 16 * warps,
           .tile_depth = depth,
-          .warps = 8,
+          .warps = warps,
           .stages = 2,
           .group = 8};
 }

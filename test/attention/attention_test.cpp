@@ -62,6 +62,7 @@ TEST_CASE("a window hides keys on both sides, or with causal on one") {
   for (const bool causal : {false, true})
     for (const int64_t window : {int64_t{1}, int64_t{17}, int64_t{57}, INT64_MAX})
       check<f16>({1, 1, 16, {101}, {123}, {causal, window}}, kSmallTiles);
+  check<bf16>({1, 1, 64, {300}, {330}, {.window = 70}});
 }
 
 TEST_CASE("a query that sees no key gives 0") {
@@ -89,6 +90,8 @@ TEST_CASE("a change to the scores is applied before the masks") {
   check<f16>(problem, kSmallTiles, Layout::dense, bind(capped_alibi, 8.0F));
   problem.queries = {40, 7};
   check<f16>(problem, kSmallTiles, Layout::dense, bind(capped_alibi, 8.0F));
+  problem = {1, 1, 64, {70}, {150}, {.causal = true}, 64, capped_alibi_at_8};
+  check<f16>(problem, {}, Layout::dense, bind(capped_alibi, 8.0F));
 }
 
 TEST_CASE("a change may hide keys, with -infinity or a huge number") {

@@ -1,6 +1,7 @@
 // Products with quantised weights, and with one matrix for each group of rows.
 #include <tilewright/kernels/grouped_matmul.h>
 #include <tilewright/kernels/quantized.h>
+#include <tilewright/warm_up.h>
 
 #include "test/kernels/operand.h"
 
@@ -136,6 +137,18 @@ TEST_CASE("grouped_matmul takes groups of any size, and leaves the other rows") 
   check_groups<float>({0, 5, 30}, 30, 7, 19, Layout::padded);
   check_groups<f16>({0, 1, 1, 1, 2, 3, 5, 8, 8, 9, 10, 11, 12, 30, 31, 32, 33, 34, 50}, 50, 8, 8, Layout::dense);
   check_groups<f16>({0}, 4, 8, 8, Layout::dense);
+}
+
+TEST_CASE("the tiles of these products fit the GPUs with the least shared memory") {
+  const Device device = Device::open("sim:sm_80");
+  const WarmUp warm_up(WarmUp::Variant::specialized, "sm_86");
+  for (const int m : {32, 1024}) {
+    const auto x = view<f16>(nullptr, m, 1024);
+    kernels::quantized_matmul(device, x, view<const BlockQ4_K>(nullptr, 1024, 4), x);
+    kernels::quantized_matmul(device, x, view<const BlockQ8_0>(nullptr, 1024, 32), x);
+    kernels::grouped_matmul(device, x, x, view<f16>(nullptr, 1, 1024, 1024), view<int32_t>(nullptr, 2));
+  }
+  CHECK(warm_up.wait().size() >= 6);
 }
 
 TEST_CASE("these products say what is wrong with their arguments") {
