@@ -15,6 +15,7 @@ import torch
 from compare import BF16, COLD_BYTES, TURN_MS, randn, size_in_bytes
 from model_kernels import race, relative_error
 from shim import launch
+from sweep import combinations
 from torch import Tensor
 
 
@@ -113,12 +114,6 @@ def measure(case: Case, configs: list[dict[str, int]], has_peers: bool, copy_rat
         if case.flops:
             rated = f"{case.flops / time / 1e6:7.0f} TFLOP/s"
         print(f"{title:46}{name:62}{time:9.1f} us{rated}", flush=True)
-
-
-def combinations(word: str) -> Iterator[dict[str, int]]:
-    fields = dict(field.split("=") for field in word.split(","))
-    for values in itertools.product(*(text.split("/") for text in fields.values())):
-        yield dict(zip(fields, map(int, values), strict=True))
 
 
 def main() -> None:
