@@ -1,6 +1,7 @@
 """With PyTorch: on the CPU, and on a GPU if there is one."""
 
-import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -127,7 +128,7 @@ def test_values_and_gradients_equal_those_of_pytorch(scale, options):
 
 
 def test_the_tutorial():
-    runpy.run_path(Path(__file__).parents[2] / "docs/tutorials/6_deployment.py")
+    subprocess.run([sys.executable, Path(__file__).parents[2] / "docs/tutorials/6_deployment.py"], check=True)
 
 
 def test_an_op_that_writes_its_argument():
