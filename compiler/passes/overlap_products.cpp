@@ -18,6 +18,16 @@ Value slotIndexOf(Value buffer) {
   return slot ? slot.getIndex() : Value();
 }
 
+/// Whether `op` makes what a loop's next step has as `carried`, and so would take its registers.
+bool replaces(Operation* op, Value carried) {
+  auto argument = dyn_cast<BlockArgument>(carried);
+  auto loop = argument ? dyn_cast<scf::ForOp>(argument.getOwner()->getParentOp()) : nullptr;
+  if (!loop) return false;
+  Operation* maker = loop.getTiedLoopYieldedValue(argument)->get().getDefiningOp();
+  while (isa_and_present<tgpu::MoveOp>(maker)) maker = maker->getOperand(0).getDefiningOp();
+  return maker == op;
+}
+
 struct Running {
   tgpu::MmaOp product;
   SmallVector<tgpu::ReleaseOp, 1> releases;
@@ -62,6 +72,7 @@ class Overlapper {
   }
 
   static bool mustFollow(Operation* outer, const Running& earlier) {
+    if (replaces(outer, earlier.product->getOperand(0))) return true;
     const auto follows = [&](Operation* op) {
       if (llvm::is_contained(op->getOperands(), earlier.product->getResult(0))) return true;
       // The next slot of a queue may be the very one that is still held.

@@ -80,7 +80,7 @@ TEST_CASE("warpgroups take no turns in a loop that has a barrier") {
     auto sum = zeros<float>({2 * kSide, kSide});
     for (auto at : range(0, v.size(0), kSide)) {
       auto keys = load(k + expand_dims(arange(kSide), 1) * kKeys + at + arange(kSide));
-      sum = dot(cast<f16>(dot(query, keys)), v.load({at, 0}, {kSide, kSide}), sum);
+      sum = dot(cast<f16>(maximum(dot(query, keys), 0)), v.load({at, 0}, {kSide, kSide}), sum);
     }
     out.store({0, 0}, sum);
   });
@@ -95,7 +95,8 @@ TEST_CASE("warpgroups take no turns in a loop that has a barrier") {
         .lacks("bar.arrive");
     check_elements(out.download(), [&](int i) {
       double sum = 0;
-      for (int key = 0; key < kKeys; ++key) sum += scores[i / kSide * kKeys + key] * v.at(key, i % kSide);
+      for (int key = 0; key < kKeys; ++key)
+        sum += std::max(scores[i / kSide * kKeys + key], 0.0) * v.at(key, i % kSide);
       return sum;
     });
   });
