@@ -50,7 +50,7 @@ install_from_debian() {
 
 # .deps/conda/.installed lists what has been asked for.
 install_from_conda() {
-  local folder=$PWD/.deps/conda missing=() package manager action=install
+  local folder=$PWD/.deps/conda missing=() package manager archive action=install
   for package in "$@"; do
     grep -Fqxs -- "$package" "$folder/.installed" || missing+=("$package")
   done
@@ -63,6 +63,8 @@ install_from_conda() {
   # A program needs a libstdc++ as new as the library's, so it is built with the same compiler.
   ln -sf clang++ "$folder/bin/c++"
   ln -sf clang "$folder/bin/cc"
+  # The linker looks here first, and would give each library a static libstdc++ of its own.
+  for archive in "$folder"/lib/gcc/*/*/libstdc++.a; do ln -sf "$folder/lib/libstdc++.so" "${archive%.a}.so"; done
   printf '%s\n' "${missing[@]}" >>"$folder/.installed"
 }
 
