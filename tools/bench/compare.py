@@ -77,6 +77,8 @@ def product(function: str, dtype: torch.dtype, m: int, n: int, k: int) -> Case:
 def product_cases() -> Iterator[Case]:
     for shape in ((2048,) * 3, (4096,) * 3, (8192,) * 3, (4096, 14336, 4096), (3000, 5000, 2008), (16, 8192, 8192)):
         yield product("matmul", BF16, *shape)
+    for side in (4096, 8192):
+        yield product("plain_matmul", BF16, side, side, side)
     yield product("matmul", FP8, 8192, 8192, 8192)
     yield product("matmul_accurate", FP8, 8192, 8192, 8192)
     yield product("matmul", F32, 4096, 4096, 4096)

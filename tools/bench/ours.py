@@ -60,6 +60,11 @@ linear = matmul
 matmul_accurate = functools.partial(matmul, fast=False)
 
 
+def plain_matmul(a: Tensor, b: Tensor) -> Tensor:
+    """`a @ b.T` by a user's ten lines, not by the library."""
+    return launch("plain_matmul", a.new_empty(len(a), len(b)), a, b.T)
+
+
 def matmul_bias_gelu(a: Tensor, b: Tensor, bias: Tensor, **config: Any) -> Tensor:
     return launch("matmul_bias_gelu", a.new_empty(len(a), len(b)), a, b.T, bias, **config)
 

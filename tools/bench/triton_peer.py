@@ -196,7 +196,7 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     return c
 
 
-linear = matmul
+linear = plain_matmul = matmul
 
 
 @triton.autotune(

@@ -49,7 +49,7 @@ def matmul(a: Tensor, b: Tensor, fast: bool = True) -> Tensor:
     return a @ b.T
 
 
-linear = matmul
+linear = plain_matmul = matmul
 matmul_accurate = functools.partial(matmul, fast=False)
 batched_matmul = torch.bmm
 
