@@ -144,6 +144,20 @@ TEST_CASE("a view made from a pointer, and a batch of products in one tile") {
   });
 }
 
+TEST_CASE("inline PTX still sees one block for each program") {
+  const Kernel kernel("numbered", [](View<float, 3> out, View<const f16, 2> in) {
+    auto block = inline_ptx<int>("mov.u32 %0, %ctaid.x;", full<int>({kSide, kSide}, 0));
+    out.store({program_id(0), 0, 0}, multiplied(in.load({0, 0}, {kSide, kSide})) + cast<float>(block));
+  });
+  on_each_device([&](const Device& device) {
+    if (device.info().compute_capability == 0) return;
+    const auto in = device.allocate<f16>(kSide * kSide);
+    const auto out = device.allocate<float>(200 * kSide * kSide);
+    run(kernel, device, {200}, {}, out.view(200, kSide, kSide), in.view(kSide, kSide)).remarks("inline PTX");
+    check_elements(out.download(), [](int i) { return i / (kSide * kSide); });
+  });
+}
+
 TEST_CASE("a load of what the kernel stored is not run ahead") {
   const Kernel kernel("relay", [](View<f16, 3> data) {
     for (auto step : range(data.size(0) - 1))

@@ -29,12 +29,19 @@ llvm::SetVector<Operation*> sourcesOf(ValueRange tiles, bool pastLoops) {
   return sources;
 }
 
+/// Whether PTX could tell that a block has a producer, or runs several programs.
+bool seesBlock(tile::InlinePtxOp ptx) {
+  return llvm::any_of(std::array{"ctaid", "ntid", "cluster", "bar.", "barrier", "exit"},
+                      [&](StringRef word) { return ptx.getText().contains(word); });
+}
+
 class Chooser {
  public:
   explicit Chooser(func::FuncOp kernel) : kernel(kernel), facts(kernel) {
     kernel.walk<WalkOrder::PreOrder>([&](Operation* op) {
       positions.try_emplace(op, positions.size());
       if (pointersOf(op)) accesses.emplace_back(op, facts[pointersOf(op)].roots);
+      if (auto ptx = dyn_cast<tile::InlinePtxOp>(op)) isBlockSeen |= seesBlock(ptx);
       if (writesGlobal(op)) written |= accesses.back().second;
       if (synchronizes(op) && !bindsProducer(op))
         firstSync = std::min(firstSync, positions.lookup(outermostLoopAround(op)));
@@ -91,6 +98,7 @@ class Chooser {
       return "its fill value is not zero";
     if (!isStable(load)) return "the kernel may write what it reads, or wait for another program to";
     if (!WarpRoles::of(kernel).fits()) return "there is no room for a producer warp";
+    if (isBlockSeen) return "the kernel's inline PTX names its block, or a barrier";
     if (!producerFollows) return "whether the program ends depends on a tile or on an earlier step";
     TensorBox box;
     if (const StringRef reason = describeView(load, facts, box); !reason.empty()) return reason;
@@ -137,7 +145,7 @@ class Chooser {
   uint64_t written = 0;
   /// The position from which another program's stores may have to be seen.
   size_t firstSync = SIZE_MAX;
-  bool producerFollows = true;
+  bool producerFollows = true, isBlockSeen = false;
 };
 
 }  // namespace
