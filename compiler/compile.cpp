@@ -54,14 +54,12 @@ class Compilation {
   }
 
   void run(detail::Image& image, StageTexts* stages) {
-    runPasses();
+    TensorMaps tensorMaps = runPasses();
     if (failed(verify(kernel))) fail("a pass", diagnostics.errors);
     if (stages) stages->tgpu = print(module, false);
-    std::optional<TensorMaps> tensorMaps = TensorMaps::of(kernel);
-    if (!tensorMaps) fail("describing tensors", diagnostics.errors);
     llvm::LLVMContext context;
     context.setDiscardValueNames(stages == nullptr);
-    const std::unique_ptr<llvm::Module> code = emitLlvm(kernel, *tensorMaps, context);
+    const std::unique_ptr<llvm::Module> code = emitLlvm(kernel, tensorMaps, context);
     if (!code) fail("emitting LLVM IR", diagnostics.errors);
     Target withVersion = target;
     withVersion.ptxVersion = image.ptx_version = ptxVersionOf(kernel, target);
@@ -70,7 +68,7 @@ class Compilation {
     image.entry = entryName(kernel);
     image.code = std::move(*ptx);
     image.threads = static_cast<int>(threadsOf(kernel));
-    image.tensor_maps = std::move(tensorMaps->maps);
+    image.tensor_maps = std::move(tensorMaps.maps);
     image.persistent = kernel->hasAttr(tgpu::kPersistentCluster);
     image.cluster = static_cast<int>(clusterOf(kernel));
     image.shared_bytes = static_cast<int>(integerOption(kernel, tgpu::kSharedBytes, 0));
@@ -78,21 +76,37 @@ class Compilation {
   }
 
  private:
-  /// The buffers of TMA are held throughout, so a kernel that they crowd out may yet fit without them.
-  void runPasses() {
+  /// TMA's buffers are held throughout, and its descriptors are parameters. A kernel may fit only without them.
+  TensorMaps runPasses() {
     const bool canChoose = remainingPasses(kernel).size() == pipeline().size();
     for (const Pass& pass : remainingPasses(kernel)) {
       if (succeeded(pass.run(kernel))) continue;
-      const auto copies = collect<tgpu::CopyTensorOp, tgpu::StoreTensorOp>(kernel);
-      if (pass.run != allocateShared || copies.empty() || !canChoose) fail(pass.name.str(), diagnostics.errors);
-      diagnostics.clear();
-      emitRemark(copies.front()->getLoc()) << "the kernel does not use TMA: its buffers would not fit in shared memory";
-      kernel.erase();
-      kernel = (*original->getOps<func::FuncOp>().begin()).clone();
-      module.push_back(kernel);
-      kernel->setAttr(tile::kTma, Builder(kernel).getI32IntegerAttr(0));
-      return runPasses();
+      if (canChoose && pass.run == allocateShared && firstTensorCopy())
+        return runWithoutTma("its buffers would not fit in shared memory");
+      fail(pass.name.str(), diagnostics.errors);
     }
+    std::optional<TensorMaps> tensorMaps = TensorMaps::of(kernel);
+    if (!tensorMaps) fail("describing tensors", diagnostics.errors);
+    // No other parameter takes more than 8 bytes, and aligning the descriptors less than one more of them.
+    const int64_t bytes = 8 * int64_t{kernel.getNumArguments()} + kTensorMapBytes * (std::ssize(tensorMaps->maps) + 1);
+    if (canChoose && firstTensorCopy() && bytes > kMaxParameterBytes)
+      return runWithoutTma("its descriptors would not fit among the parameters");
+    return std::move(*tensorMaps);
+  }
+
+  Operation* firstTensorCopy() {
+    const auto copies = collect<tgpu::CopyTensorOp, tgpu::StoreTensorOp>(kernel);
+    return copies.empty() ? nullptr : copies.front();
+  }
+
+  TensorMaps runWithoutTma(StringRef reason) {
+    diagnostics.clear();
+    emitRemark(firstTensorCopy()->getLoc()) << "the kernel does not use TMA: " << reason;
+    kernel.erase();
+    kernel = (*original->getOps<func::FuncOp>().begin()).clone();
+    module.push_back(kernel);
+    kernel->setAttr(tile::kTma, Builder(kernel).getI32IntegerAttr(0));
+    return runPasses();
   }
 
   [[noreturn]] void fail(const std::string& step, const std::string& errors) {

@@ -4,6 +4,8 @@
 
 namespace tw::compiler {
 
+inline constexpr int64_t kMaxParameterBytes = 4096;
+
 /// What a GPU has. LLVM aborts on an instruction that it cannot select, so lowering asks here first.
 struct Target {
   llvm::StringLiteral name;

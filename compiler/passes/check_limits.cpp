@@ -7,8 +7,6 @@ using namespace mlir;
 namespace tw::compiler {
 namespace {
 
-constexpr int64_t kMaxParameterBytes = 4096;
-
 LogicalResult checkOption(Operation* holder, StringRef name, StringRef noun, int64_t low, int64_t high) {
   const int64_t value = integerOption(holder, name, low);
   if (value >= low && value <= high) return success();

@@ -144,6 +144,25 @@ TEST_CASE("a view made from a pointer, and a batch of products in one tile") {
   });
 }
 
+TEST_CASE("a kernel with too many views for its parameters goes without TMA") {
+  constexpr int kViews = 36, kDepth = 16;
+  const Kernel kernel("unrolled", [](View<float, 2> out, View<const f16, 3> in) {
+    auto sum = zeros<float>({kSide, kSide});
+    for (int i = 0; i < kViews; ++i) {
+      auto tile = in[i].load({0, 0}, {kSide, kDepth});
+      sum = dot(tile, transpose(tile), sum);
+    }
+    out.store({0, 0}, sum);
+  });
+  on_each_device([&](const Device& device) {
+    const auto in = device.upload(tabulate<f16>(kViews * kSide * kDepth, [](int i) { return i / kDepth % kSide % 3; }));
+    const auto out = device.allocate<float>(kSide * kSide);
+    run(kernel, device, {1}, {}, out.view(kSide, kSide), in.view(kViews, kSide, kDepth))
+        .remarks("among the parameters");
+    check_elements(out.download(), [](int i) { return kViews * kDepth * (i / kSide % 3) * (i % kSide % 3); });
+  });
+}
+
 TEST_CASE("inline PTX still sees one block for each program") {
   const Kernel kernel("numbered", [](View<float, 3> out, View<const f16, 2> in) {
     auto block = inline_ptx<int>("mov.u32 %0, %ctaid.x;", full<int>({kSide, kSide}, 0));
