@@ -30,8 +30,8 @@ void emitCopy(Emitter& emitter, tgpu::CopyTensorOp op) {
   const TensorPieces pieces = piecesOf(op);
   const int64_t count = std::ssize(pieces.origins);
   const int64_t pieceBytes = llvm::product_of(pieces.box) * op.getBuffer().getType().getElementBytes();
-  // Copies piece `first + half`, to the programs in `ranks` if there are any.
-  const auto copy = [&](int64_t first, Index half, Value* ranks) {
+  // Copies piece `first + half`, for this program or for both.
+  const auto copy = [&](int64_t first, Index half, bool toBoth) {
     const int64_t second = std::min(first + 1, count - 1);
     Indices origin;
     for (auto [from, to] : llvm::zip(pieces.origins[first], pieces.origins[second]))
@@ -44,18 +44,18 @@ void emitCopy(Emitter& emitter, tgpu::CopyTensorOp op) {
     const std::string barrier = addressText(emitter, ptx, fullBarrier(emitter, op.getQueue(), op.getSlot()), 32);
     ptx.emit(
         fmt::format("{}cp.async.bulk.tensor.{}d.shared::cluster.global.mbarrier::complete_tx::bytes{} {}, {}, {}{};",
-                    guard, op.getSizes().size(), ranks ? ".multicast::cluster" : "", buffer, box, barrier,
-                    ranks ? ", " + ptx.in(ranks) : ""));
+                    guard, op.getSizes().size(), toBoth ? ".multicast::cluster" : "", buffer, box, barrier,
+                    toBoth ? ", " + ptx.in(builder.getInt16(0b11)) : ""));
   };
   Value* isCommon = op.getCommon() ? emitter.valueAt(op.getCommon(), 0) : builder.getFalse();
   emitter.onlyIf(isCommon, {}, [&] {
     const Index rank =
         indexer.of(builder.CreateIntrinsic(llvm::Intrinsic::nvvm_read_ptx_sreg_cluster_ctarank, {}), {0, 1});
-    for (int64_t first = 0; first < count; first += 2) copy(first, rank, builder.getInt16(0b11));
+    for (int64_t first = 0; first < count; first += 2) copy(first, rank, /*toBoth=*/true);
     return Values();
   });
   emitter.onlyIf(indexer.negate(isCommon), {}, [&] {
-    for (const int64_t piece : llvm::seq(count)) copy(piece, Index(), nullptr);
+    for (const int64_t piece : llvm::seq(count)) copy(piece, Index(), /*toBoth=*/false);
     return Values();
   });
 }

@@ -99,6 +99,8 @@ class Code {
 inline const std::string kTensorLoad = "shared::cluster.global", kTensorStore = "global.shared::cta.bulk_group";
 inline const std::string kWgmma = "wgmma.mma_async", kInFlight = "wgmma.wait_group.sync.aligned 1";
 
+inline void is_fast(const Code& code) { code.has(kTensorLoad).has(kTensorStore).has(kInFlight).declines_nothing(); }
+
 template <class Signature, class... Arguments>
 Code run(const Kernel<Signature>& kernel, const Device& device, const Grid& grid, const Options& options,
          const Arguments&... arguments) {
