@@ -19,7 +19,10 @@ def bar(y: float, length: float, colour: str, x: float = LEFT) -> str:
 
 def chart(device: str, results: dict[str, dict[str, float | str]]) -> str:
     width, height = LEFT + LONGEST * UNIT + 50, TOP + ROW * len(results) + 22
-    parts = [f'<rect width="{width:.0f}" height="{height}" fill="white"/>', text(10, 18, f"Our speed on {device}, over")]
+    parts = [
+        f'<rect width="{width:.0f}" height="{height}" fill="white"/>',
+        text(10, 18, f"Our speed on {device}, over"),
+    ]
     for place, (name, colour) in enumerate(PEERS.values()):
         parts += [bar(9 + 15 * place, 20, colour, LEFT), text(LEFT + 26, 18 + 15 * place, name)]
     for row, (title, rates) in enumerate(results.items()):
