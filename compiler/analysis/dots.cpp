@@ -121,6 +121,17 @@ tgpu::Unit unitFor(tile::DotOp dot) {
   return tgpu::Unit::Fma;
 }
 
+int64_t columnsOfWarp(RankedTensorType accumulator) {
+  const Layout& layout = tgpu::layoutOf(accumulator);
+  return 4 * layout.registerCount() / layout.collapsed({accumulator.getRank() - 1}).registerCount();
+}
+
+const char* operandTypeName(Type element, bool isUnsigned) {
+  if (element.isInteger()) return isUnsigned ? "u8" : "s8";
+  if (tile::bitsOf(element) == 8) return isa<Float8E5M2Type>(element) ? "e5m2" : "e4m3";
+  return element.isF16() ? "f16" : element.isBF16() ? "bf16" : "tf32";
+}
+
 int64_t depthOfStep(tgpu::Unit unit, int64_t elementBytes) {
   return (unit == tgpu::Unit::Fma ? 16 : 32) / elementBytes;
 }

@@ -33,6 +33,15 @@ std::vector<DotPlan> plansFor(tile::DotOp dot, const FactTable& facts);
 /// The unit for a dot whose accumulator has the layout of one of its plans.
 tgpu::Unit unitFor(tile::DotOp dot);
 
+/// Whether a product can be left running while its threads go on.
+inline bool canRunInBackground(tgpu::MmaOp mma) { return mma.getUnit() == tgpu::Unit::Wgmma && !mma.needsPromotion(); }
+
+/// The columns that each warp holds of a tile in the tensor cores' accumulator layout.
+int64_t columnsOfWarp(mlir::RankedTensorType accumulator);
+
+/// What PTX calls the elements of an operand of the tensor cores.
+const char* operandTypeName(mlir::Type element, bool isUnsigned);
+
 /// How much of K one instruction takes.
 int64_t depthOfStep(tgpu::Unit unit, int64_t elementBytes);
 

@@ -102,11 +102,8 @@ class Product {
 
   std::string instruction() {
     const mlir::Type type = rhsType.getElementType();
-    const auto nameOf = [&](bool isUnsigned) {
-      return type.isF16() ? "f16" : type.isBF16() ? "bf16" : type.isF32() ? "tf32" : isUnsigned ? "u8" : "s8";
-    };
     return fmt::format("mma.sync.aligned.m16n8k{0}.row.col.{1}.{2}.{3}.{1}", depth, type.isInteger() ? "s32" : "f32",
-                       nameOf(op.getLhsUnsigned()), nameOf(op.getRhsUnsigned()));
+                       operandTypeName(type, op.getLhsUnsigned()), operandTypeName(type, op.getRhsUnsigned()));
   }
 
   /// One 16 x 8 block of the result.

@@ -74,7 +74,7 @@ class GroupProduct {
     sums = pinned(emitter, "wgmma.fence.sync.aligned;", sums, fragments);
     sums.resize(accumulator.registerCount());
 
-    const int64_t columns = accumulator.registerCount() / std::ssize(blocks) * 2;
+    const int64_t columns = columnsOfWarp(op.getType());
     llvm::ArrayRef<Value*> words = fragments;
     for (const int64_t step : llvm::seq(from, to))
       for (Point block : blocks) {
@@ -148,12 +148,6 @@ class GroupProduct {
         ptx.in(field), rest, stride / 16 + (mode << 30));
   }
 
-  static const char* nameOf(mlir::Type type, bool isUnsigned) {
-    if (type.isInteger()) return isUnsigned ? "u8" : "s8";
-    if (tile::bitsOf(type) == 8) return isa<mlir::Float8E5M2Type>(type) ? "e5m2" : "e4m3";
-    return type.isF16() ? "f16" : type.isBF16() ? "bf16" : "tf32";
-  }
-
   /// One instruction: 64 rows by `width` columns.
   void multiply(const Point& block, int64_t width, int64_t step, llvm::ArrayRef<Value*> words, Values& sums) {
     Point registers;
@@ -174,8 +168,8 @@ class GroupProduct {
     const mlir::Type lhsType = isLhsInRegisters() ? getElementTypeOrSelf(op.getLhs())
                                                   : cast<tgpu::BufferType>(op.getLhs().getType()).getElementType();
     text += fmt::format("wgmma.mma_async.sync.aligned.m64n{}k{}.{}.{}.{} {}, {}, b, {:d}", width, depth,
-                        isInteger ? "s32" : "f32", nameOf(lhsType, op.getLhsUnsigned()),
-                        nameOf(op.getRhs().getType().getElementType(), op.getRhsUnsigned()), into,
+                        isInteger ? "s32" : "f32", operandTypeName(lhsType, op.getLhsUnsigned()),
+                        operandTypeName(op.getRhs().getType().getElementType(), op.getRhsUnsigned()), into,
                         isLhsInRegisters() ? ptx.in(words) : "a", adds);
     if (!isInteger) text += ", 1, 1";
     if (bytes == 2 && !isLhsInRegisters()) text += fmt::format(", {:d}", isTransposed(op.getLhs(), n));

@@ -7,6 +7,7 @@
 //
 // Warpgroups also take turns to start their products, so that one's f falls during another's.
 
+#include "compiler/analysis/dots.h"
 #include "compiler/analysis/facts.h"
 #include "compiler/analysis/warp_roles.h"
 #include "compiler/options.h"
@@ -39,8 +40,7 @@ class Deferrer {
 
   void run() {
     const auto products = llvm::to_vector(loop.getOps<tgpu::MmaOp>());
-    const auto canOverlap = [](tgpu::MmaOp mma) { return mma.getUnit() == tgpu::Unit::Wgmma && !mma.needsPromotion(); };
-    if (products.size() < 2 || !llvm::all_of(products, canOverlap)) return;
+    if (products.size() < 2 || !llvm::all_of(products, canRunInBackground)) return;
     last = products.back();
     first = products[products.size() - 2];
     if (!isTile(last.getLhs()) || !dependents(body, first).contains(last.getLhs().getDefiningOp())) return;
@@ -139,12 +139,7 @@ class Deferrer {
   void rewrite() {
     sinkLateOps();
     Rewriter rewriter(loop);
-    const Value runs =
-        arith::CmpIOp::create(rewriter, arith::CmpIPredicate::slt, loop.getLowerBound(), loop.getUpperBound());
-    auto branch = scf::IfOp::create(rewriter, loop.getResultTypes(), runs, /*withElseRegion=*/true);
-    rewriter.setInsertionPointToStart(branch.elseBlock());
-    scf::YieldOp::create(rewriter, loop.getInitArgs());
-
+    auto branch = rewriter.ifHasSteps(loop, loop.getInitArgs());
     rewriter.setInsertionPointToStart(branch.thenBlock());
     const SmallVector<Value> primed = step(rewriter, loop.getLowerBound(), loop.getInitArgs(), /*isFirstStep=*/true);
     // The second counter could overflow, but not if the step is first cut to the loop's length.

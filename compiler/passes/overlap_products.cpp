@@ -1,6 +1,7 @@
 // Every `wgmma` starts in the background, and is awaited as late as it can be: before the first op that needs it, or
 // in the next step of its loop. The slots that it reads are released only then.
 
+#include "compiler/analysis/dots.h"
 #include "compiler/analysis/facts.h"
 #include "compiler/options.h"
 #include "compiler/passes/passes.h"
@@ -56,7 +57,7 @@ class Overlapper {
   void visit(Operation* op) {
     if (auto release = dyn_cast<tgpu::ReleaseOp>(op)) return postpone(release);
     auto product = dyn_cast<tgpu::MmaOp>(op);
-    const bool starts = product && product.getUnit() == tgpu::Unit::Wgmma && !product.needsPromotion();
+    const bool starts = product && canRunInBackground(product);
     size_t needed = 0;
     for (auto [position, earlier] : llvm::enumerate(running)) {
       if (starts && product.getAcc() == earlier.product && earlier.product->hasOneUse())
@@ -173,14 +174,9 @@ class Overlapper {
   static void peelFirstStep(scf::ForOp loop, tgpu::AwaitOp sums, Operation* end) {
     if (FactTable(kernelOf(loop)).mayOverflow(loop, 1)) return;
     Rewriter rewriter(loop);
-    const Value runs =
-        arith::CmpIOp::create(rewriter, arith::CmpIPredicate::slt, loop.getLowerBound(), loop.getUpperBound());
-    auto branch = scf::IfOp::create(rewriter, sums.getResultTypes(), runs, /*withElseRegion=*/true);
+    const auto initOf = [&](Value sum) { return loop.getTiedLoopInit(cast<OpResult>(sum))->get(); };
+    auto branch = rewriter.ifHasSteps(loop, llvm::map_to_vector(sums.getProducts(), initOf));
     sums.replaceAllUsesWith(branch);
-    rewriter.setInsertionPointToStart(branch.elseBlock());
-    scf::YieldOp::create(rewriter, llvm::map_to_vector(sums.getProducts(), [&](Value sum) {
-                           return loop.getTiedLoopInit(cast<OpResult>(sum))->get();
-                         }));
     Block& taken = *branch.thenBlock();
     taken.getOperations().splice(taken.end(), end->getBlock()->getOperations(), loop->getIterator(),
                                  end->getIterator());

@@ -34,6 +34,16 @@ Value Rewriter::within(Value value, int64_t low, int64_t high) {
   return assume;
 }
 
+scf::IfOp Rewriter::ifHasSteps(scf::ForOp loop, ValueRange otherwise) {
+  const Value runs =
+      arith::CmpIOp::create(*this, arith::CmpIPredicate::slt, loop.getLowerBound(), loop.getUpperBound());
+  auto branch = scf::IfOp::create(*this, otherwise.getTypes(), runs, /*withElseRegion=*/true);
+  const InsertionGuard guard(*this);
+  setInsertionPointToStart(branch.elseBlock());
+  scf::YieldOp::create(*this, otherwise);
+  return branch;
+}
+
 Value Rewriter::both(Value mask, Value other) {
   if (!mask || !other) return mask ? mask : other;
   return arith::AndIOp::create(*this, mask, other);

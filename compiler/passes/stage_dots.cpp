@@ -51,11 +51,6 @@ int64_t innerDim(tile::DotOp dot, Value operand, int64_t depth) {
   return depth;
 }
 
-int64_t columnsOfWarp(tile::DotOp dot) {
-  const layout::Layout& layout = tgpu::layoutOf(dot.getType());
-  return 4 * layout.registerCount() / layout.collapsed({dot.getType().getRank() - 1}).registerCount();
-}
-
 /// Puts an operand, or with `start` the part of it from there along K, in a buffer of `shape`, which may be larger.
 /// Transposing it there is free.
 Value stage(tile::DotOp dot, Value operand, layout::Shape shape, int64_t depthDim, std::optional<int64_t> start) {
@@ -74,7 +69,8 @@ Value stage(tile::DotOp dot, Value operand, layout::Shape shape, int64_t depthDi
   const Point order = layout::orderFrom(inner, rank);
   // A warpgroup's columns start at a panel.
   Point share = sourceShape;
-  if (usesWgmma(dot) && inner == toSource[rank - 1] && depthDim != rank - 1) share[inner] = columnsOfWarp(dot);
+  if (usesWgmma(dot) && inner == toSource[rank - 1] && depthDim != rank - 1)
+    share[inner] = columnsOfWarp(dot.getType());
   const auto shared = allows(dot, tile::kSwizzle) ? layout::SharedLayout::standard(share, order, bytes)
                                                   : layout::SharedLayout{order, sourceShape[inner]};
 

@@ -1,4 +1,5 @@
 #include "compiler/analysis/accesses.h"
+#include "compiler/analysis/dots.h"
 #include "compiler/analysis/tensor_copies.h"
 #include "compiler/options.h"
 #include "compiler/passes/passes.h"
@@ -18,7 +19,7 @@ tgpu::BufferType scratchFor(tgpu::StoreTensorOp store, int64_t room) {
   const layout::Layout& layout = tgpu::layoutOf(type);
   const int64_t bytes = tgpu::bytesOf(type), rows = kWarpRows * layout.warpCount();
   const int64_t warpElements = layout.registerCount() * layout::kLanes;
-  const int64_t warpColumns = warpElements / layout.collapsed({1}).registerCount() / 8;
+  const int64_t warpColumns = columnsOfWarp(type);
   const auto typeOf = [&](int64_t slots, int64_t panel) {
     return tgpu::BufferType::get(type.getContext(), slots, {rows, panel}, type.getElementType(),
                                  layout::SharedLayout::standard({rows, panel}, {1, 0}, bytes));

@@ -68,9 +68,6 @@ class Describer {
   bool decline(StringRef why) { return reason = why, false; }
   bool isOnHost(Value value) const { return hostFormula(value, &facts).has_value(); }
   bool isExactly(Value value, int64_t number) const { return facts[value].min == number && facts[value].max == number; }
-  bool isAligned(Value value, int64_t scale) const {
-    return facts[value].divisor * powerOfTwoIn(scale) >= kVectorBytes;
-  }
 
   bool splitBase(Value pointer) {
     if (isOnHost(pointer)) {
