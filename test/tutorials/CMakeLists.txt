@@ -13,5 +13,3 @@ if(NOT TW_SANITIZE)
   set_tests_properties(tutorial_6_deployment PROPERTIES ENVIRONMENT_MODIFICATION
                        "PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY};PKG_CONFIG_PATH=set:${PROJECT_BINARY_DIR}")
 endif()
-
-add_test(NAME tutorial_quotes COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/check_quotes.py ${PROJECT_SOURCE_DIR}/docs/tutorials)

@@ -1,0 +1,20 @@
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+add_test(NAME docs_pages COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/check_pages.py)
+
+file(GLOB_RECURSE pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/docs/*.md)
+set(snippets ${CMAKE_CURRENT_BINARY_DIR}/snippets.cpp)
+add_custom_command(OUTPUT ${snippets} DEPENDS extract_snippets.py pages.py ${pages} ${PROJECT_SOURCE_DIR}/README.md
+                   COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/extract_snippets.py ${snippets})
+add_executable(docs_snippets ${snippets})
+set_target_properties(docs_snippets PROPERTIES CXX_STANDARD 17)
+target_compile_options(docs_snippets PRIVATE -O0 -Werror)
+target_include_directories(docs_snippets PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(docs_snippets PRIVATE tilewright)
+add_test(NAME docs_snippets COMMAND docs_snippets)
+
+find_program(TW_GXX g++)
+if(TW_GXX)
+  add_test(NAME docs_snippets_gxx COMMAND_EXPAND_LISTS
+           COMMAND ${TW_GXX} -std=c++17 -Wall -Wextra -Werror -fsyntax-only
+                   "-I$<JOIN:$<TARGET_PROPERTY:docs_snippets,INCLUDE_DIRECTORIES>,;-I>" ${snippets})
+endif()

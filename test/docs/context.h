@@ -1,0 +1,65 @@
+// The names that the statements on each page of the manual take for granted.
+#pragma once
+
+#include <tilewright/kernels.h>
+#include <tilewright/kernels/attention_with.h>
+#include <tilewright/kernels/matmul.h>
+#include <tilewright/kernels/quantized.h>
+#include <tilewright/kernels/sampling.h>
+#include <tilewright/tilewright.h>
+
+#include <cstdio>
+
+namespace tw::test {
+
+struct AnyPage {
+  Device device;
+  Stream stream;
+  int rows, cols, m, n, k;
+  float *out, *in;
+};
+
+struct RuntimePage : AnyPage {
+  static void softmax(Ptr<float> out, Ptr<const float> in, Index cols, int width);
+};
+
+struct TuningPage : AnyPage {
+  struct Tiling {
+    int m, n, k;
+  };
+  template <class T>
+  static void matmul(View<float, 2> c, View<const T, 2> a, View<const T, 2> b, Tiling tile);
+
+  Kernel<void(Ptr<float>, Ptr<const float>, Index)> kernel;
+  Grid grid;
+  TensorRef<float, 2> c;
+  TensorRef<bf16, 2> a, b;
+};
+
+struct KernelsPage : AnyPage {
+  int row_stride;
+  TensorRef<bf16, 2> c, a, b;
+  TensorRef<const bf16, 1> bias;
+};
+
+struct AttentionPage {
+  Stream stream;
+  TensorRef<bf16, 4> out, q, k, v;
+  const float* slopes;
+  kernels::PagedCache<bf16> cache;
+  TensorRef<bf16, 3> new_out, new_q, new_k, new_v;
+  TensorRef<std::int32_t, 1> sequences, positions, lengths;
+};
+
+struct ModelPage : AnyPage {
+  TensorRef<float, 2> logits;
+  TensorRef<std::int32_t, 1> tokens, steps;
+};
+
+struct WeightsPage : AnyPage {
+  const void* tensor_data;
+  int tokens;
+  f16 *x, *y, *xs, *ys;
+};
+
+}  // namespace tw::test
