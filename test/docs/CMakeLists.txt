@@ -14,7 +14,9 @@ add_test(NAME docs_snippets COMMAND docs_snippets)
 
 find_program(TW_GXX g++)
 if(TW_GXX)
-  add_test(NAME docs_snippets_gxx COMMAND_EXPAND_LISTS
-           COMMAND ${TW_GXX} -std=c++17 -Wall -Wextra -Werror -fsyntax-only
-                   "-I$<JOIN:$<TARGET_PROPERTY:docs_snippets,INCLUDE_DIRECTORIES>,;-I>" ${snippets})
+  list(TRANSFORM tw_header_folders PREPEND -I OUTPUT_VARIABLE includes)
+  set(check_syntax ${TW_GXX} -std=c++17 -Wall -Wextra -Werror -fsyntax-only ${includes})
+  add_test(NAME docs_snippets_gxx COMMAND ${check_syntax} -I${PROJECT_SOURCE_DIR} ${snippets})
+  add_test(NAME docs_whole_files
+           COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/check_whole_files.py ${check_syntax})
 endif()
