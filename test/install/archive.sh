@@ -35,6 +35,11 @@ for program in bundled/from_cpp bundled/from_c; do
   $program
 done
 [[ $("$tree/bin/tw" profile -- bundled/from_c) =~ axpy\ +sim\ +1\  ]] || fail "tw profile misses a bundled launch"
+[[ -x $docs/tutorials/6_deployment.sh ]] || fail "the tutorial's script cannot be run"
+
+# `tw` has no sanitizer's runtime, and must still load the kernels of a project that uses one.
+cmake -S "$docs/examples/bundle" -B sanitized -G Ninja -DCMAKE_PREFIX_PATH="$tree" -DCMAKE_CXX_FLAGS=-fsanitize=address >/dev/null
+cmake --build sanitized --target kernels
 
 (cd "$docs/examples/bundle" && "$tree/bin/tw" aot kernels.cpp -o "$home/by hand/kernels.twb" --target sm_80)
 eval "flags=($(pkg-config --cflags --libs tilewright-runtime))"

@@ -13,6 +13,11 @@ function(tilewright_add_bundle name)
   endif()
   add_library(${name}_definition MODULE ${arg_SOURCES})
   target_link_libraries(${name}_definition PRIVATE Tilewright::tilewright)
+  # `tw` loads the module, and has a sanitizer's runtime only if Tilewright itself was built with one.
+  if(NOT TW_SANITIZE)
+    target_compile_options(${name}_definition PRIVATE -fno-sanitize=all)
+    target_link_options(${name}_definition PRIVATE -fno-sanitize=all)
+  endif()
 
   set(folder "${CMAKE_CURRENT_BINARY_DIR}/${name}_bundle")
   set(bundle "${folder}/${name}.twb")
