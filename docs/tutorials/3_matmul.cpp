@@ -75,7 +75,9 @@ int main() {
   bool right = true;
   std::printf("tile       reads of each element%s\n", is_gpu ? "  TFLOP/s" : "");
   for (const Tiling tile : {Tiling{32, 32, 64}, Tiling{64, 128, 64}, Tiling{128, 256, 64}}) {
-    const tw::Options options = {.warps = tile.m == 128 ? 8 : 4, .stages = 4};
+    const int stage_bytes = (tile.m + tile.n) * tile.k * static_cast<int>(sizeof(tw::bf16));
+    const int stages = std::min(4, device.info().shared_bytes / stage_bytes);
+    const tw::Options options = {.warps = tile.m == 128 ? 8 : 4, .stages = stages};
     problem.run(tile, options);
     const double reads = counted_reads(tile);
     right = right && problem.is_right() && reads == (256.0 / tile.n + 256.0 / tile.m) / 2;

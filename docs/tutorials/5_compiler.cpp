@@ -49,9 +49,10 @@ int main(int argc, char** argv) {
   right &= show(llvm, "ld.global") == 2;
   std::puts("PTX:");
   right &= show(ptx, "ld.global.v4") == 2;
-  right &= show(ptx, "shfl.sync") >= 5;
+  right &= show(ptx, "shfl.sync") == 5;
   std::puts("PTX for 1001 columns:");
-  right &= show(odd.text(tw::Stage::ptx), "ld.global") > 2;
+  right &= show(odd.text(tw::Stage::ptx), "ld.global.v4") == 2;
+  right &= show(odd.text(tw::Stage::ptx), "ld.global.b32") > 0;
   std::puts("tgpu for one warp:");
   right &= show(one_warp.text(tw::Stage::tgpu), "tgpu.barrier") == 0;
 

@@ -5,6 +5,8 @@ foreach(source ${tutorials})
   target_compile_options(tutorial_${name} PRIVATE -O0)
   target_link_libraries(tutorial_${name} PRIVATE tilewright)
   add_test(NAME tutorial_${name} COMMAND tutorial_${name})
+  # An A100 has less shared memory than the H100 that `sim` stands for.
+  add_test(NAME tutorial_${name}_sm_80 COMMAND ${CMAKE_COMMAND} -E env TW_DEVICE=sim:sm_80 $<TARGET_FILE:tutorial_${name}>)
 endforeach()
 
 # Its Python half is among the tests of the package.
