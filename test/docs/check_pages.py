@@ -1,4 +1,4 @@
-"""Checks that the manual's links lead somewhere, that its quotes are true, and that no C++ escapes a compiler."""
+"""Checks that the manual's links and paths lead somewhere, its quotes are true, and no C++ escapes a compiler."""
 
 import re
 import sys
@@ -35,6 +35,13 @@ def broken_links(page: Path) -> Faults:
             yield line, f"{target.name} has no heading for #{link[2]}"
 
 
+def missing_files(page: Path) -> Faults:
+    prose = prose_of(page)
+    for path in re.finditer(r"`((?:compiler|dialects|docs|frontend|kernels|runtime|test|tools)/[\w/.-]*)[` ]", prose):
+        if not (ROOT / path[1]).exists():
+            yield line_at(prose, path.start()), f"there is no {path[1]}"
+
+
 def bare(code: str) -> str:
     return re.sub(r"//.*|\s", "", code)
 
@@ -59,7 +66,7 @@ def unchecked_code(page: Path) -> Faults:
 
 
 def main() -> int:
-    checks = (broken_links, false_quotes, unchecked_code)
+    checks = (broken_links, missing_files, false_quotes, unchecked_code)
     faults = [f"{page}:{line}: {fault}" for page in PAGES for check in checks for line, fault in check(page)]
     print(*faults, f"{len(PAGES)} pages, {len(faults)} faults", sep="\n")
     return 1 if faults else 0
