@@ -155,11 +155,16 @@ class DerivingFunction final : public Function {
 
 }  // namespace
 
+bool can_derive_arguments(const Image& image) {
+  const size_t parameters = image.parameters.size();
+  return parameters <= kMostArguments && image.tensor_maps.size() <= kMostMaps && image.cluster >= 1 &&
+         image.cluster <= 8 &&
+         std::ranges::all_of(image.tensor_maps, [&](const auto& map) { return is_well_formed(map, parameters); });
+}
+
 std::unique_ptr<Function> load_with_derived_arguments(Backend& backend, const Image& image) {
   if (!image.persistent && image.tensor_maps.empty()) return backend.load(image);
-  const size_t parameters = image.parameters.size();
-  if (parameters > kMostArguments || image.tensor_maps.size() > kMostMaps || image.cluster < 1 || image.cluster > 8 ||
-      !std::ranges::all_of(image.tensor_maps, [&](const auto& map) { return is_well_formed(map, parameters); }))
+  if (!can_derive_arguments(image))
     throw InternalError(fmt::format("kernel '{}' has a malformed cluster or tensor map", image.entry));
   return std::make_unique<DerivingFunction>(backend, image);
 }

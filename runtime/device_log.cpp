@@ -201,6 +201,13 @@ class LoggingOnHost final : public Function {
 
 }  // namespace
 
+bool is_well_formed(const ImageMessage& message) {
+  int32_t elements = 1;
+  for (const int64_t extent : message.shape)
+    if (extent < 1 || __builtin_mul_overflow(elements, extent, &elements)) return false;
+  return message.kinds.size() <= log::kMaxValues && message.kinds.find_first_not_of("biufd") == std::string::npos;
+}
+
 std::unique_ptr<Function> load_with_log(Backend& backend, const Image& image) {
   if (image.messages.empty()) return load_with_derived_arguments(backend, image);
   if (backend.info().is_gpu) return std::make_unique<LoggingOnGpu>(backend, image);

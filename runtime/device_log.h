@@ -5,6 +5,9 @@
 
 namespace tw::detail {
 
+/// Whether the log's reader can rely on the message's kinds and shape.
+bool is_well_formed(const ImageMessage& message);
+
 /// As `load_with_derived_arguments`. If the image has messages, each launch gets the log as a last argument.
 std::unique_ptr<Function> load_with_log(Backend& backend, const Image& image);
 

@@ -2,6 +2,10 @@
 
 #include <fmt/ranges.h>
 
+#include <bit>
+
+#include "runtime/derived_arguments.h"
+#include "runtime/device_log.h"
 #include "runtime/loaded_image.h"
 
 namespace tw::detail {
@@ -16,7 +20,24 @@ bool is_well_formed(const StoredParameter& parameter) {
                                    : parameter.element == "struct" && parameter.kind == StoredParameter::pointer;
   const bool has_rank =
       parameter.kind == StoredParameter::view ? parameter.count >= 1 && parameter.count <= 5 : parameter.count == 0;
-  return has_type && has_rank && parameter.alignment >= 1;
+  return has_type && has_rank && parameter.element_bytes >= 1 && parameter.alignment >= 1 &&
+         std::has_single_bit(static_cast<unsigned>(parameter.alignment));
+}
+
+bool are_well_formed(std::span<const Facts> facts) {
+  for (size_t i = 0; i < facts.size(); ++i)
+    if (!std::has_single_bit(facts[i].divisor) || facts[i].alias > i + 1) return false;
+  return true;
+}
+
+std::string find_inconsistency(const Image& image) {
+  if (capability_of(image.target) <= 0 || !is_identifier(image.target) || !is_identifier(image.entry))
+    return "a variant has no valid target or entry";
+  if (image.threads < 1 || image.threads > 1024 || image.shared_bytes < 0) return "a variant has no valid size";
+  if (!can_derive_arguments(image)) return "a variant has a malformed cluster or tensor map";
+  if (!std::ranges::all_of(image.messages, [](const auto& message) { return detail::is_well_formed(message); }))
+    return "a variant has a malformed print or assert";
+  return {};
 }
 
 }  // namespace
@@ -75,8 +96,8 @@ std::string find_inconsistency(const StoredKernel& kernel) {
         image.parameters.size() != words + !image.messages.empty() ||
         (kernel.configs.empty() ? variant.config != -1 : !is_config(variant.config)))
       return "a variant does not match its parameters or configs";
-    if (capability_of(image.target) == 0 || !is_identifier(image.entry) || image.threads < 1 || image.shared_bytes < 0)
-      return "a variant has no valid target, entry or size";
+    if (!are_well_formed(variant.facts)) return "a variant has a malformed assumption";
+    if (std::string problem = find_inconsistency(image); !problem.empty()) return problem;
   }
   return {};
 }

@@ -11,6 +11,7 @@
 
 #include <charconv>
 #include <nlohmann/json.hpp>
+#include <set>
 #include <utility>
 
 #include "runtime/bundle/contents.h"
@@ -175,9 +176,13 @@ BundleContents decode_bundle(std::string_view bytes, std::string_view origin) {
   if (json.is_discarded()) decoder.damaged("it is not JSON");
   BundleContents contents;
   decoder.read(json, "bundle", contents);
-  for (const StoredKernel& kernel : contents.kernels)
+  std::set<std::string_view> names;
+  for (const StoredKernel& kernel : contents.kernels) {
+    const std::string name = Json(kernel.name).dump();
+    if (!names.insert(kernel.name).second) decoder.damaged(fmt::format("it has two kernels named {}", name));
     if (const std::string problem = find_inconsistency(kernel); !problem.empty())
-      decoder.damaged(fmt::format("in kernel {}, {}", Json(kernel.name).dump(), problem));
+      decoder.damaged(fmt::format("in kernel {}, {}", name, problem));
+  }
   return contents;
 }
 

@@ -66,6 +66,21 @@ TEST_CASE("a bundle with a right checksum and wrong contents is refused") {
       {"\"element\":\"f32\"", "\"element\":\"f64\""},
       {"\"target\":\"sm_80\"", "\"target\":\"interp\""},
       {"\"name\":\"scale\"", "\"name\":\"sc ale\""},
+      {R"("name":"scale")", R"("name":"apply")"},
+      {R"("alias":1)", R"("alias":60000)"},
+      {R"("divisor":16)", R"("divisor":0)"},
+      {R"("divisor":16)", R"("divisor":12)"},
+      {R"("alignment":4)", R"("alignment":3)"},
+      {R"("element_bytes":6)", R"("element_bytes":-6)"},
+      {R"("threads":32)", R"("threads":1025)"},
+      {R"("target":"sm_80")", R"("target":"sm_-80")"},
+      {R"("kinds":"f")", R"("kinds":"s")"},
+      {R"("kinds":"f")", R"("kinds":"fffffffffffffffffffffffffffffffff")"},
+      {R"("kinds":"f")", R"("kinds":"f","shape":[0])"},
+      {R"("kinds":"f")", R"("kinds":"f","shape":[65536,65536])"},
+      {R"("box":[16,16])", R"("box":[16])"},
+      {R"("kind":"parameter","value":5)", R"("kind":"parameter","value":500)"},
+      {R"("cluster":2)", R"("cluster":0)"},
   }));
   CAPTURE(to);
   CHECK_THROWS_WITH(open(edited(from, to)), Contains("is damaged"));
