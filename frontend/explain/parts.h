@@ -25,8 +25,8 @@ json::Array describe_layouts(mlir::ModuleOp module);
 /// What `launch.onlyProgram` reads, writes and masks.
 json::Object describe_footprint(const interp::Interpreter& interpreter, interp::Launch launch);
 
-/// Runs the variant on copies of the launch's memory: `programs` one by one on the
-/// interpreter, and the whole grid on the simulator. With no `programs`, it picks a few.
+/// Runs the variant on copies of the launch's memory: `programs` one by one on the interpreter, and the whole grid on
+/// the simulator. With no `programs`, it picks a few.
 json::Object describe_replay(const Variant& variant, const PendingLaunch& launch, std::string_view target,
                              std::vector<ProgramId> programs);
 

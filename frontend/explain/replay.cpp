@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <tilewright/access_report.h>
 
 #include "compiler/compile.h"
@@ -27,7 +28,7 @@ class Snapshot {
   explicit Snapshot(const PendingLaunch& launch)
       : stream_(launch.stream), words_(launch.words.begin(), launch.words.end()) {
     for_each_value(launch.call, [&](const RunTimeValue& value, size_t word) {
-      if (value.is_pointer) words_[word] = relocate(value.bits);
+      if (value.is_pointer) words_[word] = relocate(value);
     });
   }
 
@@ -45,9 +46,16 @@ class Snapshot {
     Buffer<std::byte> copy;
   };
 
-  uint64_t relocate(uint64_t address) {
+  uint64_t relocate(const RunTimeValue& pointer) {
+    const uint64_t address = pointer.bits;
     const auto original = Handles::backend(stream_.device()).allocation_at(std::bit_cast<const void*>(address));
-    if (original.empty()) return address;
+    if (original.empty()) {
+      // From an array's end, for one, an offset leads back into it, and the replay would change the caller's memory.
+      if (const AddressRange known = known_range(pointer); pointer.writable && known.begin != known.end)
+        throw LaunchError(fmt::format("argument {} points into no allocation, so what it writes cannot be copied",
+                                      pointer.parameter + 1));
+      return address;
+    }
     const auto begin = std::bit_cast<uint64_t>(original.data());
     auto found = llvm::find_if(copies_, [&](const Copy& each) { return each.original.data() == original.data(); });
     if (found == copies_.end()) {

@@ -112,7 +112,7 @@ class PageTest(unittest.TestCase):
     def test_html_in_a_name_or_a_source_stays_text(self):
         self.open()
         self.assertEqual(self.texts("h1"), [HOSTILE_NAME])
-        self.assertEqual(len(self.all("select[name=Kernel] option")), 4)
+        self.assertEqual(len(self.all("select[name=Kernel] option")), 5)
         self.assertEqual(self.texts("#source .line"), SOURCE)
         self.visit_every_view()
         self.assertEqual(self.all("img"), [])
@@ -186,6 +186,10 @@ class PageTest(unittest.TestCase):
         self.open(kernel=3, tab="Program")
         self.assertIn("stores through addresses that it loads", self.texts("#views .pane")[0])
         self.assertIn("warning: 'through_table' was not run again", self.subject.stderr)
+
+    def test_a_pointer_outside_its_array_is_not_written_through_twice(self):
+        self.assertIn("from its end, count = 2", self.subject.stderr)
+        self.assertIn("'from_end' was not run again: argument 1 points into no allocation", self.subject.stderr)
 
     def test_a_library_kernel_brings_its_source(self):
         words = "matmul", "m=130", "n=128", "k=128", "--program", "1", "-o", "matmul.html"

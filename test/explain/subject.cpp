@@ -32,6 +32,8 @@ void product(tw::View<float, 2> c, tw::View<const tw::f16, 2> a, tw::View<const 
 
 void through_table(tw::Ptr<int* const> table) { tw::atomic_add(tw::load(table), 1); }
 
+void from_end(tw::Ptr<int> end) { tw::atomic_add(end - 1, 1); }
+
 }  // namespace
 
 int main(int argc, char**) {
@@ -55,4 +57,6 @@ int main(int argc, char**) {
   const auto count = device.allocate<int>(1);
   tw::Kernel("through_table", through_table).launch(device, {1}, device.upload(std::vector{count.data()}));
   std::printf("\ncount = %d\n", count.download()[0]);
+  tw::Kernel("from_end", from_end).launch(device, {1}, count.data() + 1);
+  std::printf("from its end, count = %d\n", count.download()[0]);
 }
