@@ -18,7 +18,7 @@
 #include <cstdlib>
 #include <ctime>
 
-#include "runtime/atomic_file.h"
+#include "runtime/files.h"
 
 namespace tw {
 namespace {

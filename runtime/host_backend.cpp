@@ -62,7 +62,7 @@ std::shared_ptr<void> HostBackend::allocate(size_t bytes) {
   // The gap keeps a stray access from landing in the next buffer, where it would pass as legal. calloc, unlike
   // aligned_alloc and memset, leaves the pages of a large buffer untouched until they are used.
   constexpr size_t kAlignment = 256, kGap = 4096;
-  void* block = std::calloc(bytes + kGap, 1);
+  void* block = bytes <= SIZE_MAX - kGap ? std::calloc(bytes + kGap, 1) : nullptr;
   if (!block) throw DeviceError(fmt::format("{}: out of memory: cannot allocate {} bytes", info_.name, bytes));
   void* data = block;
   size_t space = bytes + kGap;

@@ -5,7 +5,7 @@
 #include <charconv>
 
 #include "runtime/device_log.h"
-#include "runtime/profile.h"
+#include "runtime/profile/phase.h"
 #include "runtime/words.h"
 
 namespace tw::detail {

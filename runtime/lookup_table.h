@@ -16,8 +16,8 @@ namespace tw::detail {
 
 template <class T>
 std::string_view bytes_of(const T& value) {
-  return {reinterpret_cast<const char*>(&value),
-          sizeof value};  // NOLINT(bugprone-sizeof-expression): T may be a pointer
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): T may be a pointer
+  return {reinterpret_cast<const char*>(&value), sizeof value};
 }
 
 /// A hash table that only grows, whose readers take no lock, write nothing and allocate nothing.

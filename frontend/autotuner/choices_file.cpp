@@ -9,8 +9,8 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "frontend/kernel/signature.h"
-#include "runtime/atomic_file.h"
+#include "frontend/kernel/settings.h"
+#include "runtime/files.h"
 
 namespace tw::detail {
 namespace {

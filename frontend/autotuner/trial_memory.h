@@ -1,13 +1,14 @@
 #pragma once
 
 #include <tilewright/buffer.h>
+#include <tilewright/detail/call.h>
 
 #include <cstddef>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "frontend/kernel/signature.h"
+#include "runtime/words.h"
 
 namespace tw::detail {
 

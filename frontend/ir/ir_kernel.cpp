@@ -1,6 +1,7 @@
 #include "frontend/ir/ir_kernel.h"
 
 #include "compiler/compile.h"
+#include "frontend/kernel/traced_ir.h"
 #include "runtime/device_log.h"
 
 namespace tw::detail {
@@ -11,11 +12,6 @@ Image compile_text(std::string_view text, std::string_view file, std::string_vie
   const auto context = compiler::createContext();
   const auto module = compiler::parse(*context, text, file);
   return compiler::compile(*module, target, stages);
-}
-
-std::string target_for(const Device& device) {
-  const int capability = device.info().compute_capability;
-  return capability == 0 ? "interp" : compiler::targetFor(capability / 10, capability % 10);
 }
 
 }  // namespace
@@ -29,7 +25,7 @@ std::string compile_to_stage(std::string_view text, std::string_view file, std::
 
 IrKernel::IrKernel(const Device& device, std::string_view text, std::string_view file)
     : device_(device),
-      image_(compile_text(text, file, target_for(device))),
+      image_(compile_text(text, file, target_of(device))),
       function_(load_with_log(Handles::backend(device), image_)) {}
 
 void IrKernel::run(const Grid& grid, std::vector<uint64_t> arguments) const {

@@ -1,4 +1,4 @@
-tw_component(tw_kernel background.cpp dump.cpp image_cache.cpp kernel.cpp kernel_state.cpp signature.cpp variant.cpp
+tw_component(tw_kernel background.cpp dump.cpp image_cache.cpp kernel.cpp kernel_state.cpp settings.cpp variant.cpp
              warm_up.cpp)
 tw_component(tw_kernel_ir MLIR traced_ir.cpp)
 

@@ -1,26 +1,19 @@
 #include "frontend/kernel/background.h"
 
 #include <pthread.h>
-#include <sched.h>
 #include <tilewright/compiled_kernel.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <condition_variable>
 #include <cstdlib>
 #include <deque>
 #include <mutex>
 #include <thread>
 
+#include "runtime/cores.h"
+
 namespace tw {
 namespace {
-
-int usable_cores() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0
-             ? CPU_COUNT(&cores)
-             : static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
-}
 
 class Pool {
  public:
@@ -85,7 +78,7 @@ class Pool {
   std::mutex mutex_;
   std::condition_variable changed_;
   std::deque<std::function<void()>> jobs_;
-  const int limit_ = usable_cores();
+  const int limit_ = detail::usable_cores();
   int workers_ = 0;
   bool paused_ = false, closed_ = false;
 };

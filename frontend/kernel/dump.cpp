@@ -9,6 +9,8 @@
 #include <cstdlib>
 #include <system_error>
 
+#include "runtime/files.h"
+
 namespace tw::detail {
 
 void dump_if_asked(const CompileRequest& request) {
@@ -34,12 +36,9 @@ void dump_if_asked(const CompileRequest& request) {
 
 void append_dump(const char* path, std::string_view text) {
   const int file = path ? open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666) : dup(STDERR_FILENO);
-  const bool written = file >= 0 && write(file, text.data(), text.size()) == std::ssize(text);
-  const int error = errno;
+  const std::error_code error = file >= 0 ? write_all(file, text) : std::error_code(errno, std::generic_category());
   if (file >= 0) close(file);
-  if (!written)
-    throw LaunchError(
-        fmt::format("cannot write the dump to {}: {}", path ? path : "stderr", std::generic_category().message(error)));
+  if (error) throw LaunchError(fmt::format("cannot write the dump to {}: {}", path ? path : "stderr", error.message()));
 }
 
 }  // namespace tw::detail

@@ -8,7 +8,8 @@ namespace tw::detail {
 /// This is how `tw dump -- PROGRAM` sees the kernels of another process.
 void dump_if_asked(const CompileRequest& request);
 
-/// To stderr if `path` is null. It is one write, which keeps the kernels of several threads or processes apart.
+/// To stderr if `path` is null. A file takes it in one write, which keeps the kernels of several threads or processes
+/// apart.
 void append_dump(const char* path, std::string_view text);
 
 }  // namespace tw::detail

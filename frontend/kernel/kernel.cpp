@@ -14,6 +14,12 @@ std::string plain_name(std::string_view text) {
 
 }  // namespace
 
+void KeyBytes::append_large(const void* data, size_t size) {
+  if (size_ <= sizeof small_) large_.assign(small_, size_);
+  large_.append(static_cast<const char*>(data), size);
+  size_ += size;
+}
+
 KernelBase::KernelBase(std::string_view name, const Options& options, const void* function,
                        void (*destroy)(const void*), std::initializer_list<const char*> types, const char* file,
                        int line)

@@ -29,7 +29,7 @@ class KernelState {
   std::shared_ptr<LoadedVariant> prepare(const std::string& target, Backend* backend, const Options& launch_options,
                                          const Call& call, bool general);
 
-  /// The same kind of error, with the user's line and the kernel's name before its message.
+  /// Throws a LaunchError with the user's line and the kernel's name before the message.
   [[noreturn]] void rethrow_at(const LaunchError& error, const char* file, int line) const;
 
   const std::string name;

@@ -6,6 +6,7 @@
 #include <mlir/IR/Builders.h>
 
 #include "compiler/compile.h"
+#include "compiler/target.h"
 #include "dialects/tile/tile.h"
 #include "frontend/trace/trace.h"
 
@@ -111,6 +112,8 @@ std::string compile_to_text(const CompileRequest& request, Stage stage) {
                    : stage == Stage::llvm ? texts.llvm
                                           : image.code);
 }
+
+bool is_gpu_target(std::string_view name) { return compiler::findTarget(name) != nullptr; }
 
 std::string target_of(const Device& device) {
   const int capability = device.info().compute_capability;

@@ -3,13 +3,15 @@
 #pragma once
 
 #include <tilewright/compiled_kernel.h>
+#include <tilewright/detail/call.h>
 #include <tilewright/detail/image.h>
 
 #include <span>
 #include <string>
 #include <string_view>
 
-#include "frontend/kernel/signature.h"
+#include "frontend/kernel/settings.h"
+#include "runtime/words.h"
 
 namespace tw::detail {
 
@@ -37,6 +39,9 @@ struct CompileRequest {
 std::string specialized_text(const CompileRequest& request);
 Image compile_image(const CompileRequest& request);
 std::string compile_to_text(const CompileRequest& request, Stage stage);
+
+/// Whether the compiler makes PTX for a target of this name.
+bool is_gpu_target(std::string_view name);
 
 /// "interp", "sm_80", "sm_90a", ...
 std::string target_of(const Device& device);

@@ -5,7 +5,7 @@
 #include "frontend/kernel/background.h"
 #include "frontend/kernel/dump.h"
 #include "frontend/kernel/image_cache.h"
-#include "runtime/profile.h"
+#include "runtime/profile/phase.h"
 
 namespace tw {
 namespace detail {
@@ -38,7 +38,7 @@ const Image& Variant::image() {
   image_ = read_image(key);
   if (image_) {
     trace->count(&Counters::disk_hits);
-    phase.is_of(*image_);
+    phase.note_variant(*image_);
     return *image_;
   }
   try {
@@ -48,7 +48,7 @@ const Image& Variant::image() {
     throw;
   }
   trace->count(&Counters::compiles);
-  phase.is_of(*image_);
+  phase.note_variant(*image_);
   write_image(key, fmt::format("{}: {}, {}", trace->name(), target, to_string(settings)), *image_);
   return *image_;
 }

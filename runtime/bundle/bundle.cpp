@@ -1,8 +1,8 @@
 #include <fmt/ranges.h>
 #include <tilewright/bundle.h>
 
-#include "runtime/atomic_file.h"
 #include "runtime/bundle/bundle_state.h"
+#include "runtime/files.h"
 
 namespace tw {
 namespace detail {

@@ -88,6 +88,11 @@ TEST_CASE_METHOD(Profile, "tw profile says what is wrong") {
   CHECK(!fs::exists(trace));
 }
 
+TEST_CASE("a process that cannot open the profile's file says so, and runs") {
+  CHECK_THAT(output_of("TW_PROFILE=absent/records ./profiled_program sim launch; echo status $?"),
+             Contains("not profiled: cannot open absent/records: No such file") && Contains("status 0"));
+}
+
 TEST_CASE("each step and each launch is an NVTX range") {
   CHECK(output_of("NVTX_INJECTION64_PATH=../lib/libnvtx_listener.so ./profiled_program sim launch launch") ==
         "<Tilewright@trace fill><Tilewright@compile fill><Tilewright@load fill><Tilewright@fill><Tilewright@fill>");

@@ -1,3 +1,5 @@
+#include <tilewright/scratch.h>
+
 #include "test/runtime/support.h"
 #include "test/support/devices.h"
 
@@ -100,6 +102,10 @@ TEST_CASE("PTX from elsewhere is launched, and its accesses are recorded") {
   CHECK(recorder.report().lines[0].sectors == 4);
   CHECK_THROWS_WITH(kernel.launch(device, {.threads = 32}, out, 7), Contains("[4, 8] bytes"));
   CHECK_THROWS_WITH(kernel.launch(device, {.threads = 2048}, 7, out), Contains("1 to 1024"));
+}
+
+TEST_CASE("scratch of a size that would wrap around is refused") {
+  CHECK_THROWS_WITH(tw::Scratch(tw::Device::open("sim"), SIZE_MAX - 8), Contains("out of memory"));
 }
 
 TEST_CASE("a benchmark skips its first run, and interpolates quantiles") {

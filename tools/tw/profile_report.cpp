@@ -39,7 +39,7 @@ class VariantNames {
 
 struct Row {
   std::string name;
-  /// The latest that loaded it, or else the first that names it.
+  /// Its latest record on the device, or if it was never loaded its first compile.
   const ProfileRecord* about = nullptr;
   int64_t launches = 0, runs = 0, run_time = 0, compile_time = 0, load_time = 0;
 };

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/profile_record.h"
+#include "runtime/profile/record.h"
 
 namespace tw::cli {
 

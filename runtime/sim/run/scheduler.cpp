@@ -10,12 +10,9 @@
 #include <mutex>
 #include <thread>
 
+#include "runtime/cores.h"
 #include "runtime/sim/run/cluster.h"
 #include "runtime/sim/text.h"
-
-#ifdef __linux__
-#include <sched.h>
-#endif
 
 namespace tw::sim {
 namespace {
@@ -24,14 +21,6 @@ namespace {
 constexpr uint64_t kWorkBeforeHelpers = 20'000;
 /// A loop that counts its tries never repeats its state. It is stuck after polling in vain for this many steps.
 constexpr uint64_t kMostWorkInVain = uint64_t{1} << 25;
-
-int core_count() {
-#ifdef __linux__
-  cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof cores, &cores) == 0) return CPU_COUNT(&cores);
-#endif
-  return static_cast<int>(std::thread::hardware_concurrency());
-}
 
 /// The caller may have set another rounding, or made subnormals flush.
 class DefaultFloatEnvironment {
@@ -69,7 +58,7 @@ class Scheduler {
   };
 
   void start_helpers() {
-    int wanted = launch_.options.workers > 0 ? launch_.options.workers : core_count();
+    int wanted = launch_.options.workers > 0 ? launch_.options.workers : detail::usable_cores();
     std::scoped_lock lock(mutex_);
     for (int i = 1; i < wanted && helpers_.size() < total_ - next_; ++i) {
       try {

@@ -73,7 +73,7 @@ class Warp {
   /// Registers and local memory.
   std::span<const std::byte> memory() const;
 
-  /// The named barrier, or the one that `Program::kClusterBarrier` and the like stand for, that holds this warp.
+  /// The named barrier that holds this warp, or `Program::kWarpgroupBarrier`.
   std::optional<uint32_t> held_at;
   /// What the last bar.red counted.
   uint32_t barrier_true_count = 0, barrier_thread_count = 0;

@@ -1,4 +1,4 @@
-#include "runtime/stream_gate.h"
+#include "runtime/profile/stream_gate.h"
 
 namespace tw::detail {
 namespace {

@@ -1,4 +1,4 @@
-#include "runtime/atomic_file.h"
+#include "runtime/files.h"
 
 #include <fcntl.h>
 #include <sys/resource.h>
@@ -31,20 +31,6 @@ std::error_code read_all(int file, std::string& contents) {
   return {};
 }
 
-std::error_code write_all(int file, std::string_view contents) {
-  // To write past this limit would raise SIGXFSZ, which ends the process.
-  if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && contents.size() > limit.rlim_cur)
-    return std::make_error_code(std::errc::file_too_large);
-  while (!contents.empty()) {
-    const ssize_t count = write(file, contents.data(), contents.size());
-    if (count >= 0)
-      contents.remove_prefix(count);
-    else if (errno != EINTR)
-      return last_error();
-  }
-  return {};
-}
-
 }  // namespace
 
 std::optional<std::string> read_file(const std::filesystem::path& path, std::error_code& error) {
@@ -58,6 +44,20 @@ std::optional<std::string> read_file(const std::filesystem::path& path, std::err
   close(file);
   if (error) return {};
   return contents;
+}
+
+std::error_code write_all(int file, std::string_view contents) {
+  // To write past this limit would raise SIGXFSZ, which ends the process.
+  if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && contents.size() > limit.rlim_cur)
+    return std::make_error_code(std::errc::file_too_large);
+  while (!contents.empty()) {
+    const ssize_t count = write(file, contents.data(), contents.size());
+    if (count >= 0)
+      contents.remove_prefix(count);
+    else if (errno != EINTR)
+      return last_error();
+  }
+  return {};
 }
 
 std::error_code replace_file(const std::filesystem::path& path, std::string_view contents, mode_t mode,

@@ -1,13 +1,10 @@
-// What a variant may assume: the options here, and the facts about its arguments in runtime/words.h.
+// The options that a variant is compiled with. The other half of a signature, the facts, is in runtime/words.h.
 #pragma once
 
-#include <tilewright/detail/call.h>
 #include <tilewright/options.h>
 
 #include <cstdint>
 #include <string>
-
-#include "runtime/words.h"
 
 namespace tw::detail {
 

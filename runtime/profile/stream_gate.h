@@ -7,7 +7,7 @@
 namespace tw::detail {
 
 /// Holds a GPU's stream while the host queues work behind it. On an idle stream, the time between two events would
-/// else include the host's time to launch, which is longer than a short kernel's own.
+/// otherwise include the host's time to launch, which is longer than a short kernel's own.
 class StreamGate {
  public:
   explicit StreamGate(Backend& backend);

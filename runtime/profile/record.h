@@ -18,7 +18,7 @@ struct ProfileRecord {
   std::string variant = "-";
   std::string device = "-";
   int64_t process = 0, thread = 0;
-  /// In nanoseconds of the machine's steady clock.
+  /// In nanoseconds of `profile_clock`, which all processes share.
   int64_t start = 0, duration = 0;
   uint64_t stream = 0;
   std::array<uint32_t, 3> grid{};
@@ -34,5 +34,11 @@ struct ProfileRecord {
                  r.resources.occupancy);
   }
 };
+
+/// Whether the process runs under `tw profile`.
+bool is_profiling();
+int64_t profile_clock();
+/// Fills in the process and the thread.
+void write_record(ProfileRecord record);
 
 }  // namespace tw::detail

@@ -1,50 +1,17 @@
-#include "runtime/profile.h"
+#include "runtime/profile/profiled_function.h"
 
-#include <fcntl.h>
-#include <fmt/ranges.h>
-#include <nvtx3/nvToolsExt.h>
 #include <unistd.h>
 
-#include <chrono>
 #include <cmath>
 #include <cstdlib>
 #include <deque>
 #include <map>
 #include <mutex>
 
-#include "runtime/disk_cache.h"
-#include "runtime/stream_gate.h"
+#include "runtime/profile/stream_gate.h"
 
 namespace tw::detail {
 namespace {
-
-nvtxDomainHandle_t nvtx_domain() {
-  static const nvtxDomainHandle_t domain = nvtxDomainCreateA("Tilewright");
-  return domain;
-}
-
-/// Negative unless the process runs under `tw profile`.
-int profile_file() {
-  static const int file = [] {
-    const char* path = std::getenv("TW_PROFILE");
-    return path ? open(path, O_WRONLY | O_APPEND | O_CLOEXEC) : -1;
-  }();
-  return file;
-}
-
-int64_t now() { return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count(); }
-
-/// One appending write keeps threads and processes apart, and is not lost if the process then dies.
-void write_record(ProfileRecord record) {
-  record.process = getpid();
-  record.thread = gettid();
-  const std::string line = ProfileRecord::with_fields(
-      record, [](const auto&... fields) { return fmt::format("{}\n", fmt::join(std::tie(fields...), " ")); });
-  if (write(profile_file(), line.data(), line.size()) != std::ssize(line)) {
-    [[maybe_unused]] static const int said =
-        std::fputs("tilewright: warning: the profile is incomplete, since its file cannot be written\n", stderr);
-  }
-}
 
 /// Launches between two events, which are read once the device has passed them, so that no launch waits.
 class RunTimer {
@@ -72,7 +39,7 @@ class RunTimer {
     const auto stream = backend.create_stream();
     const auto event = backend.record_event(stream.get());
     backend.synchronize_event(event.get());
-    origins_[&backend] = {event, now()};
+    origins_[&backend] = {event, profile_clock()};
     return gate;
   }
 
@@ -144,9 +111,9 @@ class ProfiledFunction final : public Function {
 
     if (uses_events) gate_->close(stream);
     auto start = uses_events ? backend_.record_event(stream) : nullptr;
-    record.start = now();
+    record.start = profile_clock();
     function_->launch(stream, launch);
-    record.duration = now() - record.start;
+    record.duration = profile_clock() - record.start;
     auto end = uses_events ? backend_.record_event(stream) : nullptr;
     if (uses_events) gate_->open();
 
@@ -171,38 +138,9 @@ class ProfiledFunction final : public Function {
 
 }  // namespace
 
-NvtxRange::NvtxRange(const char* name) {
-  const nvtxEventAttributes_t attributes{.version = NVTX_VERSION,
-                                         .size = NVTX_EVENT_ATTRIB_STRUCT_SIZE,
-                                         .messageType = NVTX_MESSAGE_TYPE_ASCII,
-                                         .message = {.ascii = name}};
-  nvtxDomainRangePushEx(nvtx_domain(), &attributes);
-}
-
-NvtxRange::~NvtxRange() { nvtxDomainRangePop(nvtx_domain()); }
-
-Phase::Phase(std::string_view what, std::string_view entry)
-    : range_(fmt::format("{} {}", what, entry).c_str()),
-      record_{.what = std::string(what), .kernel = std::string(entry), .start = now()} {}
-
-Phase::~Phase() {
-  record_.duration = now() - record_.start;
-  if (profile_file() >= 0) write_record(record_);
-}
-
-void Phase::is_of(const Image& image) {
-  if (profile_file() < 0) return;
-  record_.variant = CacheKey({image.code}).hex;
-  record_.threads = image.threads;
-  record_.shared_bytes = image.shared_bytes;
-}
-
-std::unique_ptr<Function> Phase::profiled(Backend& backend, const Image& image, std::unique_ptr<Function> function) {
-  if (profile_file() < 0) return function;
-  is_of(image);
-  record_.device = backend.info().name;
-  record_.resources = function->resources().value_or(Resources());
-  return std::make_unique<ProfiledFunction>(backend, std::move(function), record_);
+std::unique_ptr<Function> with_recorded_launches(Backend& backend, std::unique_ptr<Function> function,
+                                                 ProfileRecord about) {
+  return std::make_unique<ProfiledFunction>(backend, std::move(function), std::move(about));
 }
 
 }  // namespace tw::detail

@@ -1,14 +1,9 @@
-#include "frontend/kernel/signature.h"
+#include "frontend/kernel/settings.h"
 
 #include <fmt/format.h>
+#include <tilewright/error.h>
 
 namespace tw::detail {
-
-void KeyBytes::append_large(const void* data, size_t size) {
-  if (size_ <= sizeof small_) large_.assign(small_, size_);
-  large_.append(static_cast<const char*>(data), size);
-  size_ += size;
-}
 
 Settings resolve(const Options& kernel, const Options& launch) {
   const auto pick = [&](auto field, auto otherwise) {

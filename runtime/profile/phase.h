@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/backend.h"
-#include "runtime/profile_record.h"
+#include "runtime/profile/record.h"
 
 namespace tw::detail {
 
@@ -22,7 +22,7 @@ class Phase {
   ~Phase();
 
   /// Says which variant the step made or used.
-  void is_of(const Image& image);
+  void note_variant(const Image& image);
   /// For the step that loads: gives the function, or under `tw profile` one that also records its launches.
   std::unique_ptr<Function> profiled(Backend& backend, const Image& image, std::unique_ptr<Function> function);
 
