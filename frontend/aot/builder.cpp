@@ -1,4 +1,5 @@
 #include <list>
+#include <set>
 
 #include "frontend/aot/export_state.h"
 
@@ -15,7 +16,8 @@ class BundleDraft {
 };
 
 BuiltBundle build_bundle(void (*define)(BundleBuilder&), const std::vector<std::string>& targets) {
-  BundleDraft draft(targets);
+  const std::set distinct(targets.begin(), targets.end());
+  BundleDraft draft({distinct.begin(), distinct.end()});
   define(draft.builder);
   if (draft.exports.empty()) throw LaunchError("TW_BUNDLE adds no kernel");
   BuiltBundle bundle;
@@ -24,6 +26,7 @@ BuiltBundle build_bundle(void (*define)(BundleBuilder&), const std::vector<std::
 }
 
 ExportBase ExportBase::only(const std::string& target) const {
+  state_->check_target(target);
   ExportBase narrowed = *this;
   narrowed.only_ = target;
   return narrowed;

@@ -47,6 +47,11 @@ void ExportState::check_name(std::string_view what, const std::string& name) con
                      problem));
 }
 
+void ExportState::check_target(const std::string& target) const {
+  if (!is_gpu_target(target))
+    fail(fmt::format("only() names '{}', which is not a target such as sm_80 or sm_90a", target));
+}
+
 std::vector<Candidate> ExportState::configs(const std::vector<ExampleArgument>& example) {
   if (!candidates_.empty()) return candidates_;
   const auto index_of = [&](const Candidate& candidate) {
@@ -167,6 +172,7 @@ void ExportState::drop_failed_configs(BuiltBundle& bundle) {
         for (const Pending& each : pending_)
           if (is_of_both(each)) each.compiled.wait();
       } catch (const KernelError& error) {
+        // `finish` then meets the error again, and reports it.
         if (config == stored_.fallback || ++failures == targets_.size()) return;
         bundle.warnings.push_back(fmt::format("kernel '{}' has no code for {} with the config {} {}: {}", stored_.name,
                                               target, stored_.configs[config].values, stored_.configs[config].options,

@@ -15,6 +15,7 @@ class ExportState {
   std::vector<Candidate> configs(const std::vector<ExampleArgument>& example);
   void add(const std::vector<ExampleArgument>& example, int config, const std::optional<std::string>& only,
            const ExportBase::Prepare& prepare);
+  void check_target(const std::string& target) const;
   void finish(BuiltBundle& bundle);
 
  private:

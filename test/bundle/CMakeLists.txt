@@ -12,7 +12,7 @@ endif()
 target_link_options(bundle_driver_test PRIVATE LINKER:--disable-new-dtags)
 
 tw_test(aot_test aot_test.cpp LIBRARIES tilewright)
-add_dependencies(aot_test tw)
+add_dependencies(aot_test tw sample_definition)
 
 file(GLOB tests *_test.cpp)
 set_property(SOURCE ${tests} PROPERTY COMPILE_DEFINITIONS TW_BUNDLE_TEST_DIR="${CMAKE_CURRENT_SOURCE_DIR}")

@@ -1,7 +1,10 @@
 // Definitions of bundles, and `tw aot`.
 #include "frontend/aot/aot.h"
 
+#include <fmt/format.h>
 #include <tilewright/aot.h>
+
+#include <csignal>
 
 #include "test/runtime/support.h"
 
@@ -57,6 +60,8 @@ TEST_CASE("a definition that a launch could not follow is refused") {
   const Kernel kernel("fill", fill);
   CHECK_THROWS_WITH(built([](BundleBuilder&) {}), Contains("adds no kernel"));
   CHECK_THROWS_WITH(built([&](auto& bundle) { bundle.add(kernel); }), Contains("has no variant"));
+  CHECK_THROWS_WITH(built([&](auto& bundle) { bundle.add(kernel).variant(nullptr, 1, 8).only("sm90a"); }),
+                    Contains("aot_test.cpp:") && Contains("'sm90a', which is not a target"));
   CHECK_THROWS_WITH(built([&](auto& bundle) { bundle.add(kernel).variant(nullptr, 1, 8).variant(nullptr, 2, 8); }),
                     Contains("argument 2 is compiled in and is not made of integers"));
   CHECK_THROWS_WITH(built([&](BundleBuilder& bundle) {
@@ -102,6 +107,7 @@ TEST_CASE("a tuned config that one target cannot hold is left out there, but a f
   REQUIRE(bundle.warnings.size() == 1);
   CHECK_THAT(bundle.warnings[0], Contains("no code for sm_86") && Contains("shared memory"));
   CHECK(bundle.contents.kernels[0].variants.size() == 1);
+  CHECK_THROWS_WITH(tuned({.file = file}, "matmul", {"sm_86", "sm_86"}), Contains("shared memory"));
   CHECK_THROWS_WITH(tuned({.fallback = Config<Tiling>{{64, 64, 64}, {.stages = 8}}}, "matmul", {"sm_80", "sm_86"}),
                     Contains("shared memory") && Contains("variant of 'matmul' for sm_86"));
 }
@@ -137,6 +143,48 @@ TEST_CASE("tw aot says what is wrong, and leaves an earlier bundle as it was") {
   for (const char* usage : {"", "empty.cpp", "absent.cpp -o a", "empty.cpp -o a-b", "empty.cpp -o a --target sm_70"})
     CHECK_THAT(aot(usage), Contains("status 2"));
   CHECK(contents_of(folder.path / "old.twb") == "old");
+}
+
+TEST_CASE("tw aot says why however a definition ends") {
+  const TemporaryFolder folder;
+  std::ofstream(folder.path / "ends.cpp") << R"(
+      #include <signal.h>
+      #include <stdlib.h>
+      extern "C" void tw_define_bundle() {
+        const int how = atoi(getenv("HOW"));
+        if (how == 100) throw 1;
+        if (how > 0) signal(how, SIG_DFL), raise(how);
+        exit(-how);
+      })";
+  const std::string in_folder = "cd " + folder.path.native() + "; ulimit -c 0; ";
+  REQUIRE(output_of(in_folder + "${CXX:-c++} -shared -fPIC ends.cpp -o ends.so").empty());
+  for (const auto& [how, message] : {std::pair{0, "exited with 0 before its work was done"},
+                                     {-3, "exited with 3 before its work was done"},
+                                     {SIGSEGV, "signal 11 (Segmentation fault)"},
+                                     {SIGPIPE, "signal 13"},
+                                     {SIGKILL, "out of memory"},
+                                     {100, "not a std::exception"}})
+    CHECK_THAT(output_of(in_folder + fmt::format(R"(HOW={} "$PROGRAMS/tw" aot ends.so -o ends; echo status $?)", how)),
+               Contains(message) && Contains("status 1"));
+  CHECK(!fs::exists(folder.path / "ends.twb"));
+}
+
+TEST_CASE("tw aot writes each file whole or not at all") {
+  const TemporaryFolder folder;
+  std::ofstream(folder.path / "old.twb") << "old";
+  const auto aot = [&](const std::string& before, const std::string& arguments) {
+    return output_of("cd '" TW_BUNDLE_TEST_DIR "'; " + before + R"(; "$PROGRAMS/tw" aot )" +
+                     R"("$PROGRAMS/../lib/libsample_definition.so" -o )" + folder.path.native() + arguments +
+                     "; echo status $?");
+  };
+  CHECK_THAT(aot("ulimit -f 1", "/old.twb"), Contains("old.twb.c: File too large") && Contains("status 1"));
+  CHECK(contents_of(folder.path / "old.twb") == "old");
+  CHECK(std::distance(fs::directory_iterator(folder.path), {}) == 1);
+
+  CHECK_THAT(aot("umask 027", "/'a b$'/made.twb --depfile /dev/stdout"), Contains("/a\\ b$$/made.twb: /"));
+  CHECK(fs::status(folder.path / "a b$/made.twb.h").permissions() == fs::perms(0640));
+  CHECK_THAT(aot("true", "/'a\nb'/made.twb --depfile /dev/stdout"),
+             Contains("a depfile cannot name") && Contains("status 1"));
 }
 
 }  // namespace

@@ -5,8 +5,8 @@ add_library(tw_workloads OBJECT library.cpp attention_reference.cpp reference.cp
 target_link_libraries(tw_workloads PUBLIC tw_internal tilewright)
 
 # One file for each command. Parsing a command line needs no optimisation, and CLI11 builds faster without.
-add_executable(tw main.cpp bench.cpp cache.cpp doctor.cpp dump.cpp list.cpp process.cpp run.cpp)
-target_sources(tw PRIVATE aot.cpp profile.cpp profile_report.cpp)
+add_executable(tw main.cpp aot.cpp bench.cpp cache.cpp doctor.cpp dump.cpp list.cpp profile.cpp run.cpp
+               bundle_listing.cpp files.cpp process.cpp profile_report.cpp)
 target_compile_options(tw PRIVATE -O0)
 target_precompile_headers(tw PRIVATE <CLI/CLI.hpp> <fmt/format.h>)
 target_compile_definitions(tw PRIVATE TW_VERSION="${PROJECT_VERSION}")

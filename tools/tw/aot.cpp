@@ -6,8 +6,9 @@
 #include <filesystem>
 #include <sstream>
 
+#include "tools/tw/bundle_listing.h"
 #include "tools/tw/commands.h"
-#include "tools/tw/library.h"
+#include "tools/tw/files.h"
 #include "tools/tw/process.h"
 
 namespace tw::cli {
@@ -46,12 +47,9 @@ void compile_module(const AotOptions& options, const std::string& module) {
   expect_success(command[0], run_program(command));
 }
 
-detail::BuiltBundle build(const AotOptions& options) {
-  const TemporaryFile compiled;
-  const bool is_module = options.files.size() == 1 && options.files[0].ends_with(".so");
-  if (!is_module) compile_module(options, compiled.path());
+detail::BuiltBundle build(const AotOptions& options, const std::string& module_path) {
   // It stays loaded, since compiles in the background may still refer to it.
-  void* module = dlopen(fs::absolute(is_module ? options.files[0] : compiled.path()).c_str(), RTLD_NOW);
+  void* module = dlopen(fs::absolute(module_path).c_str(), RTLD_NOW);
   if (!module) throw std::runtime_error(fmt::format("cannot load the kernels: {}", dlerror()));
   void* define = dlsym(module, "tw_define_bundle");
   if (!define)
@@ -62,12 +60,32 @@ detail::BuiltBundle build(const AotOptions& options) {
 
 std::string escaped_for_make(const std::string& path) {
   std::string text;
-  for (const char c : fs::absolute(path).native())
+  for (const char c : fs::absolute(path).string()) {
+    // These would end the rule, and make has no escape for them.
+    if (std::iscntrl(static_cast<unsigned char>(c)) || c == ';')
+      throw std::runtime_error(fmt::format("a depfile cannot name {:?}, which has {:?} in its path", path, c));
     text += (c == '$' ? "$" : c == ' ' || c == '#' ? "\\" : "") + std::string(1, c);
+  }
   return text;
 }
 
-void write_bundle(const AotOptions& options) {
+std::string make_rule(const std::string& output, const std::vector<std::string>& inputs) {
+  std::string rule = escaped_for_make(output) + ":";
+  for (const std::string& input : inputs) rule += " " + escaped_for_make(input);
+  return rule + "\n";
+}
+
+void write_outputs(const detail::BuiltBundle& bundle, const std::string& path, const std::string& depfile) {
+  const std::string name = fs::path(path).stem(), bytes = detail::encode_bundle(bundle.contents);
+  fs::create_directories(fs::absolute(path).parent_path());
+  if (!depfile.empty()) replace_file(depfile, make_rule(path, bundle.inputs));
+  replace_file(path + ".c", detail::embedding_of(bytes, name));
+  replace_file(path + ".h", detail::header_of(bundle.contents, name));
+  // Last, so that a build which finds it up to date has the others too.
+  replace_file(path, bytes);
+}
+
+void make_bundle(const AotOptions& options) {
   if (options.files.empty() || options.output.empty())
     throw UsageError("name the files that define the bundle, and give -o NAME.twb");
   const std::string path = options.output.ends_with(".twb") ? options.output : options.output + ".twb";
@@ -75,54 +93,15 @@ void write_bundle(const AotOptions& options) {
   if (const std::string problem = detail::find_name_problem(name); !problem.empty())
     throw UsageError(fmt::format("the header cannot call a bundle '{}': {}", name, problem));
 
-  const detail::BuiltBundle bundle = build(options);
-  for (const std::string& warning : bundle.warnings) fmt::print(stderr, "tw: warning: {}\n", warning);
-  const std::string bytes = detail::encode_bundle(bundle.contents);
-  fs::create_directories(fs::absolute(path).parent_path());
-  write_file(path, bytes);
-  write_file(path + ".h", detail::header_of(bundle.contents, name));
-  write_file(path + ".c", detail::embedding_of(bytes, name));
-  if (options.depfile.empty()) return;
-  std::string rule = escaped_for_make(path) + ":";
-  for (const std::string& input : bundle.inputs) rule += " " + escaped_for_make(input);
-  write_file(options.depfile, rule + "\n");
-}
-
-std::string assumptions_of(const detail::StoredKernel& kernel, const detail::StoredVariant& variant) {
-  using detail::Facts;
-  std::vector<std::string> parts;
-  auto facts = variant.facts.begin();
-  for (const detail::StoredParameter& parameter : kernel.parameters) {
-    for (int part = -1; !parameter.is_compiled_in() && part < 2 * parameter.count; ++part, ++facts) {
-      const std::string name = part < 0
-                                   ? parameter.name
-                                   : fmt::format("{}.{}{}", parameter.name, part < parameter.count ? "size" : "stride",
-                                                 part % parameter.count);
-      if (facts->divisor > 1) parts.push_back(fmt::format("{}%{}", name, facts->divisor));
-      if (facts->range == Facts::one) parts.push_back(name + "=1");
-    }
-  }
-  const auto is_small = [](const Facts& each) { return each.range == Facts::small; };
-  if (std::ranges::any_of(variant.facts, is_small)) parts.emplace_back("small");
-  return parts.empty() ? "general" : fmt::format("{}", fmt::join(parts, " "));
-}
-
-void list_bundle(const std::string& path) {
-  for (const detail::StoredKernel& kernel : detail::decode_bundle(read_file(path), path).kernels) {
-    const auto config_text = [&](int config) {
-      return fmt::format("config {} {}", kernel.configs[config].values, kernel.configs[config].options);
-    };
-    fmt::print("{}({})\n", kernel.name, detail::signature_of(kernel));
-    for (const detail::StoredChoice& choice : kernel.choices)
-      fmt::print("  key {} on {}: {}\n", choice.key, choice.device, config_text(choice.config));
-    if (kernel.fallback >= 0) fmt::print("  other keys: {}\n", config_text(kernel.fallback));
-    for (const detail::StoredVariant& variant : kernel.variants) {
-      fmt::print("  {:6} ", variant.image.target);
-      if (!variant.constants.empty()) fmt::print("{} ", variant.constants);
-      if (variant.config >= 0) fmt::print("config {} ", kernel.configs[variant.config].values);
-      fmt::print("{}: {}\n", variant.options, assumptions_of(kernel, variant));
-    }
-  }
+  std::optional<TemporaryFile> compiled;
+  if (options.files.size() > 1 || !options.files[0].ends_with(".so"))
+    compile_module(options, compiled.emplace().path());
+  // The user's code runs here, and a build tool would show no more of a crash than that the step failed.
+  run_forked("the process that compiles " + path, [&] {
+    const detail::BuiltBundle bundle = build(options, compiled ? compiled->path() : options.files[0]);
+    for (const std::string& warning : bundle.warnings) fmt::print(stderr, "tw: warning: {}\n", warning);
+    write_outputs(bundle, path, options.depfile);
+  });
 }
 
 }  // namespace
@@ -146,7 +125,7 @@ void add_aot(CLI::App& app) {
   command->add_option("--depfile", options->depfile, "Lists the tuning files that were read, for make or ninja");
   command->add_option("--list", options->listed, "Print what a bundle holds")->excludes(files);
   command->footer("The compiler is $CXX, or c++.");
-  command->callback([options] { options->listed.empty() ? write_bundle(*options) : list_bundle(options->listed); });
+  command->callback([options] { options->listed.empty() ? make_bundle(*options) : list_bundle(options->listed); });
 }
 
 }  // namespace tw::cli

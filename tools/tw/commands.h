@@ -1,10 +1,12 @@
-// Each function adds one subcommand of `tw`. A command fails by throwing: UsageError exits with 2, all else with 1.
+// Each function adds one subcommand of `tw`.
 #pragma once
 
 #include <tilewright/disk_cache.h>
 
 #include <CLI/CLI.hpp>
 #include <optional>
+
+#include "tools/tw/errors.h"
 
 namespace tw::cli {
 

@@ -4,6 +4,7 @@
 
 #include "frontend/ir/ir_kernel.h"
 #include "tools/tw/commands.h"
+#include "tools/tw/files.h"
 #include "tools/tw/library.h"
 #include "tools/tw/process.h"
 

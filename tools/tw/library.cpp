@@ -3,6 +3,7 @@
 #include <tilewright/warm_up.h>
 
 #include <algorithm>
+#include <bit>
 #include <random>
 
 #include "tools/tw/attention_reference.h"
@@ -36,11 +37,7 @@ class Workspace {
   template <class T>
   Array<T> random(int64_t rows, int64_t cols) {
     bytes_ += static_cast<double>(rows * cols) * sizeof(T);
-    if (!device_)
-      return {{},
-              reinterpret_cast<T*>(next_address_ += uint64_t{1} << 44),
-              rows,
-              cols};  // NOLINT(performance-no-int-to-ptr)
+    if (!device_) return {{}, std::bit_cast<T*>(next_address_ += uint64_t{1} << 44), rows, cols};
     const Buffer<T> buffer = device_->allocate<T>(rows * cols);
     std::vector<T> values(rows * cols);
     std::generate(values.begin(), values.end(), [&] {
@@ -253,6 +250,7 @@ CompiledKernel compile(const LibraryKernel& kernel, const Settings& settings, co
   Workspace space(std::nullopt);
   const WarmUp warm_up(WarmUp::Variant::specialized, target);
   kernel.prepare(space, settings).launch(Device::open(target == "sm_80" ? "sim:sm_80" : "sim"));
+  if (warm_up.wait().empty()) throw UsageError(kernel.name + " launches no kernel at these sizes");
   // Of several, the one that does the work: those that copy a product's operands or add its shares hold less.
   return std::ranges::max(warm_up.wait(), {}, &CompiledKernel::shared_bytes);
 }

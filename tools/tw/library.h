@@ -6,16 +6,11 @@
 
 #include <functional>
 #include <span>
-#include <stdexcept>
 
+#include "tools/tw/errors.h"
 #include "tools/tw/reference.h"
 
 namespace tw::cli {
-
-class UsageError : public std::runtime_error {
- public:
-  using std::runtime_error::runtime_error;
-};
 
 /// What the `name=value`s of a command line say.
 struct Settings {
@@ -52,6 +47,9 @@ int64_t parse_number(std::string_view name, std::string_view text, int64_t least
 const LibraryKernel& find_kernel(const std::string& name);
 Settings parse_settings(const LibraryKernel& kernel, const std::vector<std::string>& assignments);
 Device open_named_device(const std::string& name);
+
+/// The settings that every kernel takes to override the library's choice, as "tile_rows, tile_cols, ...".
+std::string config_names();
 
 /// As "rows=64 cols=1000 dtype=f32".
 std::string to_string(const LibraryKernel& kernel, const Settings& settings);

@@ -10,9 +10,9 @@ void add_list(CLI::App& app) {
     for (const LibraryKernel& kernel : library())
       fmt::print("{:<13}{:<42}{}\n", kernel.name, to_string(kernel, kernel.defaults), kernel.summary);
     fmt::print(
-        "\ndtype is f16, bf16 or f32, and for matmul also tf32. Every kernel also takes\n"
-        "tile_rows, tile_cols, tile_depth, warps, stages, splits, group, cluster, persistent, tma and swizzle,\n"
-        "which override the library's choice.\n");
+        "\ndtype is f16, bf16 or f32, and for matmul also tf32. To override the library's choices, every kernel "
+        "takes\n{}.\n",
+        config_names());
   });
 }
 

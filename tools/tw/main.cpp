@@ -1,9 +1,9 @@
 #include <fmt/ranges.h>
 
+#include <csignal>
 #include <set>
 
 #include "tools/tw/commands.h"
-#include "tools/tw/library.h"
 
 namespace tw::cli {
 namespace {
@@ -43,6 +43,7 @@ const std::optional<std::vector<std::string>>& trailing_command() { return trail
 }  // namespace tw::cli
 
 int main(int argc, char** argv) {
+  std::signal(SIGCHLD, SIG_DFL);  // if our parent ignores it, we could not learn how our children end
   try {
     tw::cli::run_command(argc, argv);
     if (std::fflush(stdout) == 0) return 0;

@@ -3,7 +3,7 @@
 #include <csignal>
 
 #include "tools/tw/commands.h"
-#include "tools/tw/library.h"
+#include "tools/tw/files.h"
 #include "tools/tw/process.h"
 #include "tools/tw/profile_report.h"
 

@@ -47,6 +47,11 @@ int64_t parse_number(std::string_view name, std::string_view text, int64_t least
   throw UsageError(fmt::format("{} must be a whole number from {} to {}, not '{}'", name, least, most, text));
 }
 
+std::string config_names() {
+  return fmt::format("{}, {}", fmt::join(std::views::keys(kConfigFields), ", "),
+                     fmt::join(std::views::keys(kConfigHints), ", "));
+}
+
 const LibraryKernel& find_kernel(const std::string& name) {
   std::vector<std::string> names;
   for (const LibraryKernel& kernel : library()) {
@@ -75,9 +80,8 @@ Settings parse_settings(const LibraryKernel& kernel, const std::vector<std::stri
     } else if (hint != kConfigHints.end()) {
       settings.config.*hint->second = parse_number(name, value, 0, 1) != 0;
     } else {
-      throw UsageError(fmt::format("{} has no parameter '{}'; it has {}, dtype, {}, {}", kernel.name, name,
-                                   fmt::join(kernel.size_names, ", "), fmt::join(std::views::keys(kConfigFields), ", "),
-                                   fmt::join(std::views::keys(kConfigHints), ", ")));
+      throw UsageError(fmt::format("{} has no parameter '{}'; it has {}, dtype, {}", kernel.name, name,
+                                   fmt::join(kernel.size_names, ", "), config_names()));
     }
   }
   for (size_t i = 0; i < settings.sizes.size(); ++i)

@@ -5,6 +5,7 @@
 #include "frontend/explain/explain_text.h"
 #include "tools/tw/commands.h"
 #include "tools/tw/explain/page.h"
+#include "tools/tw/files.h"
 #include "tools/tw/library.h"
 #include "tools/tw/process.h"
 

@@ -8,7 +8,7 @@
 #include <sstream>
 
 #include "tools/tw/explain/embedded.h"
-#include "tools/tw/process.h"
+#include "tools/tw/files.h"
 
 namespace tw::cli {
 namespace {

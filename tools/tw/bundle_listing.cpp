@@ -1,0 +1,50 @@
+#include "tools/tw/bundle_listing.h"
+
+#include <fmt/ranges.h>
+
+#include "runtime/bundle/contents.h"
+#include "tools/tw/files.h"
+
+namespace tw::cli {
+namespace {
+
+std::string assumptions_of(const detail::StoredKernel& kernel, const detail::StoredVariant& variant) {
+  using detail::Facts;
+  std::vector<std::string> parts;
+  auto facts = variant.facts.begin();
+  for (const detail::StoredParameter& parameter : kernel.parameters) {
+    for (int part = -1; !parameter.is_compiled_in() && part < 2 * parameter.count; ++part, ++facts) {
+      const std::string name = part < 0
+                                   ? parameter.name
+                                   : fmt::format("{}.{}{}", parameter.name, part < parameter.count ? "size" : "stride",
+                                                 part % parameter.count);
+      if (facts->divisor > 1) parts.push_back(fmt::format("{}%{}", name, facts->divisor));
+      if (facts->range == Facts::one) parts.push_back(name + "=1");
+    }
+  }
+  const auto is_small = [](const Facts& each) { return each.range == Facts::small; };
+  if (std::ranges::any_of(variant.facts, is_small)) parts.emplace_back("small");
+  return parts.empty() ? "general" : fmt::format("{}", fmt::join(parts, " "));
+}
+
+}  // namespace
+
+void list_bundle(const std::string& path) {
+  for (const detail::StoredKernel& kernel : detail::decode_bundle(read_file(path), path).kernels) {
+    const auto config_text = [&](int config) {
+      return fmt::format("config {} {}", kernel.configs[config].values, kernel.configs[config].options);
+    };
+    fmt::print("{}({})\n", kernel.name, detail::signature_of(kernel));
+    for (const detail::StoredChoice& choice : kernel.choices)
+      fmt::print("  key {} on {}: {}\n", choice.key, choice.device, config_text(choice.config));
+    if (kernel.fallback >= 0) fmt::print("  other keys: {}\n", config_text(kernel.fallback));
+    for (const detail::StoredVariant& variant : kernel.variants) {
+      fmt::print("  {:6} ", variant.image.target);
+      if (!variant.constants.empty()) fmt::print("{} ", variant.constants);
+      if (variant.config >= 0) fmt::print("config {} ", kernel.configs[variant.config].values);
+      fmt::print("{}: {}\n", variant.options, assumptions_of(kernel, variant));
+    }
+  }
+}
+
+}  // namespace tw::cli
