@@ -26,16 +26,10 @@ void run(const Stream& stream, Matrix<T> out, Matrix<const T> in, const Config& 
 
 }  // namespace
 
-void cumsum(const Stream& stream, Matrix<f16> out, Matrix<const f16> in, const Config& config) {
-  run(stream, out, in, config);
-}
-
-void cumsum(const Stream& stream, Matrix<bf16> out, Matrix<const bf16> in, const Config& config) {
-  run(stream, out, in, config);
-}
-
-void cumsum(const Stream& stream, Matrix<float> out, Matrix<const float> in, const Config& config) {
-  run(stream, out, in, config);
-}
+#define TW_DEFINE(T)                                                                           \
+  void cumsum(const Stream& stream, Matrix<T> out, Matrix<const T> in, const Config& config) { \
+    run(stream, out, in, config);                                                              \
+  }
+TW_FOR_EACH_FLOAT(TW_DEFINE)
 
 }  // namespace tw::kernels

@@ -36,8 +36,7 @@ void run_relu_add(const Stream& stream, Matrix<T> out, Matrix<const T> x, Matrix
 template <class T>
 void run_transpose(const Stream& stream, Matrix<T> out, Matrix<const T> in, const Config& config) {
   expect_sizes("transpose", "out", out.sizes(), in.transposed().sizes());
-  if (out.data() == in.data() && in.size(0) > 1 && in.size(1) > 1)
-    throw LaunchError("tw::kernels::transpose cannot work in place");
+  if (in.size(0) > 1 && in.size(1) > 1) expect_apart("transpose", "out", out, "in", in);
   // Runs of 256 bytes on both sides are faster, once there are tiles for every multiprocessor.
   const bool is_large = sizeof(T) == 2 && std::min(in.size(0), in.size(1)) >= 2048;
   const Config tiles = is_large ? Config{.tile_rows = 128, .tile_cols = 128, .warps = 8} : Config();
@@ -51,68 +50,22 @@ Matrix<T> as_row(const Vector<T>& vector) {
 
 }  // namespace
 
-void copy(const Stream& stream, Vector<f16> out, Vector<const f16> in, const Config& config) {
-  run_copy(stream, as_row(out), as_row(in), config);
-}
-
-void copy(const Stream& stream, Vector<bf16> out, Vector<const bf16> in, const Config& config) {
-  run_copy(stream, as_row(out), as_row(in), config);
-}
-
-void copy(const Stream& stream, Vector<float> out, Vector<const float> in, const Config& config) {
-  run_copy(stream, as_row(out), as_row(in), config);
-}
-
-void copy(const Stream& stream, Matrix<f16> out, Matrix<const f16> in, const Config& config) {
-  run_copy(stream, out, in, config);
-}
-
-void copy(const Stream& stream, Matrix<bf16> out, Matrix<const bf16> in, const Config& config) {
-  run_copy(stream, out, in, config);
-}
-
-void copy(const Stream& stream, Matrix<float> out, Matrix<const float> in, const Config& config) {
-  run_copy(stream, out, in, config);
-}
-
-void relu_add(const Stream& stream, Vector<f16> out, Vector<const f16> x, Vector<const f16> y, const Config& config) {
-  run_relu_add(stream, as_row(out), as_row(x), as_row(y), config);
-}
-
-void relu_add(const Stream& stream, Vector<bf16> out, Vector<const bf16> x, Vector<const bf16> y,
-              const Config& config) {
-  run_relu_add(stream, as_row(out), as_row(x), as_row(y), config);
-}
-
-void relu_add(const Stream& stream, Vector<float> out, Vector<const float> x, Vector<const float> y,
-              const Config& config) {
-  run_relu_add(stream, as_row(out), as_row(x), as_row(y), config);
-}
-
-void relu_add(const Stream& stream, Matrix<f16> out, Matrix<const f16> x, Matrix<const f16> y, const Config& config) {
-  run_relu_add(stream, out, x, y, config);
-}
-
-void relu_add(const Stream& stream, Matrix<bf16> out, Matrix<const bf16> x, Matrix<const bf16> y,
-              const Config& config) {
-  run_relu_add(stream, out, x, y, config);
-}
-
-void relu_add(const Stream& stream, Matrix<float> out, Matrix<const float> x, Matrix<const float> y,
-              const Config& config) {
-  run_relu_add(stream, out, x, y, config);
-}
-
-void transpose(const Stream& stream, Matrix<f16> out, Matrix<const f16> in, const Config& config) {
-  run_transpose(stream, out, in, config);
-}
-
-void transpose(const Stream& stream, Matrix<bf16> out, Matrix<const bf16> in, const Config& config) {
-  run_transpose(stream, out, in, config);
-}
-
-void transpose(const Stream& stream, Matrix<float> out, Matrix<const float> in, const Config& config) {
-  run_transpose(stream, out, in, config);
-}
+#define TW_DEFINE(T)                                                                                               \
+  void copy(const Stream& stream, Vector<T> out, Vector<const T> in, const Config& config) {                       \
+    run_copy(stream, as_row(out), as_row(in), config);                                                             \
+  }                                                                                                                \
+  void copy(const Stream& stream, Matrix<T> out, Matrix<const T> in, const Config& config) {                       \
+    run_copy(stream, out, in, config);                                                                             \
+  }                                                                                                                \
+  void relu_add(const Stream& stream, Vector<T> out, Vector<const T> x, Vector<const T> y, const Config& config) { \
+    run_relu_add(stream, as_row(out), as_row(x), as_row(y), config);                                               \
+  }                                                                                                                \
+  void relu_add(const Stream& stream, Matrix<T> out, Matrix<const T> x, Matrix<const T> y, const Config& config) { \
+    run_relu_add(stream, out, x, y, config);                                                                       \
+  }                                                                                                                \
+  void transpose(const Stream& stream, Matrix<T> out, Matrix<const T> in, const Config& config) {                  \
+    run_transpose(stream, out, in, config);                                                                        \
+  }
+TW_FOR_EACH_FLOAT(TW_DEFINE)
 
 }  // namespace tw::kernels

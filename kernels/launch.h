@@ -4,21 +4,24 @@
 #include <tilewright/kernels.h>
 #include <tilewright/tilewright.h>
 
-#include <algorithm>
-#include <span>
+#include "kernels/checks.h"
+
+/// `DEFINE(T)` for each type of element that the library takes.
+#define TW_FOR_EACH_FLOAT(DEFINE) DEFINE(f16) DEFINE(bf16) DEFINE(float)
 
 namespace tw::kernels {
 
-/// Throws LaunchError unless `argument` of `function` has the sizes that the other arguments call for.
-void expect_sizes(const char* function, const char* argument, std::span<const int64_t> sizes,
-                  std::span<const int64_t> expected);
-
-/// Throws LaunchError if an output with elements starts where an input does.
-template <class Out, class In>
-void expect_apart(const char* function, const Out& out, const In& in) {
-  const auto has_elements = [](const auto& view) { return std::ranges::count(view.sizes(), 0) == 0; };
-  if (out.data() != nullptr && out.data() == in.data() && has_elements(out) && has_elements(in))
-    throw LaunchError(std::string("tw::kernels::") + function + " cannot work in place");
+/// A kernel whose launch overlaps the work ahead of it on the stream, and lets the next one do the same. It still
+/// waits for that work before it touches memory. When a model decodes, a launch costs as much as a small kernel.
+template <class... Parameters>
+Kernel<void(Parameters...)> chained_kernel(std::string_view name, void (*body)(Parameters...), Options options = {}) {
+  const auto chained = [body](Parameters... parameters) {
+    wait_for_prior_grid();
+    release_next_grid();
+    body(parameters...);
+  };
+  options.dependent_launch = true;
+  return {name, unchanging(chained), options};
 }
 
 /// The part of `config` that is for the compiler.

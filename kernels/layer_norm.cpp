@@ -10,9 +10,7 @@ template <class T>
 void layer_norm_kernel(View<T, 2> out, View<const T, 2> in, View<const T, 1> weight, View<const T, 1> bias,
                        Scalar<float> epsilon, RowTile tile) {
   auto top = tile.top(), cols = in.size(1);
-  auto load = [&](const Index& left) { return cast<float>(in.load({top, left}, tile.shape())); };
-  const Tile<float> held = tile.is_whole ? load(0) : Tile<float>(0);
-  auto part = [&](const Index& left) { return tile.is_whole ? held : load(left); };
+  auto part = reloader(tile, [&](const Index& left) { return cast<float>(in.load({top, left}, tile.shape())); });
   auto mean_of = [&](auto term) {
     auto total = zeros<float>({tile.rows, 1});
     for_each_part(tile, cols, [&](const Index& left) { total += sum(term(left), axis(1), keep_dims); });
@@ -38,25 +36,18 @@ void run(const Stream& stream, Matrix<T> out, Matrix<const T> in, Vector<const T
   expect_sizes("layer_norm", "out", out.sizes(), in.sizes());
   expect_sizes("layer_norm", "weight", weight.sizes(), std::array{in.size(1)});
   expect_sizes("layer_norm", "bias", bias.sizes(), std::array{in.size(1)});
+  expect_finite_and_not_negative("layer_norm", "epsilon", epsilon);
   const auto [grid, config, tile] = plan_rows(in.size(0), in.size(1), kMostHeld, overrides);
   launch(kernel, stream, grid, config, out, in, weight, bias, epsilon, tile);
 }
 
 }  // namespace
 
-void layer_norm(const Stream& stream, Matrix<f16> out, Matrix<const f16> in, Vector<const f16> weight,
-                Vector<const f16> bias, float epsilon, const Config& config) {
-  run(stream, out, in, weight, bias, epsilon, config);
-}
-
-void layer_norm(const Stream& stream, Matrix<bf16> out, Matrix<const bf16> in, Vector<const bf16> weight,
-                Vector<const bf16> bias, float epsilon, const Config& config) {
-  run(stream, out, in, weight, bias, epsilon, config);
-}
-
-void layer_norm(const Stream& stream, Matrix<float> out, Matrix<const float> in, Vector<const float> weight,
-                Vector<const float> bias, float epsilon, const Config& config) {
-  run(stream, out, in, weight, bias, epsilon, config);
-}
+#define TW_DEFINE(T)                                                                               \
+  void layer_norm(const Stream& stream, Matrix<T> out, Matrix<const T> in, Vector<const T> weight, \
+                  Vector<const T> bias, float epsilon, const Config& config) {                     \
+    run(stream, out, in, weight, bias, epsilon, config);                                           \
+  }
+TW_FOR_EACH_FLOAT(TW_DEFINE)
 
 }  // namespace tw::kernels

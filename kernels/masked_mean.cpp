@@ -22,25 +22,18 @@ void run(const Stream& stream, Vector<T> out, Matrix<const T> in, Matrix<const b
   static const Kernel kernel("masked_mean", masked_mean_kernel<T>);
   expect_sizes("masked_mean", "keep", keep.sizes(), in.sizes());
   expect_sizes("masked_mean", "out", out.sizes(), std::array{in.size(0)});
+  expect_apart("masked_mean", "out", out, "in", in);
   const auto [grid, config, tile] = plan_rows(in.size(0), in.size(1), kMostHeld, overrides);
   launch(kernel, stream, grid, config, out, in, keep, tile);
 }
 
 }  // namespace
 
-void masked_mean(const Stream& stream, Vector<f16> out, Matrix<const f16> in, Matrix<const bool> keep,
-                 const Config& config) {
-  run(stream, out, in, keep, config);
-}
-
-void masked_mean(const Stream& stream, Vector<bf16> out, Matrix<const bf16> in, Matrix<const bool> keep,
-                 const Config& config) {
-  run(stream, out, in, keep, config);
-}
-
-void masked_mean(const Stream& stream, Vector<float> out, Matrix<const float> in, Matrix<const bool> keep,
-                 const Config& config) {
-  run(stream, out, in, keep, config);
-}
+#define TW_DEFINE(T)                                                                                 \
+  void masked_mean(const Stream& stream, Vector<T> out, Matrix<const T> in, Matrix<const bool> keep, \
+                   const Config& config) {                                                           \
+    run(stream, out, in, keep, config);                                                              \
+  }
+TW_FOR_EACH_FLOAT(TW_DEFINE)
 
 }  // namespace tw::kernels

@@ -4,6 +4,8 @@
 
 #include <numbers>
 
+#include "kernels/launch.h"
+
 namespace tw::kernels {
 namespace {
 
@@ -32,17 +34,11 @@ Tile<float> activate(const Tile<float>& x, Activation activation, DType result) 
   }
 }
 
-void matmul(const Stream& stream, Matrix<f16> c, Matrix<const f16> a, Matrix<const f16> b, const Config& config) {
-  matmul(stream, c, a, b, Precision::exact, config);
-}
-
-void matmul(const Stream& stream, Matrix<bf16> c, Matrix<const bf16> a, Matrix<const bf16> b, const Config& config) {
-  matmul(stream, c, a, b, Precision::exact, config);
-}
-
-void matmul(const Stream& stream, Matrix<float> c, Matrix<const float> a, Matrix<const float> b, const Config& config) {
-  matmul(stream, c, a, b, Precision::exact, config);
-}
+#define TW_DEFINE(T)                                                                                           \
+  void matmul(const Stream& stream, Matrix<T> c, Matrix<const T> a, Matrix<const T> b, const Config& config) { \
+    matmul(stream, c, a, b, Precision::exact, config);                                                         \
+  }
+TW_FOR_EACH_FLOAT(TW_DEFINE)
 
 void matmul_tf32(const Stream& stream, Matrix<float> c, Matrix<const float> a, Matrix<const float> b,
                  const Config& config) {

@@ -1,5 +1,4 @@
 // Checks a product's operands, and decides how it runs.
-#include <fmt/format.h>
 #include <tilewright/kernels/matmul.h>
 
 #include <algorithm>
@@ -55,9 +54,7 @@ Config config_with(const char* function, const Product& product, const Config& o
   Config config = config_for(product);
   config.group = kGroup;
   config = overridden(config, overrides);
-  if (config.splits > kMostProductSplits)
-    throw LaunchError(fmt::format("tw::kernels::{}: splits is {}, but can be at most {}", function, config.splits,
-                                  kMostProductSplits));
+  expect_setting(config.splits <= kMostProductSplits, function, "splits", config.splits, "at most 128");
   // What is left to us must suit a tile that is not ours.
   if (overrides.warps == 0 && int64_t{config.tile_rows} * config.tile_cols > kMostSumsOfFourWarps / product.products)
     config.warps = 8;
@@ -74,8 +71,9 @@ void check_operands(const char* function, const Operand& c, const Operand& a, co
   const int64_t n = b.sizes[2];
   expect("b", b, {batches, k, n});
   expect("c", c, {batches, m, n});
-  if (batches > 0 && m > 0 && n > 0 && k > 0 && (c.data == a.data || c.data == b.data))
-    throw LaunchError(fmt::format("tw::kernels::{} cannot work in place", function));
+  const bool has_work = batches > 0 && m > 0 && n > 0 && k > 0;
+  if (has_work && c.data != nullptr && (c.data == a.data || c.data == b.data))
+    refuse_in_place(function, "c", c.data == a.data ? "a" : "b");
 }
 
 }  // namespace

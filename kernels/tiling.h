@@ -38,4 +38,13 @@ void for_each_part(const RowTile& tile, const Index& cols, Body body) {
   for (auto left : range(0, cols, tile.cols)) body(left);
 }
 
+/// `load(left)`, for use in several passes over a row. A whole row is loaded once, here.
+template <class Load>
+auto reloader(const RowTile& tile, Load load) {
+  using Part = decltype(load(Index()));
+  return [is_whole = tile.is_whole, load, held = tile.is_whole ? load(Index(0)) : Part(0)](const Index& left) {
+    return is_whole ? held : load(left);
+  };
+}
+
 }  // namespace tw::kernels

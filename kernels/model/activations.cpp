@@ -3,7 +3,6 @@
 #include <tilewright/kernels/model.h>
 
 #include "kernels/elementwise.h"
-#include "kernels/model/common.h"
 
 namespace tw::kernels {
 namespace {

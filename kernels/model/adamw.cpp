@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "kernels/model/common.h"
+#include "kernels/tiling.h"
 
 namespace tw::kernels {
 namespace {
@@ -39,7 +39,8 @@ void run(const Stream& stream, Vector<T> parameters, Vector<float> mean, Vector<
                                     {"epsilon", epsilon},
                                     {"weight_decay", weight_decay},
                                     {"gradient_scale", gradient_scale}})
-    expect_setting(value >= 0 && std::isfinite(value), "adamw", name, value, "finite and not negative");
+    expect_finite_and_not_negative("adamw", name, value);
+  expect_apart("adamw", "mean", mean, "mean_square", mean_square);
 
   // The moments start at 0, so their averages fall short by these factors.
   const double mean_bias = 1 - std::pow(beta1, step), root_bias = std::sqrt(1 - std::pow(beta2, step));

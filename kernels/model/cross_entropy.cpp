@@ -5,7 +5,7 @@
 #include <cmath>
 #include <limits>
 
-#include "kernels/model/common.h"
+#include "kernels/tiling.h"
 
 namespace tw::kernels {
 namespace {

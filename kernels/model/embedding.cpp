@@ -1,6 +1,6 @@
 #include <tilewright/kernels/model.h>
 
-#include "kernels/model/common.h"
+#include "kernels/tiling.h"
 
 namespace tw::kernels {
 namespace {
@@ -26,6 +26,7 @@ void run(const Stream& stream, Matrix<T> out, Matrix<const T> table, Vector<cons
          const Config& overrides) {
   static const Kernel kernel = chained_kernel("embedding", embedding_kernel<T>);
   expect_sizes("embedding", "out", out.sizes(), std::array{tokens.size(0), table.size(1)});
+  expect_apart("embedding", "out", out, "table", table);
   const auto [grid, config, tile] = plan_rows(out.size(0), out.size(1), kMostHeld, overrides);
   launch(kernel, stream, grid, config, out, table, tokens, tile);
 }

@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "kernels/elementwise.h"
-#include "kernels/model/common.h"
 
 namespace tw::kernels {
 namespace {
@@ -111,7 +110,11 @@ void run(const char* name, const Stream& stream, Matrix<T> d_in, Vector<float> d
   expect_sizes(name, "d_out", d_out.sizes(), in.sizes());
   expect_sizes(name, "weight", weight.sizes(), std::array{cols});
   expect_sizes(name, "d_weight", d_weight.sizes(), std::array{cols});
-  if (d_bias) expect_sizes(name, "d_bias", d_bias->sizes(), std::array{cols});
+  if (d_bias) {
+    expect_sizes(name, "d_bias", d_bias->sizes(), std::array{cols});
+    expect_apart(name, "d_weight", d_weight, "d_bias", *d_bias);
+  }
+  expect_finite_and_not_negative(name, "epsilon", epsilon);
 
   const DeviceInfo& device = stream.device().info();
   Config choice = backward_config(cols);

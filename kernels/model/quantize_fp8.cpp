@@ -4,7 +4,6 @@
 #include <limits>
 
 #include "kernels/elementwise.h"
-#include "kernels/model/common.h"
 
 namespace tw::kernels {
 namespace {

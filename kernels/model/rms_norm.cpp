@@ -1,6 +1,6 @@
 #include <tilewright/kernels/model.h>
 
-#include "kernels/model/common.h"
+#include "kernels/tiling.h"
 
 namespace tw::kernels {
 namespace {
@@ -47,7 +47,9 @@ void add_rms_norm_kernel(View<T, 2> out, View<T, 2> residual, View<const T, 2> i
 }
 
 template <class T>
-RowPlan plan(const char* name, Matrix<T> out, Matrix<const T> in, Vector<const T> weight, const Config& overrides) {
+RowPlan plan(const char* name, Matrix<T> out, Matrix<const T> in, Vector<const T> weight, float epsilon,
+             const Config& overrides) {
+  expect_finite_and_not_negative(name, "epsilon", epsilon);
   expect_sizes(name, "out", out.sizes(), in.sizes());
   expect_sizes(name, "weight", weight.sizes(), std::array{in.size(1)});
   return plan_rows(in.size(0), in.size(1), kMostHeld, overrides);
@@ -57,7 +59,7 @@ template <class T>
 void run(const Stream& stream, Matrix<T> out, Matrix<const T> in, Vector<const T> weight, float epsilon,
          const Config& overrides) {
   static const Kernel kernel = chained_kernel("rms_norm", rms_norm_kernel<T>);
-  const auto [grid, config, tile] = plan("rms_norm", out, in, weight, overrides);
+  const auto [grid, config, tile] = plan("rms_norm", out, in, weight, epsilon, overrides);
   launch(kernel, stream, grid, config, out, in, weight, epsilon, tile);
 }
 
@@ -66,9 +68,8 @@ void run_add(const Stream& stream, Matrix<T> out, Matrix<T> residual, Matrix<con
              float epsilon, const Config& overrides) {
   static const Kernel kernel = chained_kernel("add_rms_norm", add_rms_norm_kernel<T>);
   expect_sizes("add_rms_norm", "residual", residual.sizes(), in.sizes());
-  if (out.data() == residual.data() && in.size(0) > 0 && in.size(1) > 0)
-    throw LaunchError("tw::kernels::add_rms_norm: `out` and `residual` cannot be the same");
-  const auto [grid, config, tile] = plan("add_rms_norm", out, in, weight, overrides);
+  expect_apart("add_rms_norm", "out", out, "residual", residual);
+  const auto [grid, config, tile] = plan("add_rms_norm", out, in, weight, epsilon, overrides);
   launch(kernel, stream, grid, config, out, residual, in, weight, epsilon, tile);
 }
 

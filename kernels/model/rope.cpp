@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "kernels/model/common.h"
+#include "kernels/tiling.h"
 
 namespace tw::kernels {
 namespace {

@@ -6,7 +6,7 @@
 #include <limits>
 #include <numbers>
 
-#include "kernels/model/common.h"
+#include "kernels/tiling.h"
 
 namespace tw::kernels {
 namespace {
@@ -179,8 +179,7 @@ void run(const Stream& stream, Vector<int32_t> tokens, Matrix<const T> logits, V
   const auto [temperature, top_k, top_p, seed] = sampling;
   const auto [config, sweep] = plan("sample", tokens, logits, overrides);
   expect_sizes("sample", "steps", steps.sizes(), tokens.sizes());
-  expect_setting(temperature >= 0 && std::isfinite(temperature), "sample", "temperature", temperature,
-                 "finite and not negative");
+  expect_finite_and_not_negative("sample", "temperature", temperature);
   expect_setting(top_k >= 0, "sample", "top_k", top_k, "0 or more");
   expect_setting(top_p >= 0 && top_p <= 1, "sample", "top_p", top_p, "from 0 to 1");
   if (temperature == 0 || top_k == 1 || top_p == 0) return run_greedy(stream, tokens, logits, overrides);

@@ -130,6 +130,7 @@ TEST_CASE("attention says what is wrong with its arguments") {
   CHECK_THROWS_WITH(kernels::attention(device, x, x, x, of(4, 9, 16)), Contains("`v` has sizes"));
   CHECK_THROWS_WITH(kernels::attention(device, of(4, 9, 16), x, x, x), Contains("`out` has sizes"));
   CHECK_THROWS_WITH(kernels::attention(device, x, x, x, x, {.window = -1}), Contains("the window is -1"));
+  CHECK_THROWS_WITH(kernels::attention(device, x, x, x, x, {.scale = INFINITY}), Contains("`scale` is inf"));
   CHECK_THROWS_WITH(kernels::attention(device, x, of(4, 8, 300), of(4, 8, 300), x), Contains("1 to 256 elements"));
   const auto buffer = device.allocate<f16>(16);
   const auto one = buffer.view(1, 1, 1, 16);

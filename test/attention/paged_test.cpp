@@ -158,6 +158,10 @@ TEST_CASE("the functions on a cache say what is wrong with their arguments") {
   CHECK_THROWS_WITH(kernels::paged_attention(device, q, q, {pages, pages.slice(2, 0, 8), cache.page_table}, three),
                     Contains("`cache.values` has sizes [9, 2, 8, 32]"));
   CHECK_THROWS_WITH(kernels::write_cache(device, cache, q, q, three, three), Contains("`k` has sizes [3, 4, 32]"));
+  const auto buffer = device.allocate<f16>(size_t{9} * 2 * 16 * 32);
+  CHECK_THROWS_WITH(kernels::paged_attention(device, buffer.view(3, 4, 32), q,
+                                             {pages, buffer.view(9, 2, 16, 32), cache.page_table}, three),
+                    Contains("`out` and `cache.values` are the same"));
 }
 
 }  // namespace tw::test

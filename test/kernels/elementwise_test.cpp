@@ -1,3 +1,5 @@
+#include <tilewright/warm_up.h>
+
 #include "test/kernels/operand.h"
 
 namespace tw::test {
@@ -74,6 +76,20 @@ TEST_CASE("the library refuses arguments that do not fit together") {
   CHECK_THROWS_WITH(kernels::matmul(device, wide.matrix(), square.matrix(), wide.matrix()), Contains("`b` has sizes"));
   CHECK_THROWS_WITH(kernels::matmul(device, wide.matrix(), wide.matrix(), square.matrix()), Contains("in place"));
   CHECK_THROWS_WITH(kernels::softmax(device, wide.matrix(), wide.matrix(), {.tile_cols = -1}), Contains("negative"));
+  CHECK_THROWS_WITH(kernels::layer_norm(device, wide.matrix(), wide.matrix(), wide.vector(), wide.vector(), -1),
+                    Contains("`epsilon` is -1"));
+  const Operand<bool> keep(device, 3, 3);
+  CHECK_THROWS_WITH(kernels::masked_mean(device, square.vector(), square.matrix(), keep.matrix()),
+                    Contains("`out` and `in` are the same"));
+}
+
+TEST_CASE("null pointers warm up the kernels that cannot work in place") {
+  const Device device = Device::open("interp");
+  const auto square = view<float>(nullptr, 8, 8);
+  const WarmUp warm_up;
+  kernels::transpose(device, square, square);
+  kernels::matmul(device, square, square, square);
+  CHECK(warm_up.wait().size() == 2);
 }
 
 }  // namespace tw::test

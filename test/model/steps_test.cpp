@@ -220,6 +220,8 @@ TEST_CASE("the steps of a model refuse wrong sizes and settings") {
   CHECK_THROWS_WITH(kernels::add_rms_norm(device, a.matrix(), b.matrix(), a.matrix(), a.vector()),
                     Contains("`residual`"));
   CHECK_THROWS_WITH(kernels::add_rms_norm(device, a.matrix(), a.matrix(), a.matrix(), a.vector()), Contains("same"));
+  CHECK_THROWS_WITH(kernels::rms_norm(device, a.matrix(), a.matrix(), a.vector(), NAN), Contains("`epsilon` is nan"));
+  CHECK_THROWS_WITH(kernels::embedding(device, a.matrix(), a.matrix(), two.vector()), Contains("in place"));
   CHECK_THROWS_WITH(kernels::rope(device, odd, odd, two.vector(), a.matrix()), Contains("must be even"));
   CHECK_THROWS_WITH(kernels::rope(device, heads, heads, two.vector(), b.matrix()), Contains("`table`"));
   CHECK_THROWS_WITH(kernels::rope_table(device, a.matrix(), 0), Contains("`base` is 0"));

@@ -192,6 +192,11 @@ TEST_CASE("training kernels refuse wrong sizes, settings and targets") {
     const auto v = a.vector();
     CHECK_THROWS_WITH(kernels::adamw(device, v, v, v, v, {}), Contains("`step` is 0"));
     CHECK_THROWS_WITH(kernels::adamw(device, v, v, v, v, {.step = 1, .beta2 = 1}), Contains("`beta2` is 1"));
+    CHECK_THROWS_WITH(kernels::adamw(device, v, v, v, v, {.step = 1}), Contains("`mean` and `mean_square`"));
+    CHECK_THROWS_WITH(kernels::layer_norm_backward(device, a.matrix(), v, v, a.matrix(), a.matrix(), v),
+                      Contains("`d_weight` and `d_bias`"));
+    CHECK_THROWS_WITH(kernels::rms_norm_backward(device, a.matrix(), v, a.matrix(), a.matrix(), v, -1),
+                      Contains("`epsilon` is -1"));
   });
 }
 

@@ -51,11 +51,13 @@ struct Placement {
 
 /// One row of `x` is a matvec.
 template <class T, class Block>
-void check(int64_t m, int64_t n, int64_t blocks, Layout layout = Layout::dense, Placement place = {}) {
+void check(int64_t m, int64_t n, int64_t blocks, Layout layout = Layout::dense, Placement place = {},
+           double x_scale = 1) {
   CAPTURE(m, n, blocks, sizeof(Block), layout, place.first, place.gap, place.step);
   const int64_t stride = blocks * place.step + place.gap;
   const auto stored = random_blocks<Block>(place.first + n * stride - place.gap);
-  const Table x = random_table(m, blocks * Block::kWeights);
+  Table x = random_table(m, blocks * Block::kWeights);
+  for (double& value : x.values) value *= x_scale;
   cli::Expected expected{{m, n}};
   for (int64_t row = 0; row < n; ++row)
     for (int64_t k = 0; k < x.cols; ++k) {
@@ -115,6 +117,15 @@ TEST_CASE("quantized_matvec reads every format") {
   check<f16, BlockQ4_0>(1, 3, 0);
 }
 
+TEST_CASE("quantized_matvec is right at both ends of its stated range") {
+  // The least element other than 0 is 1.1e-16, or the greatest is 3.4e15.
+  for (const double x_scale : {0x1p-48, 0x1.8p49}) {
+    check<float, BlockQ4_0>(1, 3, 4, Layout::dense, {}, x_scale);
+    check<float, BlockQ4_K>(1, 3, 1, Layout::dense, {}, x_scale);
+    check<float, BlockQ8_0>(1, 3, 4, Layout::dense, {}, x_scale);
+  }
+}
+
 TEST_CASE("quantized products take blocks at any place and stride") {
   check<float, BlockQ4_0>(1, 5, 3, Layout::backward);
   check<bf16, BlockQ8_0>(1, 5, 4, Layout::padded, {.first = 1});
@@ -160,6 +171,10 @@ TEST_CASE("these products say what is wrong with their arguments") {
   CHECK_THROWS_WITH(
       kernels::grouped_matmul(device, square, square, view<f16>(nullptr, 3, 8, 8), view<int32_t>(nullptr, 3)),
       Catch::Contains("`starts` has sizes [3]"));
+  const auto buffer = device.allocate<f16>(64);
+  CHECK_THROWS_WITH(
+      kernels::grouped_matmul(device, buffer.view(8, 8), square, buffer.view(1, 8, 8), view<int32_t>(nullptr, 2)),
+      Catch::Contains("`c` and `b` are the same"));
 }
 
 }  // namespace tw::test

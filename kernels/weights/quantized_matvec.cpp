@@ -1,5 +1,5 @@
-#include "kernels/model/common.h"
-#include "kernels/quantized_formats.h"
+#include "kernels/tiling.h"
+#include "kernels/weights/quantized_formats.h"
 
 namespace tw::kernels {
 namespace {
@@ -42,7 +42,7 @@ void matvec(const Stream& stream, Vector<T> y, const Weights& w, Vector<const T>
   static const auto kernel = chained_kernel(kName, matvec_kernel<T>);
   expect_sizes(kName, "x", x.sizes(), std::array{w.cols()});
   expect_sizes(kName, "y", y.sizes(), std::array{w.rows()});
-  expect_apart(kName, y, x);
+  expect_apart(kName, "y", y, "x", x);
   const int width = w.storage.format.chunk_weights;
   const int warps = extent_for(w.cols() / kLanes / width, 1, width > 32 ? 2 : 4);
   const Config config = overridden({.tile_rows = width == 32 ? 8 : 4, .warps = warps}, overrides);
@@ -52,11 +52,11 @@ void matvec(const Stream& stream, Vector<T> y, const Weights& w, Vector<const T>
 
 }  // namespace
 
-#define TW_DEFINE_MATVEC(T, Block)                                                                   \
+#define TW_DEFINE(T, Block)                                                                          \
   void quantized_matvec(const Stream& stream, Vector<T> y, Matrix<const Block> w, Vector<const T> x, \
                         const Config& config) {                                                      \
     matvec(stream, y, Weights(w), x, config);                                                        \
   }
-TW_FOR_EACH_FORMAT(TW_DEFINE_MATVEC)
+TW_FOR_EACH_FORMAT(TW_DEFINE)
 
 }  // namespace tw::kernels

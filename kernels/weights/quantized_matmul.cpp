@@ -3,8 +3,8 @@
 // puts `x` in it too.
 #include <tilewright/scratch.h>
 
-#include "kernels/model/common.h"
-#include "kernels/quantized_formats.h"
+#include "kernels/tiling.h"
+#include "kernels/weights/quantized_formats.h"
 
 namespace tw::kernels {
 namespace {
@@ -83,7 +83,7 @@ void matmul(const Stream& stream, Matrix<T> y, Matrix<const Block> blocks, Matri
   const int64_t m = x.size(0);
   expect_sizes(kName, "x", x.sizes(), std::array{m, w.cols()});
   expect_sizes(kName, "y", y.sizes(), std::array{m, w.rows()});
-  expect_apart(kName, y, x);
+  expect_apart(kName, "y", y, "x", x);
   if (m == 1)
     return quantized_matvec(stream, {y.data(), {y.size(1)}, {y.stride(1)}}, blocks,
                             {x.data(), {x.size(1)}, {x.stride(1)}}, overrides);
@@ -100,11 +100,11 @@ void matmul(const Stream& stream, Matrix<T> y, Matrix<const Block> blocks, Matri
 
 }  // namespace
 
-#define TW_DEFINE_MATMUL(T, Block)                                                                   \
+#define TW_DEFINE(T, Block)                                                                          \
   void quantized_matmul(const Stream& stream, Matrix<T> y, Matrix<const Block> w, Matrix<const T> x, \
                         const Config& config) {                                                      \
     matmul(stream, y, w, x, config);                                                                 \
   }
-TW_FOR_EACH_FORMAT(TW_DEFINE_MATMUL)
+TW_FOR_EACH_FORMAT(TW_DEFINE)
 
 }  // namespace tw::kernels

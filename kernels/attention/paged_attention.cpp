@@ -4,8 +4,7 @@
 
 #include <cmath>
 
-#include "kernels/model/common.h"
-#include "kernels/online_softmax.h"
+#include "kernels/attention/online_softmax.h"
 #include "kernels/tiling.h"
 
 namespace tw::kernels::detail {

@@ -1,5 +1,5 @@
-#include "kernels/attention_checks.h"
-#include "kernels/model/common.h"
+#include "kernels/attention/checks.h"
+#include "kernels/tiling.h"
 
 namespace tw::kernels {
 namespace {
@@ -42,16 +42,11 @@ void run(const Stream& stream, const PagedCache<T>& cache, TensorRef<const T, 3>
 
 }  // namespace
 
-// NOLINTBEGIN(bugprone-macro-parentheses)
-#define TW_DEFINE_WRITE_CACHE(T)                                                                                       \
+#define TW_DEFINE(T)                                                                                                   \
   void write_cache(const Stream& stream, const PagedCache<T>& cache, TensorRef<const T, 3> k, TensorRef<const T, 3> v, \
                    Vector<const int32_t> sequences, Vector<const int32_t> positions, const Config& config) {           \
     run(stream, cache, k, v, sequences, positions, config);                                                            \
   }
-// NOLINTEND(bugprone-macro-parentheses)
-
-TW_DEFINE_WRITE_CACHE(f16)
-TW_DEFINE_WRITE_CACHE(bf16)
-TW_DEFINE_WRITE_CACHE(float)
+TW_FOR_EACH_FLOAT(TW_DEFINE)
 
 }  // namespace tw::kernels

@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "kernels/online_softmax.h"
+#include "kernels/attention/online_softmax.h"
 #include "kernels/segments.h"
 
 namespace tw::kernels::detail {

@@ -1,7 +1,7 @@
 // The host side of `attention`: checks, tile sizes and the grid.
 #include <tilewright/kernels/attention_with.h>
 
-#include "kernels/attention_checks.h"
+#include "kernels/attention/checks.h"
 #include "kernels/segments.h"
 #include "kernels/tiling.h"
 
@@ -48,11 +48,11 @@ AttentionPlan<T> plan_for(const Device& device, TensorRef<T, 4> out, TensorRef<c
     throw LaunchError("tw::kernels::attention takes fewer than 2^31 - 1 queries and keys");
   heads_in_group(kName, q.size(1), k.size(1));
   const int head_size = checked_head_size(kName, q.size(3)), value_size = checked_head_size(kName, v.size(3));
-  expect_apart(kName, out, k);
-  expect_apart(kName, out, v);
+  expect_apart(kName, "out", out, "k", k);
+  expect_apart(kName, "out", out, "v", v);
   const Config config =
       overridden(attention_config(queries, std::max(head_size, value_size), sizeof(T), device.info()), overrides);
-  const float scale = scale_of(options, head_size);
+  const float scale = checked_scale(kName, options, head_size);
   const int64_t sequences = batch ? batch->query_starts.size(0) - 1 : q.size(0);
   const AttentionForm form{config.tile_rows, config.tile_cols,   head_size, value_size,
                            options.causal,   options.window > 0, scale > 0, batch ? count_halvings(sequences) : 0};
@@ -105,8 +105,7 @@ template struct TW_API AttentionPlan<float>;
 
 }  // namespace detail
 
-// NOLINTBEGIN(bugprone-macro-parentheses)
-#define TW_DEFINE_ATTENTION(T)                                                                                \
+#define TW_DEFINE(T)                                                                                          \
   void attention(const Stream& stream, TensorRef<T, 4> out, TensorRef<const T, 4> q, TensorRef<const T, 4> k, \
                  TensorRef<const T, 4> v, const AttentionOptions& options, const Config& config) {            \
     attention_with(stream, out, q, k, v, detail::NoChange(), options, config);                                \
@@ -116,10 +115,6 @@ template struct TW_API AttentionPlan<float>;
                  const Config& config) {                                                                      \
     attention_with(stream, out, q, k, v, batch, detail::NoChange(), options, config);                         \
   }
-// NOLINTEND(bugprone-macro-parentheses)
-
-TW_DEFINE_ATTENTION(f16)
-TW_DEFINE_ATTENTION(bf16)
-TW_DEFINE_ATTENTION(float)
+TW_FOR_EACH_FLOAT(TW_DEFINE)
 
 }  // namespace tw::kernels

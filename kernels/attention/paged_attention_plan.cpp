@@ -1,7 +1,7 @@
 // The host side of `paged_attention`: checks, tile sizes and how finely the keys are split.
 #include <tilewright/kernels/attention_with.h>
 
-#include "kernels/attention_checks.h"
+#include "kernels/attention/checks.h"
 #include "kernels/tiling.h"
 
 namespace tw::kernels {
@@ -45,6 +45,8 @@ PagedPlan<T> PagedPlan<T>::of(const Device& device, TensorRef<T, 3> out, TensorR
   expect_sizes(kName, "out", out.sizes(), std::array{sequences, heads, cache.values.size(3)});
   expect_sizes(kName, "page_table", cache.page_table.sizes(), std::array{sequences, cache.page_table.size(1)});
   expect_sizes(kName, "lengths", lengths.sizes(), std::array{sequences});
+  expect_apart(kName, "out", out, "cache.keys", cache.keys);
+  expect_apart(kName, "out", out, "cache.values", cache.values);
   const int64_t group = heads_in_group(kName, heads, key_heads);
   const int head_size = checked_head_size(kName, q.size(2)), value_size = checked_head_size(kName, out.size(2));
   const int64_t window = checked_window(kName, options, INT32_MAX);
@@ -59,7 +61,7 @@ PagedPlan<T> PagedPlan<T>::of(const Device& device, TensorRef<T, 3> out, TensorR
 
   Options compiler = options_of(config);
   compiler.dependent_launch = true;
-  return {scale_of(options, head_size),
+  return {checked_scale(kName, options, head_size),
           window,
           {config.tile_rows, config.warps, ceil_div(config.tile_cols, config.warps), head_size, value_size, page_size,
            window > 0, splits > 1},
@@ -73,16 +75,11 @@ template struct TW_API PagedPlan<float>;
 
 }  // namespace detail
 
-// NOLINTBEGIN(bugprone-macro-parentheses)
-#define TW_DEFINE_PAGED_ATTENTION(T)                                                                                   \
+#define TW_DEFINE(T)                                                                                                   \
   void paged_attention(const Stream& stream, TensorRef<T, 3> out, TensorRef<const T, 3> q, const PagedCache<T>& cache, \
                        Vector<const int32_t> lengths, const AttentionOptions& options, const Config& config) {         \
     paged_attention_with(stream, out, q, cache, lengths, detail::NoChange(), options, config);                         \
   }
-// NOLINTEND(bugprone-macro-parentheses)
-
-TW_DEFINE_PAGED_ATTENTION(f16)
-TW_DEFINE_PAGED_ATTENTION(bf16)
-TW_DEFINE_PAGED_ATTENTION(float)
+TW_FOR_EACH_FLOAT(TW_DEFINE)
 
 }  // namespace tw::kernels

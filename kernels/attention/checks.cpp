@@ -1,11 +1,11 @@
-#include "kernels/attention_checks.h"
+#include "kernels/attention/checks.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/launch.h"
+#include "kernels/checks.h"
 
 namespace tw::kernels {
 
@@ -37,8 +37,10 @@ int64_t checked_window(const char* function, const AttentionOptions& options, in
   return std::min(options.window, longest);
 }
 
-float scale_of(const AttentionOptions& options, int head_size) {
-  return options.scale.value_or(static_cast<float>(1 / std::sqrt(head_size)));
+float checked_scale(const char* function, const AttentionOptions& options, int head_size) {
+  const float scale = options.scale.value_or(static_cast<float>(1 / std::sqrt(head_size)));
+  expect_setting(std::isfinite(scale), function, "scale", scale, "finite");
+  return scale;
 }
 
 }  // namespace tw::kernels

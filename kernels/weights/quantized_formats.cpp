@@ -1,4 +1,4 @@
-#include "kernels/quantized_formats.h"
+#include "kernels/weights/quantized_formats.h"
 
 namespace tw::kernels {
 namespace {

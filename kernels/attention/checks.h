@@ -16,6 +16,7 @@ int checked_page_size(const char* function, const std::array<int64_t, 4>& keys, 
 /// The window, cut to a size that changes nothing and cannot overflow.
 int64_t checked_window(const char* function, const AttentionOptions& options, int64_t longest);
 
-float scale_of(const AttentionOptions& options, int head_size);
+/// The caller's, which must be finite, or the default.
+float checked_scale(const char* function, const AttentionOptions& options, int head_size);
 
 }  // namespace tw::kernels

@@ -48,7 +48,8 @@ void run(const Stream& stream, Matrix<T> c, Matrix<const T> a, TensorRef<const T
   expect_sizes(kName, "b", b.sizes(), std::array{groups, a.size(1), n});
   expect_sizes(kName, "c", c.sizes(), std::array{m, n});
   expect_sizes(kName, "starts", starts.sizes(), std::array{groups + 1});
-  expect_apart(kName, c, a);
+  expect_apart(kName, "c", c, "a", a);
+  expect_apart(kName, "c", c, "b", b);
   const Config config =
       overridden(grouped_config(m / std::max<int64_t>(groups, 1), n, sizeof(T), stream.device().info()), overrides);
   launch(kernel, stream, count_blocks(m, groups, config.tile_rows) * ceil_div(n, config.tile_cols), config, c, a, b,
@@ -57,16 +58,11 @@ void run(const Stream& stream, Matrix<T> c, Matrix<const T> a, TensorRef<const T
 
 }  // namespace
 
-// NOLINTBEGIN(bugprone-macro-parentheses)
-#define TW_DEFINE_GROUPED_MATMUL(T)                                                                  \
+#define TW_DEFINE(T)                                                                                 \
   void grouped_matmul(const Stream& stream, Matrix<T> c, Matrix<const T> a, TensorRef<const T, 3> b, \
                       Vector<const int32_t> starts, const Config& config) {                          \
     run(stream, c, a, b, starts, config);                                                            \
   }
-// NOLINTEND(bugprone-macro-parentheses)
-
-TW_DEFINE_GROUPED_MATMUL(f16)
-TW_DEFINE_GROUPED_MATMUL(bf16)
-TW_DEFINE_GROUPED_MATMUL(float)
+TW_FOR_EACH_FLOAT(TW_DEFINE)
 
 }  // namespace tw::kernels
