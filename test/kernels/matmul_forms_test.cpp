@@ -103,6 +103,24 @@ TEST_CASE("matmul_add may add to its own result, and matmul_gated multiplies two
   });
 }
 
+TEST_CASE("matmul_add keeps the fraction and the range of an addend to a product of integers") {
+  const Table a = small_table(5, 32, 1), b = small_table(32, 7, 2), fractions = random_table(5, 7, 3);
+  const Table large{5, 7, std::vector<double>(35, 0x1p40)};
+  const auto plus = [&](const Table& addend) {
+    return product(a, b, [&](double sum, int64_t row, int64_t col) { return sum + addend(row, col); });
+  };
+  on_each_device([&](Device device) {
+    const Operand<int8_t> lhs(device, a), rhs(device, b);
+    const Operand<bf16> narrow(device, fractions);
+    const Operand<int64_t> wide(device, large);
+    const Operand<float> c(device, 5, 7);
+    kernels::matmul_add(device, c.matrix(), lhs.matrix(), rhs.matrix(), narrow.matrix());
+    c.expect(plus(fractions));
+    kernels::matmul_add(device, c.matrix(), lhs.matrix(), rhs.matrix(), wide.matrix());
+    c.expect(plus(large));
+  });
+}
+
 TEST_CASE("products of 8-bit operands are scaled by row, by column or as a whole") {
   const Table a = small_table(24, 160, 1), b = small_table(160, 40, 2);
   const Table of_rows = small_table(1, 24, 3), of_cols = small_table(1, 40, 4), whole{1, 1, {0.25}};
@@ -126,8 +144,8 @@ TEST_CASE("large products of every form load by TMA and use wgmma") {
   uintptr_t address = 0;
   // Warming up touches no memory.
   const auto matrix = [&]<class T>(T) {
-    return view(reinterpret_cast<T*>(address += 1 << 30), kSide, kSide);
-  };  // NOLINT(performance-no-int-to-ptr)
+    return view(reinterpret_cast<T*>(address += 1 << 30), kSide, kSide);  // NOLINT(performance-no-int-to-ptr)
+  };
   const auto c = matrix(bf16()), a = matrix(bf16()), b = matrix(bf16()).transposed();
   const auto scales = view(matrix(float()).data(), kSide);
   const Device device = Device::open("sim");

@@ -53,8 +53,8 @@ void matmul_add(const Stream& stream, TensorRef<C, N> c, TensorRef<A, N> a, Tens
   detail::expect_sizes("matmul_add", "addend", addend.sizes(), c.sizes());
   const bool is_apart = static_cast<const void*>(addend.data()) != c.data();
   const auto add = [](const auto& addend, const auto& sum, const Corner& at) {
-    using Sum = typename std::decay_t<decltype(sum)>::value_type;
-    return sum + cast<Sum>(addend.load(detail::offsets<N>(at), sum.shape()));
+    using Total = detail::Total<typename std::decay_t<decltype(sum)>::value_type, std::remove_const_t<Addend>>;
+    return cast<Total>(sum) + cast<Total>(addend.load(detail::offsets<N>(at), sum.shape()));
   };
   detail::multiply({"matmul_add", stream, precision, config, is_apart},
                    tw::bind(add, TensorRef<const Addend, N>(addend)), c, a, b);

@@ -98,6 +98,11 @@ struct Scale {
   }
 };
 
+/// The type in which a T is added to a sum, so that neither loses its fraction or its sign.
+template <class Sum, class T>
+using Total = std::common_type_t<Sum, std::conditional_t<!std::is_arithmetic_v<T>, float,
+                                                         std::conditional_t<std::is_unsigned_v<T>, std::int64_t, T>>>;
+
 template <int N>
 std::array<Index, N> offsets(const Corner& at) {
   if constexpr (N == 3) {
