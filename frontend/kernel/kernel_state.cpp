@@ -209,6 +209,8 @@ void KernelState::refuse_compile(const Request& request) const {
 void KernelState::warn_of_many_traces() {
   constexpr size_t kManyValues = 32;
   for (size_t i = 0; i < types_.size() && !warned_ && families_.size() >= kManyValues; ++i) {
+    // The kernel library fills these with tiles from a fixed set, so its callers could not act on the warning.
+    if (types_[i].starts_with("tw::kernels::")) continue;
     std::set<std::string_view> values;
     for (const auto& [key, family] : families_)
       if (family.made_by_launch) values.insert(family.constants[i]);

@@ -1,4 +1,5 @@
 #include "test/kernels/operand.h"
+#include "test/support/printed.h"
 
 namespace tw::test {
 namespace {
@@ -47,6 +48,18 @@ TEST_CASE("large operands that TMA cannot take are copied first") {
   const Operand<float> lhs(device, a, Layout::padded), rhs(device, b), c(device, a.rows, b.cols);
   kernels::matmul_tf32(device, c.matrix(), lhs.matrix(), rhs.matrix());
   c.expect(reference::matmul(a, b, true));
+}
+
+TEST_CASE("the library's many tiles draw no warning that a kernel is compiled too often") {
+  const Device device = Device::open("interp");
+  const Operand<float> a(device, random_table(2, 2)), c(device, 2, 2);
+  const auto use_many_tiles = [&] {
+    for (int cols = 1; cols <= 40; ++cols) {
+      kernels::matmul(device, c.matrix(), a.matrix(), a.matrix(), {.tile_cols = cols});
+      kernels::cumsum(device, c.matrix(), a.matrix(), {.tile_cols = cols});
+    }
+  };
+  CHECK_THAT(printed_by(use_many_tiles, stderr), !Catch::Contains("warning"));
 }
 
 TEST_CASE("an empty sum is 0, and an empty result is no work") {

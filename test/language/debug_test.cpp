@@ -1,40 +1,16 @@
 #include <tilewright/tilewright.h>
-#include <unistd.h>
-
-#include <cstdio>
 
 #include "test/language/probe.h"
 #include "test/support/devices.h"
+#include "test/support/printed.h"
 
 namespace tw::test {
 namespace {
 
 using Catch::Contains;
 
-std::string output_of(const std::function<void()>& action, FILE* stream = stdout) {
-  struct Redirection {
-    ~Redirection() {
-      std::fflush(stream);
-      dup2(saved, fileno(stream));
-      close(saved);
-    }
-    FILE* stream;
-    int saved;
-  };
-  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::tmpfile(), std::fclose);
-  std::fflush(stream);
-  {
-    const Redirection redirection{stream, dup(fileno(stream))};
-    dup2(fileno(file.get()), fileno(stream));
-    action();
-  }
-  std::string text(lseek(fileno(file.get()), 0, SEEK_END), ' ');
-  REQUIRE(pread(fileno(file.get()), text.data(), text.size(), 0) == std::ssize(text));
-  return text;
-}
-
 TEST_CASE("trace_print shows types and shapes, once") {
-  const std::string text = output_of([] {
+  const std::string text = printed_by([] {
     trace_error([](Ptr<float> data) {
       const auto x = load(data + Probe::positions({2, 3}));
       for (auto i : range(3)) trace_print("{} {} {:>4} {{{:.2f}}} {}", x, i, "a{}", 1.5, x.shape(), data);
@@ -54,7 +30,7 @@ TEST_CASE("device_print prints a line for each element") {
   on_each_device([&](const Device& device) {
     const auto in = device.upload(std::vector<f16>{f16(0.5), f16(-1), f16(INFINITY), f16(3)});
     for (int launch = 0; launch < 2; ++launch) {
-      CHECK(output_of([&] {
+      CHECK(printed_by([&] {
               kernel.launch(device, {1, 2}, in, 0xfffffff1);
               device.synchronize();
             }) ==
@@ -85,7 +61,7 @@ TEST_CASE("a full log says so, and still reports a failed assert", "[large]") {
         error = failure.what();
       }
     };
-    CHECK_THAT(output_of([&] { lines = output_of(run); }, stderr), Contains("dropped lines"));
+    CHECK_THAT(printed_by([&] { lines = printed_by(run); }, stderr), Contains("dropped lines"));
     CHECK(std::ranges::count(lines, '\n') == 63 * 2048);
     CHECK_THAT(error, Contains("at the end"));
   });
