@@ -6,7 +6,6 @@ several times the size of L2; contenders take turns, and the median turn is repo
 """
 
 import argparse
-import functools
 import importlib
 import json
 import math
@@ -19,11 +18,20 @@ from typing import Any
 
 import torch
 import vendor_peer
+from measuring import (
+    BF16,
+    COLD_BYTES,
+    F32,
+    FP8,
+    TURN_MS,
+    TURNS,
+    capture,
+    randn,
+    relative_error,
+    replay_ms,
+    size_in_bytes,
+)
 from torch import Tensor
-
-F32, BF16, FP8 = torch.float32, torch.bfloat16, torch.float8_e4m3fn
-COLD_BYTES = 200 << 20
-TURNS, TURN_MS = 7, 20
 
 Run = Callable[..., Tensor]
 
@@ -39,10 +47,6 @@ class Case:
     @property
     def title(self) -> str:
         return f"{self.function} {self.label}"
-
-
-def randn(dtype: torch.dtype, *shape: int) -> Tensor:
-    return torch.randn(shape, device="cuda").to(dtype)
 
 
 def memory_cases() -> Iterator[Case]:
@@ -121,43 +125,13 @@ def all_cases() -> Iterator[Case]:
         yield from cases()
 
 
-def size_in_bytes(*values: Any) -> int:
-    return sum(v.numel() * v.element_size() for v in values if torch.is_tensor(v))
-
-
 def error_against_float64(case: Case, inputs: Sequence[Any]) -> Callable[[Tensor], float]:
     def part(v: Any) -> Any:  # of attention the last head alone: float64 scores of all of them would not fit
         return v[-1:, -1:] if case.function == "attention" and torch.is_tensor(v) else v
 
     wide = [v.double() if torch.is_tensor(v) and v.is_floating_point() else v for v in map(part, inputs)]
     reference = getattr(vendor_peer, case.function)(*wide)
-    return lambda out: ((part(out).double() - reference).norm() / reference.norm()).item()
-
-
-@functools.cache
-def capture_stream() -> torch.cuda.Stream:
-    return torch.cuda.Stream()
-
-
-def capture(run: Run, sets: Sequence[Sequence[Any]], pool: Any) -> torch.cuda.CUDAGraph:
-    """Graphs of one pool write to the same memory. torch.cuda.graph would take far longer, to collect garbage."""
-    graph = torch.cuda.CUDAGraph()
-    torch.cuda.synchronize()
-    with torch.cuda.stream(capture_stream()):
-        graph.capture_begin(pool)
-        outputs = [run(*inputs) for inputs in sets]  # noqa: F841 (held, so that each has memory of its own)
-        graph.capture_end()
-    return graph
-
-
-def replay_ms(graph: torch.cuda.CUDAGraph, times: int) -> float:
-    start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-    start.record()
-    for _ in range(times):
-        graph.replay()
-    end.record()
-    end.synchronize()
-    return start.elapsed_time(end) / times
+    return lambda out: relative_error(part(out), reference)
 
 
 def measure(case: Case, runs: dict[str, Run], turns: int = TURNS, turn_ms: float = TURN_MS) -> dict[str, float | str]:

@@ -12,8 +12,7 @@ from dataclasses import dataclass
 
 import decoding_peer as peer
 import torch
-from compare import BF16, COLD_BYTES, TURN_MS, randn, size_in_bytes
-from model_kernels import race, relative_error
+from measuring import BF16, COLD_BYTES, TURN_MS, race, randn, relative_error, size_in_bytes
 from shim import launch
 from sweep import combinations
 from torch import Tensor

@@ -7,7 +7,6 @@ import argparse
 import functools
 import math
 import re
-import statistics
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,7 +15,7 @@ import model_ours
 import model_peer
 import ours
 import torch
-from compare import BF16, COLD_BYTES, F32, TURN_MS, TURNS, capture, randn, replay_ms, size_in_bytes
+from measuring import BF16, COLD_BYTES, F32, TURN_MS, copies, indices, race, randn, relative_error, size_in_bytes
 from torch import Tensor
 
 
@@ -26,11 +25,6 @@ class Case:
     label: str
     inputs: Callable[[], tuple[Any, ...]]
     tolerance: float = 4e-3  # on |out - ref| / |ref|
-
-
-def indices(count: int, limit: int | None = None) -> Tensor:
-    """Below `limit`, or else each of 0 to count - 1 once."""
-    return (torch.randint(limit, (count,), device="cuda") if limit else torch.randperm(count, device="cuda")).int()
 
 
 def backward_inputs(rows: int, cols: int, is_centred: bool) -> tuple[Tensor, ...]:
@@ -89,15 +83,6 @@ def as_tuple(result: Any) -> tuple[Tensor, ...]:
     return (result,) if torch.is_tensor(result) else tuple(result)
 
 
-def copies(inputs: Sequence[Any], dtype: torch.dtype | None = None) -> list[Any]:
-    """Some functions work in place."""
-    return [v.to(dtype or v.dtype, copy=True) if torch.is_tensor(v) and v.is_floating_point() else v for v in inputs]
-
-
-def relative_error(out: Tensor, reference: Tensor) -> float:
-    return ((out.double() - reference).norm() / reference.norm()).item()
-
-
 def is_right(case: Case, outputs: Sequence[Tensor], inputs: Sequence[Any]) -> bool:
     wide = copies(inputs, torch.float64)
     if case.function == "sample" and inputs[2] > 0:  # no drawn logit may be less than the least that is kept
@@ -107,17 +92,6 @@ def is_right(case: Case, outputs: Sequence[Tensor], inputs: Sequence[Any]) -> bo
         return bool((logits.gather(1, outputs[0].long().unsqueeze(1)) >= least).all())
     references = as_tuple(getattr(model_peer, case.function)(*wide))
     return all(relative_error(o, r.double()) <= case.tolerance for o, r in zip(outputs, references, strict=True))
-
-
-def race(runs: dict[str, Callable[..., Any]], sets: Sequence[Sequence[Any]], turn_ms: float) -> dict[str, float]:
-    """Each contender's microseconds for one set of inputs, from a CUDA graph over all the sets."""
-    graphs = {}
-    for name, run in runs.items():
-        graph = capture(run, sets, torch.cuda.graph_pool_handle())
-        replay_ms(graph, 1)
-        graphs[name] = (graph, math.ceil(turn_ms / replay_ms(graph, 2)))
-    turns = [{name: replay_ms(graph, times) for name, (graph, times) in graphs.items()} for _ in range(TURNS)]
-    return {name: statistics.median(turn[name] for turn in turns) * 1000 / len(sets) for name in runs}
 
 
 def measure(case: Case, runs: dict[str, Callable[..., Any]], turn_ms: float) -> tuple[dict[str, Any], int]:

@@ -13,8 +13,7 @@ from typing import Any, NamedTuple
 import model_peer
 import torch
 import torch.nn.functional as F
-from compare import BF16, TURN_MS, randn
-from model_kernels import copies, indices, race, relative_error
+from measuring import BF16, TURN_MS, copies, indices, race, randn, relative_error
 from shim import launch
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel

@@ -25,8 +25,6 @@ const char* name_of(Outcome outcome);
 struct Verdict {
   Outcome outcome = Outcome::same;
   std::string message;
-
-  bool is_failure() const { return outcome > Outcome::refused; }
 };
 
 /// Runs the case that `text` holds on `interp` and on `device`, and compares all of their buffers.

@@ -1,0 +1,73 @@
+"""What the benchmarks share: random inputs, errors, and timing by CUDA graphs."""
+
+import functools
+import math
+import statistics
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+F32, BF16, FP8 = torch.float32, torch.bfloat16, torch.float8_e4m3fn
+COLD_BYTES = 200 << 20
+TURNS, TURN_MS = 7, 20
+
+
+def randn(dtype: torch.dtype, *shape: int) -> Tensor:
+    return torch.randn(shape, device="cuda").to(dtype)
+
+
+def indices(count: int, limit: int | None = None) -> Tensor:
+    """Below `limit`, or else each of 0 to count - 1 once."""
+    return (torch.randint(limit, (count,), device="cuda") if limit else torch.randperm(count, device="cuda")).int()
+
+
+def copies(inputs: Sequence[Any], dtype: torch.dtype | None = None) -> list[Any]:
+    """Some functions work in place."""
+    return [v.to(dtype or v.dtype, copy=True) if torch.is_tensor(v) and v.is_floating_point() else v for v in inputs]
+
+
+def relative_error(out: Tensor, reference: Tensor) -> float:
+    return ((out.double() - reference).norm() / reference.norm()).item()
+
+
+def size_in_bytes(*values: Any) -> int:
+    return sum(v.numel() * v.element_size() for v in values if torch.is_tensor(v))
+
+
+@functools.cache
+def capture_stream() -> torch.cuda.Stream:
+    return torch.cuda.Stream()
+
+
+def capture(run: Callable[..., Any], sets: Sequence[Sequence[Any]], pool: Any) -> torch.cuda.CUDAGraph:
+    """Graphs of one pool write to the same memory. torch.cuda.graph would take far longer, to collect garbage."""
+    graph = torch.cuda.CUDAGraph()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(capture_stream()):
+        graph.capture_begin(pool)
+        outputs = [run(*inputs) for inputs in sets]  # noqa: F841 (held, so that each has memory of its own)
+        graph.capture_end()
+    return graph
+
+
+def replay_ms(graph: torch.cuda.CUDAGraph, times: int) -> float:
+    start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+    start.record()
+    for _ in range(times):
+        graph.replay()
+    end.record()
+    end.synchronize()
+    return start.elapsed_time(end) / times
+
+
+def race(runs: dict[str, Callable[..., Any]], sets: Sequence[Sequence[Any]], turn_ms: float) -> dict[str, float]:
+    """Each contender's microseconds for one set of inputs, from a CUDA graph over all the sets."""
+    graphs = {}
+    for name, run in runs.items():
+        graph = capture(run, sets, torch.cuda.graph_pool_handle())
+        replay_ms(graph, 1)
+        graphs[name] = (graph, math.ceil(turn_ms / replay_ms(graph, 2)))
+    turns = [{name: replay_ms(graph, times) for name, (graph, times) in graphs.items()} for _ in range(TURNS)]
+    return {name: statistics.median(turn[name] for turn in turns) * 1000 / len(sets) for name in runs}
