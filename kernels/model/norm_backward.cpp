@@ -11,18 +11,25 @@ namespace tw::kernels {
 namespace {
 
 constexpr int kMostHeld = 16384;
+/// The widest rows of which a multiprocessor's registers hold four and five arrays of f32.
+constexpr int kMostOfFourArrays = 12288, kMostOfFiveArrays = 10240;
+/// What a warp takes at once.
+constexpr int kWarpCols = 256;
 /// What the registers of a multiprocessor have room for.
 constexpr int kResidentWarps = 16, kResidentElements = 8192;
 
 using Pair = std::tuple<Tile<float>, Tile<float>>;
 
+Pair sum_rows(const Pair& terms) {
+  return reduce(terms, axis(-1), [](auto a, auto b, auto c, auto d) { return Pair{a + c, b + d}; }, keep_dims);
+}
+
 /// The means of two terms along each row, for one meeting of the warps. The terms must be 0 past the row's end.
 template <class Terms>
 Pair row_means(const RowTile& tile, const Index& cols, Terms terms) {
-  const auto add = [](auto a, auto b, auto c, auto d) { return Pair{a + c, b + d}; };
   auto first = zeros<float>({tile.rows, 1}), second = first;
   for_each_part(tile, cols, [&](const Index& left) {
-    auto [a, b] = reduce(terms(left), axis(1), add, keep_dims);
+    auto [a, b] = sum_rows(terms(left));
     first += a;
     second += b;
   });
@@ -79,6 +86,81 @@ void norm_backward_kernel(View<T, 2> d_in, View<float, 3> shares, View<const T, 
     for (int which = 0; which < sums; ++which) shares.store({which, program_id(0), 0}, sum(terms[which], axis(0)));
 }
 
+/// Shared memory has no room for two stages of three rows of f32.
+template <class T>
+constexpr bool kLoadsWeightAhead = sizeof(T) == 2;
+
+/// A row is `parts` tiles of `cols`.
+struct WideRow {
+  int parts, cols;
+  /// It is not held until its gradient is known, but read again from the L2 cache.
+  bool is_reread;
+};
+
+/// The same for rows that would spill. The warps meet once more, so that the shares are updated first, and `d_out` and
+/// the weight need not stay in registers.
+template <class T>
+void wide_backward_kernel(View<T, 2> d_in, View<float, 3> shares, View<const T, 2> d_out, View<const T, 2> in,
+                          View<const T, 1> weight, Scalar<float> epsilon, bool is_centred, int stages, WideRow wide) {
+  auto cols = in.size(1);
+  auto share = 1 / cast<float>(cols);
+  const auto for_each = [&](auto body) {
+    for (int part = 0; part < wide.parts; ++part) body(part, part * wide.cols);
+  };
+  const auto mean_of = [&](auto term) {
+    auto total = zeros<float>({wide.cols});
+    for_each([&](int part, int) { total += term(part); });
+    return sum(total) * share;
+  };
+  std::vector d_weight(wide.parts, zeros<float>({wide.cols})), d_bias = d_weight;
+
+  for (auto row : range(program_id(0), in.size(0), num_programs(0)).stages(stages).independent()) {
+    std::vector unit(wide.parts, zeros<float>({wide.cols})), d_unit = unit;
+    for_each([&](int part, int left) { unit[part] = cast<float>(in.load({row, left}, {wide.cols})); });
+    Tile<float> mean = 0;
+    if (is_centred) {
+      mean = mean_of([&](int part) { return unit[part]; });
+      for_each([&](int part, int left) { unit[part] = where(left + arange(wide.cols) < cols, unit[part] - mean, 0); });
+    }
+    auto scale = rsqrt(mean_of([&](int part) { return unit[part] * unit[part]; }) + epsilon);
+
+    auto drifts = zeros<float>({wide.cols}), overlaps = drifts;
+    for_each([&](int part, int left) {
+      // Loads outside the branch run ahead, through shared memory.
+      auto gradient = d_out.load({row, left}, {wide.cols});
+      Tile<T> gain;
+      if (kLoadsWeightAhead<T>) gain = weight.load({left}, {wide.cols});
+      // The branch also keeps ptxas from starting on all parts at once, for which it has no registers.
+      when(left < cols, [&] {
+        unit[part] *= scale;
+        d_weight[part] += gradient * unit[part];
+        if (is_centred) d_bias[part] += gradient;
+        d_unit[part] = cast<float>(gradient) * (kLoadsWeightAhead<T> ? gain : weight.load({left}, {wide.cols}));
+        drifts += d_unit[part];
+        overlaps += d_unit[part] * unit[part];
+      });
+    });
+    const Pair totals = sum_rows({drifts, overlaps});
+    auto drift = is_centred ? std::get<0>(totals) * share : Tile<float>(0), overlap = std::get<1>(totals) * share;
+
+    const auto finish = [&](const Index& left, const Tile<float>& own_unit, const Tile<float>& own_d_unit) {
+      d_in.store({row, left}, cast<T>((own_d_unit - drift - own_unit * overlap) * scale));
+    };
+    if (wide.is_reread) {
+      const int half = ceil_div(wide.parts, 2) * wide.cols;
+      for (auto left : range(0, cols, half).independent())
+        finish(left, (in.load({row, left}, {half}) - mean) * scale,
+               cast<float>(d_out.load({row, left}, {half})) * weight.load({left}, {half}));
+    } else {
+      for_each([&](int part, int left) { finish(left, unit[part], d_unit[part]); });
+    }
+  }
+  for_each([&](int part, int left) {
+    shares.store({0, program_id(0), left}, d_weight[part]);
+    if (is_centred) shares.store({1, program_id(0), left}, d_bias[part]);
+  });
+}
+
 void add_shares_kernel(View<float, 1> d_weight, View<float, 1> d_bias, View<const float, 3> shares, Box tile) {
   auto which = program_id(1), left = program_id(0) * tile.cols;
   auto total = zeros<float>({tile.rows, tile.cols});
@@ -87,17 +169,17 @@ void add_shares_kernel(View<float, 1> d_weight, View<float, 1> d_bias, View<cons
   when(which == 0, [&] { d_weight.store({left}, sums); }).otherwise([&] { d_bias.store({left}, sums); });
 }
 
-/// A thread holds up to six arrays of its elements. The widest rows spill, but less dearly than they would stream.
+/// The wider the row, the fewer warps, which leaves more of the registers to its elements.
 Config backward_config(int64_t cols) {
   if (cols > kMostHeld) return {.tile_rows = 2, .tile_cols = 4096, .warps = 16, .stages = 1};
   if (cols <= 512) {
     const int width = extent_for(cols, 8, 512);
     return {.tile_rows = 2048 / width, .tile_cols = width, .warps = 4, .stages = 3};
   }
-  const auto vectors = static_cast<int>(ceil_div(cols, 256));
+  const auto vectors = static_cast<int>(ceil_div(cols, kWarpCols));
   const int each = cols <= 2048 ? 1 : cols <= 6144 ? 2 : ceil_div(vectors, 8);
   const int warps = ceil_div(vectors, each);
-  return {.tile_rows = 1, .tile_cols = warps * each * 256, .warps = warps, .stages = 3};
+  return {.tile_rows = 1, .tile_cols = warps * each * kWarpCols, .warps = warps, .stages = 3};
 }
 
 template <class T>
@@ -105,6 +187,7 @@ void run(const char* name, const Stream& stream, Matrix<T> d_in, Vector<float> d
          Matrix<const T> d_out, Matrix<const T> in, Vector<const T> weight, float epsilon, const Config& overrides) {
   static const Kernel add_shares = chained_kernel("add_shares", add_shares_kernel);
   static const Kernel kernel = chained_kernel("norm_backward", norm_backward_kernel<T>);
+  static const Kernel wide_kernel = chained_kernel("wide_norm_backward", wide_backward_kernel<T>);
   const auto [rows, cols] = in.sizes();
   expect_sizes(name, "d_in", d_in.sizes(), in.sizes());
   expect_sizes(name, "d_out", d_out.sizes(), in.sizes());
@@ -118,7 +201,10 @@ void run(const char* name, const Stream& stream, Matrix<T> d_in, Vector<float> d
 
   const DeviceInfo& device = stream.device().info();
   Config choice = backward_config(cols);
-  const int stage_bytes = 2 * choice.tile_rows * choice.tile_cols * sizeof(T);
+  const bool is_centred = d_bias != nullptr;
+  const bool is_wide = cols > (is_centred ? kMostOfFiveArrays : kMostOfFourArrays) && cols <= kMostHeld &&
+                       overrides.tile_rows == 0 && overrides.tile_cols == 0;
+  const int stage_bytes = (is_wide && kLoadsWeightAhead<T> ? 3 : 2) * choice.tile_rows * choice.tile_cols * sizeof(T);
   choice.stages = std::min(choice.stages, std::max(1, (device.shared_bytes - 1024) / stage_bytes));
   const Config config = overridden(choice, overrides);
   const RowTile tile{config.tile_rows, config.tile_cols, cols <= config.tile_cols};
@@ -129,8 +215,13 @@ void run(const char* name, const Stream& stream, Matrix<T> d_in, Vector<float> d
   const int64_t sums = d_bias ? 2 : 1, stride = ceil_div(cols, 16) * 16;
   const Scratch scratch(stream, sums * programs * stride * sizeof(float));
   const auto shares = view(static_cast<float*>(scratch.data()), {sums, programs, cols}, {programs * stride, stride, 1});
-  launch(kernel, stream, programs, config, d_in, shares, d_out, in, weight, epsilon, d_bias != nullptr, config.stages,
-         tile);
+  if (is_wide) {
+    const int part = config.warps * kWarpCols;
+    launch(wide_kernel, stream, programs, config, d_in, shares, d_out, in, weight, epsilon, is_centred, config.stages,
+           WideRow{ceil_div(tile.cols, part), part, is_centred && cols > kMostOfFourArrays});
+  } else {
+    launch(kernel, stream, programs, config, d_in, shares, d_out, in, weight, epsilon, is_centred, config.stages, tile);
+  }
   constexpr Box kBox{512, 16};
   add_shares.launch(stream, {ceil_div(cols, kBox.cols), sums}, {.warps = 16}, d_weight, d_bias ? *d_bias : d_weight,
                     shares, kBox);

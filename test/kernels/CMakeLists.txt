@@ -4,8 +4,8 @@ tw_test(matmul_test ladder_test.cpp matmul_forms_test.cpp matmul_test.cpp LIBRAR
 add_test(NAME sgemm_ladder COMMAND tw-ladder --device sim --report)
 
 if(TW_PTXAS)
-  tw_test(spills_test spills_test.cpp LIBRARIES tw_workloads tilewright)
-  set_source_files_properties(spills_test.cpp PROPERTIES COMPILE_DEFINITIONS TW_PTXAS="${TW_PTXAS}")
+  tw_test(spills_test model_spills_test.cpp spills_test.cpp LIBRARIES tw_workloads tilewright)
+  target_compile_definitions(spills_test_objects PRIVATE TW_PTXAS="${TW_PTXAS}")
 else()
   message(WARNING "ptxas was not found, so the test for register spills is left out")
 endif()

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "test/kernels/operand.h"
+#include "test/support/unbacked.h"
 
 namespace tw::test {
 namespace {
@@ -141,19 +142,14 @@ TEST_CASE("products of 8-bit operands are scaled by row, by column or as a whole
 
 TEST_CASE("large products of every form load by TMA and use wgmma") {
   constexpr int64_t kSide = 4096;
-  uintptr_t address = 0;
-  // Warming up touches no memory.
-  const auto matrix = [&]<class T>(T) {
-    return view(reinterpret_cast<T*>(address += 1 << 30), kSide, kSide);  // NOLINT(performance-no-int-to-ptr)
-  };
+  const auto matrix = []<class T>(T) { return unbacked<T>(kSide, kSide); };
   const auto c = matrix(bf16()), a = matrix(bf16()), b = matrix(bf16()).transposed();
-  const auto scales = view(matrix(float()).data(), kSide);
+  const auto scales = unbacked<float>(kSide);
   const Device device = Device::open("sim");
   const WarmUp warm_up(WarmUp::Variant::specialized);
   kernels::matmul_add(device, c, a, b, c);
   kernels::matmul_gated(device, c, a, b, matrix(bf16()).transposed());
-  kernels::matmul_bias(device, matrix(f16()), matrix(f16()), matrix(f16()), view(matrix(f16()).data(), kSide),
-                       Activation::gelu);
+  kernels::matmul_bias(device, matrix(f16()), matrix(f16()), matrix(f16()), unbacked<f16>(kSide), Activation::gelu);
   kernels::matmul_scaled(device, matrix(float()), matrix(f8e4m3()), matrix(f8e4m3()).transposed(), scales, scales);
   kernels::matmul_scaled(device, matrix(float()), matrix(int8_t()), matrix(int8_t()).transposed(), scales, scales);
   REQUIRE(warm_up.wait().size() == 5);

@@ -1,4 +1,4 @@
-// ptxas takes every library kernel, at the sizes that use the most registers, and spills nothing.
+// ptxas takes every kernel that `tw` knows by name, at the sizes that use the most registers, and spills nothing.
 #include <fmt/ranges.h>
 
 #include <catch2/catch.hpp>
@@ -52,8 +52,7 @@ TEST_CASE("no library kernel spills", "[ptxas]") {
       INFO(fmt::format("{} {} for {}", name, fmt::join(assignments, " "), target));
       const cli::LibraryKernel& kernel = cli::find_kernel(name);
       const std::string ptx = cli::compile(kernel, cli::parse_settings(kernel, assignments), target).text(Stage::ptx);
-      CHECK_THAT(ptxas_report(ptx, target),
-                 Catch::Contains(" 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads"));
+      CHECK(stack_bytes(ptx, target) == 0);
     }
 }
 

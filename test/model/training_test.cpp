@@ -155,6 +155,12 @@ TEST_CASE("the gradients of rms_norm and layer_norm") {
   check_norm_backward<float>(0, 7, Layout::dense);
 }
 
+TEST_CASE("the gradients of rows that fill the registers", "[large]") {
+  check_norm_backward<bf16>(5, 12288, Layout::dense, {.splits = 2});
+  check_norm_backward<float>(2, 10301, Layout::padded, {.splits = 1});
+  check_norm_backward<f16>(4, 13000, Layout::dense, {.splits = 1});
+}
+
 TEST_CASE("cross_entropy, with and without its gradient") {
   check_cross_entropy<bf16>(random_table(3, 1000), {999, -100, 0}, Layout::dense);
   check_cross_entropy<f16>(random_table(5, 19), {1, 2, 18, -1, 7}, Layout::padded);

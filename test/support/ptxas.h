@@ -26,4 +26,12 @@ inline std::string ptxas_report(const std::string& ptx, const std::string& targe
   return report;
 }
 
+/// Each thread's local memory, which is where registers spill.
+inline int stack_bytes(const std::string& ptx, const std::string& target) {
+  const std::string report = ptxas_report(ptx, target);
+  const size_t end = report.find(" bytes stack frame");
+  REQUIRE(end != std::string::npos);
+  return std::stoi(report.substr(report.rfind(' ', end - 1)));
+}
+
 }  // namespace tw::test

@@ -1,0 +1,75 @@
+// With their own configs, the kernels of a model spill nothing at the sizes that models have.
+#include <tilewright/kernels/model.h>
+#include <tilewright/kernels/sampling.h>
+#include <tilewright/kernels/training.h>
+#include <tilewright/warm_up.h>
+
+#include "test/support/ptxas.h"
+#include "test/support/unbacked.h"
+
+namespace tw::test {
+namespace {
+
+constexpr int64_t kRows = 8;
+
+/// Two kernels run at the very limit of their registers, where ptxas keeps a few words on the stack.
+constexpr int kFewWords = 32;
+
+template <class Launches>
+void check_spills(int most_bytes, Launches launches) {
+  const Device device = Device::open("sim");
+  const WarmUp warm_up(WarmUp::Variant::specialized);
+  launches(device);
+  REQUIRE(!warm_up.wait().empty());
+  for (const CompiledKernel& kernel : warm_up.wait()) {
+    INFO(kernel.entry());
+    CHECK(stack_bytes(kernel.text(Stage::ptx), "sm_90a") <= most_bytes);
+  }
+}
+
+}  // namespace
+
+TEMPLATE_TEST_CASE("the kernels over a model's width do not spill", "[ptxas]", bf16, float) {
+  const int64_t cols = GENERATE(768, 5120, 8192, 12288, 16384);
+  CAPTURE(cols);
+  const auto matrix = [&] { return unbacked<TestType>(kRows, cols); };
+  const auto weight = unbacked<TestType>(cols);
+  check_spills(0, [&](const Device& device) {
+    kernels::rms_norm(device, matrix(), matrix(), weight);
+    kernels::add_rms_norm(device, matrix(), matrix(), matrix(), weight);
+    kernels::embedding(device, matrix(), matrix(), unbacked<int32_t>(kRows));
+    kernels::quantize_fp8(device, unbacked<f8e4m3>(kRows, cols), unbacked<float>(kRows), matrix());
+    kernels::layer_norm_backward(device, matrix(), unbacked<float>(cols), unbacked<float>(cols), matrix(), matrix(),
+                                 weight);
+  });
+  check_spills(cols == 12288 ? kFewWords : 0, [&](const Device& device) {
+    kernels::rms_norm_backward(device, matrix(), unbacked<float>(cols), matrix(), matrix(), weight);
+  });
+}
+
+TEST_CASE("the kernels over a vocabulary do not spill", "[ptxas]") {
+  const int64_t cols = GENERATE(32000, 50257, 128256);
+  CAPTURE(cols);
+  const auto logits = unbacked<bf16>(kRows, cols);
+  check_spills(0, [&](const Device& device) {
+    kernels::sample_greedy(device, unbacked<int32_t>(kRows), logits);
+    kernels::cross_entropy(device, unbacked<float>(kRows), logits, logits, unbacked<int32_t>(kRows));
+  });
+  check_spills(cols == 50257 ? kFewWords : 0, [&](const Device& device) {
+    kernels::sample(device, unbacked<int32_t>(kRows), logits, unbacked<int32_t>(kRows), {.top_k = 40, .top_p = 0.9F});
+  });
+}
+
+TEST_CASE("the other steps of a model do not spill", "[ptxas]") {
+  const auto hidden = unbacked<bf16>(kRows, 14336);
+  const auto heads = unbacked<bf16>(kRows, 40, 128);
+  check_spills(0, [&](const Device& device) {
+    kernels::swiglu(device, hidden, hidden, unbacked<bf16>(kRows, 14336));
+    kernels::gelu(device, hidden, hidden);
+    kernels::rope(device, heads, heads, unbacked<int32_t>(kRows), unbacked<float>(4096, 128));
+    kernels::adamw(device, unbacked<bf16>(4096), unbacked<float>(4096), unbacked<float>(4096), unbacked<bf16>(4096),
+                   {.step = 1});
+  });
+}
+
+}  // namespace tw::test
