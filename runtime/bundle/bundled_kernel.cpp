@@ -67,6 +67,13 @@ const StoredConfig& BundledKernel::config_for(const DeviceInfo& device, std::spa
       if (std::ranges::equal(choice.key, key) && (any_model || choice.device == device.model) &&
           is_usable(choice.config))
         return stored_.configs[choice.config];
+  // Such a key could never find a choice, and the fallback would hide that.
+  const auto has_this_length = [&](const StoredChoice& choice) { return choice.key.size() == key.size(); };
+  if (!stored_.choices.empty() && std::ranges::none_of(stored_.choices, has_this_length))
+    throw LaunchError(
+        fmt::format("the key {} is not as long as those that it was tuned for, such as {}\n  give the key "
+                    "that the autotuner was given",
+                    key, stored_.choices.front().key));
   if (stored_.fallback >= 0 && is_usable(stored_.fallback)) return stored_.configs[stored_.fallback];
 
   std::set<std::vector<int64_t>> keys;

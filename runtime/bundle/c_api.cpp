@@ -53,8 +53,20 @@ struct Allocations {
     return *all;
   }
 
+  /// Refuses a range that starts in one of them and ends outside it.
+  void check_range(const void* start, size_t bytes) {
+    const std::lock_guard lock(mutex);
+    const auto after = buffers.upper_bound(start);
+    if (after == buffers.begin()) return;
+    const auto& [base, buffer] = *std::prev(after);
+    const size_t offset = reinterpret_cast<uintptr_t>(start) - reinterpret_cast<uintptr_t>(base);
+    if (offset < buffer.size() && bytes > buffer.size() - offset)
+      throw LaunchError(
+          fmt::format("cannot copy {} bytes at byte {} of an allocation of {} bytes", bytes, offset, buffer.size()));
+  }
+
   std::mutex mutex;
-  std::map<void*, Buffer<std::byte>> buffers;
+  std::map<void*, Buffer<std::byte>, std::less<>> buffers;
 };
 
 /// C passes the floats that it lacks as `float`.
@@ -146,7 +158,11 @@ tw_status tw_free(void* data) {
 }
 
 tw_status tw_copy(tw_stream stream, void* to, const void* from, size_t bytes) {
-  return status_of([&] { copy_and_wait(stream_of(stream), to, from, bytes); });
+  return status_of([&] {
+    Allocations::instance().check_range(to, bytes);
+    Allocations::instance().check_range(from, bytes);
+    copy_and_wait(stream_of(stream), to, from, bytes);
+  });
 }
 
 tw_status tw_bundle_open(const char* path, tw_bundle** bundle) {

@@ -68,6 +68,17 @@ TEST_CASE_METHOD(Opened, "C passes views, with or without strides, and a config"
   CHECK(launch(square) == TW_LAUNCH_ERROR);
 }
 
+TEST_CASE_METHOD(Opened, "a copy from C stays inside its allocation") {
+  void* data = nullptr;
+  std::array<char, 32> host{};
+  REQUIRE(tw_allocate(handle, 16, &data) == TW_OK);
+  CHECK(tw_copy(stream, data, host.data(), 17) == TW_LAUNCH_ERROR);
+  CHECK(tw_copy(stream, host.data(), static_cast<char*>(data) + 4, 13) == TW_LAUNCH_ERROR);
+  CHECK_THAT(tw_last_error(), Contains("13 bytes at byte 4 of an allocation of 16 bytes"));
+  CHECK(tw_copy(stream, host.data(), static_cast<char*>(data) + 4, 12) == TW_OK);
+  CHECK(tw_free(data) == TW_OK);
+}
+
 TEST_CASE_METHOD(Opened, "each failure reaches C as a status and a message") {
   tw_bundle* absent = bundle;
   CHECK(tw_bundle_open("absent.twb", &absent) == TW_LAUNCH_ERROR);

@@ -74,6 +74,7 @@ TEST_CASE("a key finds its device's config, else another device's, else the fall
   CHECK(bundle.matmul_config(ampere, {1024})[0] == 64);
   CHECK_THROWS_WITH(bundle.matmul_config(hopper, {64}),
                     Contains("no config for the key [64]") && Contains("[32], [1024]"));
+  CHECK_THROWS_WITH(bundle.matmul_config(hopper, {32, 16}), Contains("the key [32, 16] is not as long as those"));
   CHECK_THROWS_WITH(bundle.matmul_config(hopper, {32})[3], Contains("no field 3"));
 
   const BundledConfig fallback = bundle.nothing_config(hopper, {1, 2, 3});
