@@ -138,6 +138,8 @@ TEST_CASE("tw aot says what is wrong, and leaves an earlier bundle as it was") {
     return output_of("cd " + folder.path.native() + "; \"$PROGRAMS/tw\" aot " + arguments + "; echo status $?");
   };
   CHECK_THAT(aot("empty.cpp -o old.twb"), Contains("no TW_BUNDLE in empty.cpp") && Contains("status 1"));
+  std::ofstream(folder.path / "empty.h") << "int x;";
+  CHECK_THAT(aot("empty.h -o old.twb"), Contains("no TW_BUNDLE in empty.h"));
   CHECK_THAT(aot("-DWRONG wrong.cpp -o old"), Contains("on purpose") && Contains("status 1"));
   CHECK_THAT(aot("--list old.twb"), Contains("not a bundle") && Contains("status 1"));
   for (const char* usage : {"", "empty.cpp", "absent.cpp -o a", "empty.cpp -o a-b", "empty.cpp -o a --target sm_70"})

@@ -64,7 +64,7 @@ func.func @exp(%p: !tile.ptr) {{
 
 TEST_CASE_METHOD(Shell, "every listed kernel runs and is right") {
   REQUIRE(run("tw list") == 0);
-  CHECK_THAT(out, Contains("softmax      rows=64 cols=1024 dtype=f32"));
+  CHECK_THAT(out, Contains("softmax      rows=64 cols=1024 dtype=f32") && Contains("window=0 dtype=bf16  softmax"));
   for (const char* kernel :
        {"copy", "relu_add", "transpose", "softmax", "layer_norm", "masked_mean", "cumsum", "matmul"}) {
     CHECK(run(fmt::format("tw run {} dtype=f16 --device interp", kernel)) == 0);
@@ -118,6 +118,9 @@ TEST_CASE_METHOD(Shell, "a usage error exits with 2, and any other failure with 
       {"tw dump softmax --stage ptx --target sm_50", 2, "sm_50"},
       {"tw dump --stage ptx", 2, "name a library kernel"},
       {"tw dump --stage ptx --", 2, "PROGRAM"},
+      {"tw dump --stage ptx /bin/sh", 2, "with `-- PROGRAM`"},
+      {"tw profile ./app", 2, "'./app' was not expected: end the line with `-- PROGRAM"},
+      {"tw profile --ouput x -- true", 2, "'--ouput' was not expected"},
       {"tw run softmax warps=33 --device interp", 1, "33"},
       {"tw dump missing.mlir --stage ptx", 1, "cannot read missing.mlir"},
       {"tw dump bad.mlir --stage ptx", 1, "bad.mlir:2"},

@@ -43,7 +43,11 @@ void compile_module(const AotOptions& options, const std::string& module) {
   for (const auto& folders : {options.includes, own_header_folders()})
     for (const std::string& folder : folders) command.insert(command.end(), {"-I", folder});
   for (const std::string& definition : options.definitions) command.insert(command.end(), {"-D", definition});
-  command.insert(command.end(), options.files.begin(), options.files.end());
+  for (const std::string& file : options.files) {
+    // Left to its name, a compiler would precompile a header, and hand a `.cu` to the linker.
+    const bool is_source = file.ends_with(".h") || file.ends_with(".hpp") || file.ends_with(".cu");
+    command.insert(command.end(), {"-x", is_source ? "c++" : "none", file});
+  }
   expect_success(command[0], run_program(command));
 }
 

@@ -38,7 +38,12 @@ void add_profile(CLI::App& app) {
       app.add_subcommand("profile", "Run a program, and give each kernel's launches, times and resources");
   command->add_option("-o,--output", *output, "The Chrome trace-event file to write")->capture_default_str();
   command->footer("End the line with `-- PROGRAM [ARGS]`.");
-  command->callback([output] { profile(*output); });
+  command->allow_extras();
+  command->callback([output, command] {
+    if (const std::vector<std::string> extras = command->remaining(); !extras.empty())
+      throw UsageError("'" + extras[0] + "' was not expected: end the line with `-- PROGRAM [ARGS]`");
+    profile(*output);
+  });
 }
 
 }  // namespace tw::cli

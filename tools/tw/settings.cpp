@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <filesystem>
 #include <ranges>
 
 #include "tools/tw/library.h"
@@ -58,7 +59,11 @@ const LibraryKernel& find_kernel(const std::string& name) {
     if (kernel.name == name) return kernel;
     names.push_back(kernel.name);
   }
-  throw UsageError(fmt::format("the library has no kernel '{}'; it has {}", name, fmt::join(names, ", ")));
+  std::error_code ignored;
+  const char* hint = std::filesystem::is_regular_file(name, ignored)
+                         ? "\n  for the kernels of your own program, end `tw dump` or `tw explain` with `-- PROGRAM`"
+                         : "";
+  throw UsageError(fmt::format("the library has no kernel '{}'; it has {}{}", name, fmt::join(names, ", "), hint));
 }
 
 Settings parse_settings(const LibraryKernel& kernel, const std::vector<std::string>& assignments) {
