@@ -17,10 +17,12 @@ tw_component(tw_compiler MLIR
   analysis/shared_accesses.cpp
   analysis/spans.cpp
   analysis/tensor_copies.cpp
+  analysis/tensor_maps.cpp
   analysis/warp_roles.cpp
   passes/allocate_shared.cpp
   passes/annotate_facts.cpp
   passes/assign_layouts/assign_layouts.cpp
+  passes/assign_layouts/choice.cpp
   passes/assign_layouts/problem.cpp
   passes/assign_layouts/wishes.cpp
   passes/check_limits.cpp
@@ -46,6 +48,7 @@ tw_component(tw_compiler MLIR
   passes/split_reductions.cpp
   passes/stage_dots.cpp
   passes/stage_stores.cpp
+  passes/take_turns.cpp
   passes/use_tensor_copies/describe_view.cpp
   passes/use_tensor_copies/use_tensor_copies.cpp
   passes/vectorize.cpp)
@@ -60,6 +63,7 @@ tw_component(tw_emit MLIR
   emit/elementwise.cpp
   emit/emitter.cpp
   emit/floats.cpp
+  emit/fragments.cpp
   emit/function.cpp
   emit/global_access.cpp
   emit/index.cpp
@@ -67,6 +71,7 @@ tw_component(tw_emit MLIR
   emit/inline_ptx.cpp
   emit/integers.cpp
   emit/libdevice.cpp
+  emit/memory.cpp
   emit/mma.cpp
   emit/move.cpp
   emit/ptxas_faults.cpp

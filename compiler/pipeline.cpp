@@ -25,7 +25,7 @@ constexpr auto kPipeline = std::to_array<Pass>({
      "Rotates rows that may be misaligned so that they get vectors, before layouts are chosen for those"},
     {"assign-layouts", assignLayouts, "Gives every tile a layout, by cost, and converts between layouts that differ"},
     {"guard-padding", guardPadding,
-     "The mask pass: keeps a layout's padding out of accesses, reductions, scans and dots, and its replicas out of "
+     "Keeps a layout's padding out of accesses, reductions, scans and dots, and its replicas out of "
      "effects"},
     {"vectorize", vectorize, "Picks each access's vector, now that masks are final, and says how its mask can cut one"},
     {"split-reductions", splitReductions, "Splits reductions and scans into work within warps and between them"},
@@ -43,9 +43,12 @@ constexpr auto kPipeline = std::to_array<Pass>({
     {"stage-stores", stageStores, "Gives TMA stores the shared memory that everything else has left"},
     {"defer-stores", deferStores, "Moves a persistent program's TMA store into the loop of the next program"},
     {"overlap-products", overlapProducts, "Starts each wgmma in the background, and awaits it as late as it can"},
-    {"allocate-shared", allocateShared, "Places buffers by their lifetimes"},
+    {"allocate-shared", allocateShared,
+     "Places buffers by their lifetimes, which for the operands of a wgmma last until it is awaited"},
     {"insert-barriers", insertBarriers,
      "Orders accesses of different threads that may meet, now that places are known"},
+    {"take-turns", takeTurns,
+     "Makes warpgroups start a deferred product in turn. It comes last, since a loop with a barrier can have no turns"},
 });
 
 }  // namespace

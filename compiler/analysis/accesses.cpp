@@ -48,7 +48,7 @@ uint64_t unstableRoots(Operation* scope, const FactTable& facts) {
 
 Facts usualAddresses(Operation* access, const FactTable& facts) {
   Facts pointers = facts[pointersOf(access)];
-  if (access->hasAttr(kCheckedVectors))
+  if (access->hasAttr(tgpu::kChecked))
     pointers.runs[tgpu::vectorsOf(access).dim] = {kUnbounded, tgpu::bytesOf(dataOf(access).getType()), kVectorBytes};
   return pointers;
 }

@@ -9,10 +9,6 @@ namespace tw::compiler {
 
 inline constexpr int64_t kVectorBytes = 16;
 
-/// On a load or store, a unit attribute: the elements of a `tgpu.vector` are neighbours unless they go round the end of
-/// a rotated row, and may have any alignment. Both are checked at run time, and `tgpu.mask` speaks of neighbours only.
-inline constexpr llvm::StringLiteral kCheckedVectors = "tgpu.checked";
-
 /// The pointers or the view's base, or null if `op` does not touch global memory.
 mlir::Value pointersOf(mlir::Operation* op);
 

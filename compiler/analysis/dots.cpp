@@ -1,6 +1,7 @@
 #include "compiler/analysis/dots.h"
 
 #include "compiler/analysis/accesses.h"
+#include "compiler/analysis/registers.h"
 #include "compiler/analysis/warp_roles.h"
 #include "compiler/options.h"
 #include "dialects/layout/families.h"
@@ -64,10 +65,8 @@ std::vector<DotPlan> fmaPlans(tile::DotOp dot, bool rhsIsAlongDepth) {
 
 /// `wgmma` cannot spill its accumulator.
 bool fitsRegisters(tile::DotOp dot, const Layout& accumulator) {
-  const Type element = dot.getLhs().getType().getElementType();
-  const bool isPromoted = isa<FloatType>(element) && tile::bitsOf(element) == 8 && !dot.getFastAccumulate();
-  return accumulator.registerCount() * (isPromoted ? 2 : 1) + kRegistersBesideSums <=
-         WarpRoles::of(dot).consumerRegisters;
+  const bool isPromoted = tile::isFp8(dot.getLhs().getType()) && !dot.getFastAccumulate();
+  return accumulator.registerCount() * (isPromoted ? 2 : 1) + kMarginForProduct <= WarpRoles::of(dot).consumerRegisters;
 }
 
 std::vector<DotPlan> tensorCorePlans(tile::DotOp dot, tgpu::Unit unit) {
@@ -124,12 +123,6 @@ tgpu::Unit unitFor(tile::DotOp dot) {
 int64_t columnsOfWarp(RankedTensorType accumulator) {
   const Layout& layout = tgpu::layoutOf(accumulator);
   return 4 * layout.registerCount() / layout.collapsed({accumulator.getRank() - 1}).registerCount();
-}
-
-const char* operandTypeName(Type element, bool isUnsigned) {
-  if (element.isInteger()) return isUnsigned ? "u8" : "s8";
-  if (tile::bitsOf(element) == 8) return isa<Float8E5M2Type>(element) ? "e5m2" : "e4m3";
-  return element.isF16() ? "f16" : element.isBF16() ? "bf16" : "tf32";
 }
 
 int64_t depthOfStep(tgpu::Unit unit, int64_t elementBytes) {

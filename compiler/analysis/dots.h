@@ -18,9 +18,6 @@ struct DotPlan {
 /// The most of K that fp8 `wgmma` sums with its few bits, before the sum is added to an accumulator in f32.
 inline constexpr int64_t kPromotionDepth = 128;
 
-/// What a thread needs to run `wgmma`, beside its accumulator.
-inline constexpr int64_t kRegistersBesideSums = 32;
-
 /// Whether the target has `wgmma` for these types.
 bool couldUseWgmma(tile::DotOp dot);
 /// Why such a dot does not use it; empty if it does.
@@ -38,9 +35,6 @@ inline bool canRunInBackground(tgpu::MmaOp mma) { return mma.getUnit() == tgpu::
 
 /// The columns that each warp holds of a tile in the tensor cores' accumulator layout.
 int64_t columnsOfWarp(mlir::RankedTensorType accumulator);
-
-/// What PTX calls the elements of an operand of the tensor cores.
-const char* operandTypeName(mlir::Type element, bool isUnsigned);
 
 /// How much of K one instruction takes.
 int64_t depthOfStep(tgpu::Unit unit, int64_t elementBytes);

@@ -72,8 +72,8 @@ class Rules {
     bool found = true;
     TypeSwitch<Operation*>(op)
         .Case([&](arith::ConstantOp constant) { constantRule(constant); })
-        .Case([&](tile::ProgramIdOp id) { setRange({0, INT32_MAX - 1}); })
-        .Case([&](tile::NumProgramsOp count) { setRange({1, INT32_MAX}); })
+        .Case([&](tile::ProgramIdOp) { setRange({0, INT32_MAX - 1}); })
+        .Case([&](tile::NumProgramsOp) { setRange({1, INT32_MAX}); })
         .Case([&](tile::ArangeOp arange) {
           setRange({0, tile::shapeOf(type)[arange.getAxis()] - 1});
           for (Run& run : result.runs) run = {kUnbounded};

@@ -47,8 +47,7 @@ AffineMap sourceMap(Operation* op, unsigned operand) {
   auto sources = llvm::to_vector(AffineMap::getMultiDimIdentityMap(to.size(), context).getResults());
   TypeSwitch<Operation*>(op)
       .Case([&](tile::BroadcastOp) {
-        for (const size_t dim : llvm::seq(to.size()))
-          if (from[dim] != to[dim]) sources[dim] = getAffineConstantExpr(0, context);
+        for (const int64_t dim : broadcastDims(op)) sources[dim] = getAffineConstantExpr(0, context);
       })
       .Case([&](tile::ReshapeOp) { sources = reshapeSources(from, to, context); })
       .Case([&](tile::PermuteOp permute) {

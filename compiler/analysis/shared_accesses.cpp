@@ -100,7 +100,6 @@ SharedLayout bestSharedLayout(RankedTensorType from, RankedTensorType to, Affine
     consider({order, shape[dim]});
     if (shape[dim] * bytes % kVectorBytes != 0 || from.getNumElements() * bytes <= kWaveBytes) continue;
     const SharedLayout standard = SharedLayout::standard(shape, order, bytes);
-
     if (standard.rows(shape) == 1) continue;
     for (int64_t granule = standard.granule; granule >= 1 && granule * bytes >= kBankBytes; granule /= 2)
       for (const int64_t rows : {1, 2, 4, 8, 16})

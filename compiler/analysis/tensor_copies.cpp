@@ -1,8 +1,6 @@
 #include "compiler/analysis/tensor_copies.h"
 
 #include "compiler/analysis/accesses.h"
-#include "compiler/analysis/host_formulas.h"
-#include "compiler/diagnostics.h"
 #include "compiler/options.h"
 #include "dialects/layout/families.h"
 
@@ -18,50 +16,6 @@ using layout::SharedLayout;
 constexpr int64_t kLargestBox = 256;
 /// A swizzle repeats after this many rows, so a piece starts at a multiple of it.
 constexpr int64_t kSwizzleRows = 8;
-
-template <class Op>
-std::optional<detail::ImageTensorMap> mapOf(Op op, Shape box, tgpu::BufferType buffer) {
-  const SharedLayout& shared = buffer.getLayout();
-  const int64_t bytes = buffer.getElementBytes();
-  bool isKnown = true;
-  const auto formula = [&](Value value) {
-    const auto found = hostFormula(value);
-    isKnown &= found.has_value();
-    return found.value_or(detail::HostFormula());
-  };
-  detail::ImageTensorMap map{.element_bytes = static_cast<int>(bytes),
-                             .base = formula(op.getBase()),
-                             .swizzle_bytes = shared.phases > 1 ? static_cast<int>(shared.panel * bytes) : 0};
-  for (const Value size : op.getSizes()) map.sizes.push_back(formula(size));
-  for (const Value stride : op.getStrides()) map.strides.push_back(scaled(formula(stride), bytes));
-  for (const int64_t dim : shared.order) map.box.push_back(static_cast<int>(box[dim]));
-  map.box.resize(map.sizes.size(), 1);
-  return isKnown ? std::optional(std::move(map)) : std::nullopt;
-}
-
-std::optional<detail::ImageTensorMap> mapOf(Operation* op) {
-  if (auto copy = dyn_cast<tgpu::CopyTensorOp>(op)) {
-    const TensorPieces pieces = piecesOf(copy);
-    return pieces.origins.empty() ? std::nullopt : mapOf(copy, pieces.box, copy.getBuffer().getType());
-  }
-  auto store = cast<tgpu::StoreTensorOp>(op);
-  if (!store.getScratch()) return std::nullopt;
-  const tgpu::BufferType scratch = store.getScratch().getType();
-  return mapOf(store, {kWarpRows, scratch.getShape().back()}, scratch);
-}
-
-std::vector<int64_t> keyOf(const detail::ImageTensorMap& map) {
-  std::vector<int64_t> key{map.element_bytes, map.swizzle_bytes, std::ssize(map.box)};
-  llvm::append_range(key, map.box);
-  const auto add = [&](const detail::HostFormula& formula) {
-    key.push_back(std::ssize(formula));
-    for (const detail::HostStep& step : formula) key.insert(key.end(), {step.kind, step.value});
-  };
-  add(map.base);
-  llvm::for_each(map.sizes, add);
-  llvm::for_each(map.strides, add);
-  return key;
-}
 
 }  // namespace
 
@@ -123,11 +77,13 @@ SharedLayout tensorBufferLayout(Shape shape, int64_t inner, int64_t bytes) {
   return piecesOf(shape, standard, bytes) ? standard : SharedLayout{order, shape[inner]};
 }
 
+int64_t narrowestPanel(Type tile) { return std::max<int64_t>(8, kVectorBytes / tgpu::bytesOf(tile)); }
+
 std::vector<layout::Layout> tensorStoreLayouts(Type tile, int64_t warps) {
   const Shape shape = tile::shapeOf(tile);
   std::vector<layout::Layout> layouts;
   if (shape.size() != 2) return layouts;
-  const int64_t leastColumns = std::max<int64_t>(8, kVectorBytes / tgpu::bytesOf(tile));
+  const int64_t leastColumns = narrowestPanel(tile);
   for (const int64_t down : llvm::seq_inclusive<int64_t>(1, warps))
     if (warps % down == 0 && shape[0] % (kWarpRows * down) == 0 && shape[1] % (leastColumns * (warps / down)) == 0)
       layouts.push_back(layout::accumulator(shape, {down, warps / down}, warps));
@@ -136,22 +92,6 @@ std::vector<layout::Layout> tensorStoreLayouts(Type tile, int64_t warps) {
 
 int64_t panelsOfWarp(tgpu::StoreTensorOp store) {
   return store.getValue().getType().getNumElements() / llvm::product_of(store.getScratch().getType().getShape());
-}
-
-std::optional<TensorMaps> TensorMaps::of(func::FuncOp kernel) {
-  TensorMaps table;
-  std::map<std::vector<int64_t>, size_t> known;
-  const WalkResult result = kernel.walk([&](Operation* op) -> WalkResult {
-    if (!isa<tgpu::CopyTensorOp, tgpu::StoreTensorOp>(op)) return WalkResult::advance();
-    std::optional<detail::ImageTensorMap> map = mapOf(op);
-    if (!map)
-      return refuse(op) << "a tensor copy needs an array that the parameters describe, and a buffer that TMA can fill";
-    const auto [entry, isNew] = known.try_emplace(keyOf(*map), table.maps.size());
-    if (isNew) table.maps.push_back(std::move(*map));
-    table.numbers[op] = entry->second;
-    return WalkResult::advance();
-  });
-  return result.wasInterrupted() ? std::nullopt : std::optional(std::move(table));
 }
 
 }  // namespace tw::compiler

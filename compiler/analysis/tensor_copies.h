@@ -1,18 +1,13 @@
 #pragma once
 
-#include <mlir/Dialect/Func/IR/FuncOps.h>
-#include <tilewright/detail/image.h>
-
 #include "dialects/tgpu/tgpu.h"
 
-// How TMA moves a tile: in which pieces, and by which descriptors.
+// How TMA moves a tile: in which pieces, and through which buffers.
 
 namespace tw::compiler {
 
 /// A first coordinate that lies outside every array, whatever piece is added to it.
 inline constexpr int64_t kOutsideArray = -(int64_t{1} << 30);
-
-inline constexpr int64_t kTensorMapBytes = 128;
 
 /// The rows of an accumulator that one warp holds together.
 inline constexpr int64_t kWarpRows = 16;
@@ -34,19 +29,13 @@ int64_t slotsFor(tgpu::LoadTensorOp load);
 /// The layout for a tile that is copied with dimension `inner` innermost and then read by threads.
 layout::SharedLayout tensorBufferLayout(layout::Shape shape, int64_t inner, int64_t bytes);
 
+/// The fewest columns that a warp can store with one copy: a block of the accumulator, and 16 bytes.
+int64_t narrowestPanel(mlir::Type tile);
+
 /// The layouts from which `tgpu.store_tensor` can store a tile.
 std::vector<layout::Layout> tensorStoreLayouts(mlir::Type tile, int64_t warps);
 
 /// How many copies each warp makes for a whole store.
 int64_t panelsOfWarp(tgpu::StoreTensorOp store);
-
-/// A kernel's descriptors, each once.
-struct TensorMaps {
-  /// Empty after a diagnostic.
-  static std::optional<TensorMaps> of(mlir::func::FuncOp kernel);
-
-  std::vector<detail::ImageTensorMap> maps;
-  llvm::DenseMap<mlir::Operation*, size_t> numbers;
-};
 
 }  // namespace tw::compiler

@@ -19,10 +19,6 @@ WarpRoles WarpRoles::of(mlir::Operation* op) {
   return {warps, 1, each, each, each};
 }
 
-int64_t registersOf(mlir::Value tile) {
-  return llvm::divideCeilSigned(tgpu::layoutOf(tile).registerCount() * tgpu::bytesOf(tile.getType()), 4);
-}
-
 bool hasProducer(mlir::func::FuncOp kernel) { return !kernel.getOps<tgpu::SpecializeOp>().empty(); }
 
 int64_t threadsOf(mlir::func::FuncOp kernel) {

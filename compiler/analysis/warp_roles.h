@@ -21,9 +21,6 @@ struct WarpRoles {
   int64_t entryRegisters, consumerRegisters, producerRegisters;
 };
 
-/// The 32-bit registers that a tile takes in each thread.
-int64_t registersOf(mlir::Value tile);
-
 bool hasProducer(mlir::func::FuncOp kernel);
 
 /// In a block, with the producer's.

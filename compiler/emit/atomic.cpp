@@ -24,7 +24,7 @@ class Atomics {
     const int64_t count = Emitter::registerCount(result);
     const Order whole = count > 1 ? std::exchange(order, Order::Relaxed) : Order::Relaxed;
     const auto fenceFor = [&](Order side) {
-      if (whole == side || whole == Order::Acq_Rel) Assembly(builder).emit(fmt::format("fence.acq_rel.{};", scope));
+      if (whole == side || whole == Order::Acq_Rel) emitter.effect(fmt::format("fence.acq_rel.{};", scope));
     };
     needsOld = !result.use_empty() || whole == Order::Acquire || whole == Order::Acq_Rel || order == Order::Acquire ||
                order == Order::Acq_Rel;

@@ -76,7 +76,7 @@ void emitIf(Emitter& emitter, scf::IfOp op) {
     emitter.builder.SetInsertPoint(branch);
     // LLVM drops an empty branch, and then sets all its results before the test, whichever way that goes.
     if (llvm::any_of(op.getResults(), [](mlir::Value result) { return Emitter::registerCount(result) >= 32; }))
-      Assembly(emitter.builder).emit("");
+      emitter.effect("");
     emitter.builder.CreateBr(after.bring(region.empty() ? Values() : emitBody(emitter, region.front())));
   }
   bindAll(emitter, op.getResults(), after.enter());
@@ -164,7 +164,7 @@ Values Emitter::repeat(int64_t count, const Values& inits, llvm::function_ref<Va
 }
 
 bool emitControl(Emitter& emitter, mlir::Operation* op) {
-  const auto instruction = [&](const std::string& text) { return Assembly(emitter.builder).emit(text), true; };
+  const auto instruction = [&](const std::string& text) { return emitter.effect(text), true; };
   // Where launches cannot overlap, each already waits for the one before.
   const auto dependency = [&](const std::string& text) {
     return !emitter.target.hasGridDependencies() || instruction(text);

@@ -3,7 +3,7 @@
 #include <llvm/IR/Module.h>
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 
-#include "compiler/analysis/tensor_copies.h"
+#include "compiler/analysis/tensor_maps.h"
 #include "compiler/target.h"
 
 namespace tw::compiler {

@@ -39,6 +39,10 @@ Value* Emitter::valueAt(mlir::Value value, int64_t reg) {
   return state.values[state.values.size() == 1 ? 0 : reg];
 }
 
+Values Emitter::valuesAt(mlir::Value value, layout::Shape registers) {
+  return llvm::map_to_vector<4>(registers, [&](int64_t reg) { return valueAt(value, reg); });
+}
+
 Values Emitter::values(mlir::Value value) {
   return llvm::map_to_vector<4>(llvm::seq(registerCount(value)), [&](int64_t reg) { return valueAt(value, reg); });
 }
@@ -150,13 +154,12 @@ Value* Emitter::elect() {
 }
 
 void Emitter::barrier() {
-  Assembly(builder).emit(cursors.empty() ? "bar.sync 0;"
-                                         : fmt::format("bar.sync 1, {};", layout::kLanes * warpsOf(kernel)));
+  effect(cursors.empty() ? "bar.sync 0;" : fmt::format("bar.sync 1, {};", layout::kLanes * warpsOf(kernel)));
 }
 
-void Emitter::warpBarrier() { Assembly(builder).emit("bar.warp.sync 0xffffffff;"); }
+void Emitter::warpBarrier() { effect("bar.warp.sync 0xffffffff;"); }
 
-void Emitter::proxyFence() { Assembly(builder).emit("fence.proxy.async.shared::cta;"); }
+void Emitter::proxyFence() { effect("fence.proxy.async.shared::cta;"); }
 
 Value* Emitter::vectorOf(llvm::ArrayRef<Value*> elements) {
   auto* type = llvm::FixedVectorType::get(elements[0]->getType(), elements.size());

@@ -12,6 +12,10 @@ namespace tw::compiler {
 
 using Indices = llvm::SmallVector<Index, 4>;
 
+inline Values pick(const Values& values, layout::Shape positions) {
+  return llvm::map_to_vector<4>(positions, [&](int64_t position) { return values[position]; });
+}
+
 /// The state of the translation of `tgpu` into the LLVM IR of one thread, in which a tile is its registers.
 class Emitter {
  public:
@@ -23,6 +27,7 @@ class Emitter {
   /// Pointers are `i64` and fp8 is `i8`.
   llvm::Type* typeOf(mlir::Type type);
   llvm::Value* valueAt(mlir::Value value, int64_t reg);
+  Values valuesAt(mlir::Value value, layout::Shape registers);
   Values values(mlir::Value value);
   Index indexAt(mlir::Value value, int64_t reg);
   /// True if there is no mask.
@@ -69,6 +74,8 @@ class Emitter {
   // ---- Control flow
 
   void emit(mlir::Block& block);
+  /// PTX with no operands, which stays in order with every other effect.
+  void effect(const std::string& text) { Assembly(builder).emit(text); }
   /// Runs `body` in the threads where `condition` holds. It gives new values for `kept`, which the others keep.
   Values onlyIf(llvm::Value* condition, const Values& kept, llvm::function_ref<Values()> body);
   /// Runs `body` for `count` steps, which must be at least one.

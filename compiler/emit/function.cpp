@@ -35,7 +35,7 @@ int64_t mostAccessesInLoop(mlir::func::FuncOp kernel) {
     if (!loop || !pointersOf(op)) return;
     // A checked vector has a branch with an address and a mask for each element, and more for its pieces.
     const int64_t elements = Emitter::registerCount(pointersOf(op));
-    counts[loop] += op->hasAttr(kCheckedVectors) ? 4 * elements : elements / tgpu::vectorsOf(op).length;
+    counts[loop] += op->hasAttr(tgpu::kChecked) ? 4 * elements : elements / tgpu::vectorsOf(op).length;
     most = std::max(most, counts[loop]);
   });
   return most;

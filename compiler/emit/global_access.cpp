@@ -1,4 +1,3 @@
-#include "compiler/analysis/accesses.h"
 #include "compiler/emit/memory.h"
 #include "compiler/emit/vector_access.h"
 
@@ -22,7 +21,7 @@ std::string opcodeOf(Access op) {
   return verb + ".global" + kOperators[static_cast<size_t>(op.getCache())] + readOnly;
 }
 
-bool isCheckedLoad(mlir::Operation* op) { return isa<tile::LoadOp>(op) && op->hasAttr(kCheckedVectors); }
+bool isCheckedLoad(mlir::Operation* op) { return isa<tile::LoadOp>(op) && op->hasAttr(tgpu::kChecked); }
 
 /// A load whose direct vectors are on their way.
 class StartedLoad {
@@ -128,8 +127,7 @@ void emitStore(Emitter& emitter, tile::StoreOp op) {
   const std::string opcode = opcodeOf(op);
   const auto store = [&](Value* predicate, Index address, layout::Shape registers) {
     if (predicate == emitter.builder.getFalse()) return;
-    const auto elements =
-        llvm::map_to_vector(registers, [&](int64_t reg) { return emitter.valueAt(op.getValue(), reg); });
+    const Values elements = emitter.valuesAt(op.getValue(), registers);
     Assembly ptx(emitter.builder);
     const std::string from = ptx.in(emitter.pack(elements));
     ptx.emit(fmt::format("{}{}{} {}, {};", ptx.guard(predicate), opcode,
@@ -185,27 +183,8 @@ void emitCopy(Emitter& emitter, tgpu::CopyAsyncOp op) {
 
 }  // namespace
 
-std::string addressText(Emitter& emitter, Assembly& ptx, Index address, unsigned bits) {
-  const int64_t immediate = llvm::isInt<24>(address.offset) ? std::exchange(address.offset, 0) : 0;
-  const std::string base = ptx.in(emitter.indexer.toInteger(address, bits));
-  return immediate == 0 ? fmt::format("[{}]", base) : fmt::format("[{}+{}]", base, immediate);
-}
-
-std::vector<layout::Point> vectorRegisters(mlir::Type tile, tgpu::Vectors vectors) {
-  if (!isa<mlir::RankedTensorType>(tile)) return {{0}};
-  const layout::Digits& digits = tgpu::layoutOf(tile).registers();
-  std::vector<layout::Point> groups;
-  for (const int64_t reg : llvm::seq(layout::countOf(digits))) {
-    layout::Point point = layout::pointOf(digits, reg, tile::shapeOf(tile).size());
-    if (point[vectors.dim] % vectors.length != 0) continue;
-    for (groups.emplace_back(); std::ssize(groups.back()) < vectors.length; ++point[vectors.dim])
-      groups.back().push_back(layout::numberOf(digits, point));
-  }
-  return groups;
-}
-
 bool emitGlobalAccess(Emitter& emitter, mlir::Operation* op) {
-  const auto instruction = [&](const std::string& text) { return Assembly(emitter.builder).emit(text), true; };
+  const auto instruction = [&](const std::string& text) { return emitter.effect(text), true; };
   return llvm::TypeSwitch<mlir::Operation*, bool>(op)
       .Case([&](tile::LoadOp load) { return emitLoad(emitter, load), true; })
       .Case([&](tile::StoreOp store) { return emitStore(emitter, store), true; })

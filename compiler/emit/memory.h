@@ -2,15 +2,15 @@
 
 #include "compiler/emit/emitter.h"
 
-// What the families of ops that touch memory lend one another.
+// Addresses, and accesses to shared memory, for all the families of ops that need them.
 
 namespace tw::compiler {
 
 /// "[register + immediate]", for a 64-bit global or a 32-bit shared address.
 std::string addressText(Emitter& emitter, Assembly& ptx, Index address, unsigned bits);
 
-/// The registers of each vector of an access, in address order.
-std::vector<layout::Point> vectorRegisters(mlir::Type tile, tgpu::Vectors vectors);
+/// The same, for `offset` bytes into `buffer`.
+std::string sharedText(Emitter& emitter, Assembly& ptx, mlir::Value buffer, Index offset);
 
 /// In bytes from the start of `buffer`.
 Index sharedOffset(Emitter& emitter, mlir::Value buffer, llvm::ArrayRef<Index> point);
@@ -31,8 +31,5 @@ Values loadSharedTile(Emitter& emitter, mlir::Value buffer, const layout::Layout
 /// Fills the buffer that starts `offset` bytes after `buffer`. The layout covers it exactly, and has no replicas.
 void storeSharedTile(Emitter& emitter, mlir::Value buffer, const layout::Layout& layout, const Values& values,
                      Index offset);
-
-/// The address of the mbarrier that the copies into a slot complete.
-Index fullBarrier(Emitter& emitter, mlir::Value queue, mlir::Value slot);
 
 }  // namespace tw::compiler

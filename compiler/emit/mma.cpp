@@ -1,4 +1,7 @@
+// Products by `mma.sync` and by FMA, whose operands each thread first loads into registers.
+
 #include "compiler/analysis/dots.h"
+#include "compiler/emit/fragments.h"
 #include "compiler/emit/memory.h"
 #include "dialects/layout/families.h"
 
@@ -109,20 +112,12 @@ class Product {
   /// One 16 x 8 block of the result.
   void multiply(const Fragments& lhs, const Point& row, const Fragments& rhs, const Point& column, const Point& corner,
                 Values& sums) {
-    Values a, b, c;
-    for (const int64_t half : {0, 1})
-      for (const int64_t down : {0, 8})
-        for (const int64_t k : llvm::seq(perWord)) a.push_back(lhs.at(moved(row, down, half * 4 * perWord + k)));
-    for (const int64_t half : {0, 1})
-      for (const int64_t k : llvm::seq(perWord)) b.push_back(rhs.at(moved(column, half * 4 * perWord + k, 0)));
-    Point registers;
-    for (const int64_t down : {0, 8})
-      for (const int64_t across : {0, 1}) {
-        registers.push_back(layout::numberOf(accumulator.registers(), moved(corner, down, across)));
-        c.push_back(sums[registers.back()]);
-      }
+    const Values a = pick(lhs.values, lhsRegisters(lhs.layout, row, perWord));
+    const Values b = pick(rhs.values, rhsRegisters(rhs.layout, column, perWord));
+    const Point registers = sumRegisters(accumulator, corner, 8);
     Assembly ptx(emitter.builder);
-    const std::string into = ptx.inOut(c), left = ptx.in(emitter.pack(a)), right = ptx.in(emitter.pack(b));
+    const std::string into = ptx.inOut(pick(sums, registers)), left = ptx.in(emitter.pack(a)),
+                      right = ptx.in(emitter.pack(b));
     for (auto [reg, sum] :
          llvm::zip(registers, ptx.emit(fmt::format("{0} {1}, {2}, {3}, {1};", instruction(), into, left, right))))
       sums[reg] = sum;

@@ -66,7 +66,7 @@ bool emitMove(Emitter& emitter, mlir::Operation* op) {
   if (emitter.isSymbolic(source))
     emitter.bind(move, llvm::map_to_vector<4>(sources, [&](int64_t reg) { return emitter.indexAt(source, reg); }));
   else
-    emitter.bind(move, llvm::map_to_vector<4>(sources, [&](int64_t reg) { return emitter.valueAt(source, reg); }));
+    emitter.bind(move, emitter.valuesAt(source, sources));
   return true;
 }
 

@@ -1,6 +1,8 @@
 // The producer and the consumers. Each slot of a queue has two mbarriers: `full`, which the producer's copies complete,
 // and `free`, at which each consumer warp arrives. Every thread keeps its own cursor: a slot, and its round's parity.
 
+#include "compiler/emit/queues.h"
+
 #include "compiler/analysis/warp_roles.h"
 #include "compiler/emit/memory.h"
 #include "compiler/options.h"
@@ -9,15 +11,14 @@ namespace tw::compiler {
 namespace {
 
 using llvm::Value;
+using tgpu::slotsOfQueue;
 
 constexpr int64_t kFull = 0, kFree = 1;
-
-int64_t slotsOf(mlir::Value queue) { return cast<tgpu::BufferType>(queue.getType()).getShape().front(); }
 
 Index barrierOf(Emitter& emitter, mlir::Value queue, Value* slot, int64_t which) {
   Indexer& indexer = emitter.indexer;
   const Index offset =
-      sharedOffset(emitter, queue, {indexer.of(slot, {0, slotsOf(queue) - 1}), Indexer::constant(which)});
+      sharedOffset(emitter, queue, {indexer.of(slot, {0, slotsOfQueue(queue) - 1}), Indexer::constant(which)});
   return indexer.add(emitter.indexAt(queue, 0), offset);
 }
 
@@ -25,8 +26,8 @@ Index barrierOf(Emitter& emitter, mlir::Value queue, Value* slot, int64_t which)
 Value* advance(Emitter& emitter, mlir::Value queue, int64_t which) {
   llvm::IRBuilder<>& builder = emitter.builder;
   const Emitter::Cursor cursor = emitter.cursors.at(queue);
-  Value* slot = slotsOf(queue) == 1 ? static_cast<Value*>(builder.getInt32(0))
-                                    : builder.CreateLoad(builder.getInt32Ty(), cursor.slot);
+  Value* slot = slotsOfQueue(queue) == 1 ? static_cast<Value*>(builder.getInt32(0))
+                                         : builder.CreateLoad(builder.getInt32Ty(), cursor.slot);
   Value* parity = builder.CreateLoad(builder.getInt32Ty(), cursor.parity);
   Assembly ptx(builder);
   const std::string barrier = addressText(emitter, ptx, barrierOf(emitter, queue, slot, which), 32);
@@ -34,7 +35,7 @@ Value* advance(Emitter& emitter, mlir::Value queue, int64_t which) {
       fmt::format("{{ .reg .pred done;\n\twaiting: mbarrier.try_wait.parity.shared::cta.b64 done, {}, {};\n\t@!done "
                   "bra waiting; }}",
                   barrier, ptx.in(parity)));
-  Value* wraps = builder.CreateICmpEQ(slot, builder.getInt32(slotsOf(queue) - 1));
+  Value* wraps = builder.CreateICmpEQ(slot, builder.getInt32(slotsOfQueue(queue) - 1));
   builder.CreateStore(builder.CreateSelect(wraps, builder.getInt32(0), builder.CreateAdd(slot, builder.getInt32(1))),
                       cursor.slot);
   builder.CreateStore(builder.CreateXor(parity, builder.CreateZExt(wraps, builder.getInt32Ty())), cursor.parity);
@@ -103,7 +104,7 @@ class Roles {
         ptx.emit(fmt::format("prefetch.tensormap [{}];", ptx.in(map)));
       }
       for (const mlir::Value queue : op.getQueues())
-        for (const int64_t slot : llvm::seq(slotsOf(queue)))
+        for (const int64_t slot : llvm::seq(slotsOfQueue(queue)))
           for (const int64_t which : {kFull, kFree}) {
             Assembly ptx(builder);
             ptx.emit(
@@ -111,18 +112,17 @@ class Roles {
                             addressText(emitter, ptx, barrierOf(emitter, queue, builder.getInt32(slot), which), 32),
                             which == kFull ? 1 : roles.consumerWarps * emitter.cursors.at(queue).programs));
           }
-      Assembly(builder).emit("fence.mbarrier_init.release.cluster;");
+      emitter.effect("fence.mbarrier_init.release.cluster;");
       emitter.proxyFence();
       return Values();
     });
-    Assembly(builder).emit(cluster == 1 ? "bar.sync 0;"
-                                        : "barrier.cluster.arrive.relaxed.aligned;\n\tbarrier.cluster.wait.aligned;");
+    emitter.effect(cluster == 1 ? "bar.sync 0;"
+                                : "barrier.cluster.arrive.relaxed.aligned;\n\tbarrier.cluster.wait.aligned;");
   }
 
   void enter(llvm::BasicBlock* block, const char* change, int64_t registers, int parity) {
     builder.SetInsertPoint(block);
-    if (roles.movesRegisters())
-      Assembly(builder).emit(fmt::format("setmaxnreg.{}.sync.aligned.u32 {};", change, registers));
+    if (roles.movesRegisters()) emitter.effect(fmt::format("setmaxnreg.{}.sync.aligned.u32 {};", change, registers));
     for (const mlir::Value queue : op.getQueues()) {
       builder.CreateStore(builder.getInt32(0), emitter.cursors.at(queue).slot);
       builder.CreateStore(builder.getInt32(parity), emitter.cursors.at(queue).parity);
@@ -134,7 +134,7 @@ class Roles {
     // This block's barriers must outlive the other program's last arrivals at them.
     for (const mlir::Value queue : op.getQueues())
       if (emitter.cursors.at(queue).programs > 1)
-        emitter.repeat(slotsOf(queue), {},
+        emitter.repeat(slotsOfQueue(queue), {},
                        [&](Index, const Values&) { return advance(emitter, queue, kFree), Values(); });
   }
 

@@ -2,6 +2,7 @@
 
 #include "compiler/analysis/tensor_copies.h"
 #include "compiler/emit/memory.h"
+#include "compiler/emit/queues.h"
 #include "compiler/options.h"
 #include "dialects/layout/families.h"
 
@@ -39,7 +40,7 @@ void emitCopy(Emitter& emitter, tgpu::CopyTensorOp op) {
     const Index offset = indexer.scale(indexer.add(half, Indexer::constant(first)), pieceBytes);
     Assembly ptx(builder);
     const std::string guard = ptx.guard(second == first ? indexer.less(half, Indexer::constant(1)) : nullptr);
-    const std::string buffer = addressText(emitter, ptx, indexer.add(emitter.indexAt(op.getBuffer(), 0), offset), 32);
+    const std::string buffer = sharedText(emitter, ptx, op.getBuffer(), offset);
     const std::string box = boxText(emitter, ptx, op, origin);
     const std::string barrier = addressText(emitter, ptx, fullBarrier(emitter, op.getQueue(), op.getSlot()), 32);
     ptx.emit(
@@ -60,8 +61,6 @@ void emitCopy(Emitter& emitter, tgpu::CopyTensorOp op) {
   });
 }
 
-void instruction(Emitter& emitter, const std::string& text) { Assembly(emitter.builder).emit(text); }
-
 void emitStore(Emitter& emitter, tgpu::StoreTensorOp op) {
   Indexer& indexer = emitter.indexer;
   const layout::Layout& whole = tgpu::layoutOf(op.getValue());
@@ -72,8 +71,8 @@ void emitStore(Emitter& emitter, tgpu::StoreTensorOp op) {
   const Index ownRows = indexer.add(emitter.indexAt(op.getScratch(), 0),
                                     indexer.scale(emitter.warp(), kWarpRows * panel * scratch.getElementBytes()));
   if (op.getOrdered()) {
-    instruction(emitter, "cp.async.bulk.wait_group 0;");
-    instruction(emitter, "fence.proxy.async.global;");
+    emitter.effect("cp.async.bulk.wait_group 0;");
+    emitter.effect("fence.proxy.async.global;");
     emitter.barrier();
   }
   emitter.onlyIf(indexer.negate(indexer.less(emitter.indexAt(op.getCoordinates().front(), 0), Index())), {}, [&] {
@@ -90,7 +89,7 @@ void emitStore(Emitter& emitter, tgpu::StoreTensorOp op) {
                                layout::numberOf(whole.registers(), {start[0] + within[0], start[1] + within[1]}));
       });
       const Index slot = Indexer::constant(number % scratch.getSlots() * scratch.getSlotBytes());
-      instruction(emitter, fmt::format("cp.async.bulk.wait_group.read {};", scratch.getSlots() - 1));
+      emitter.effect(fmt::format("cp.async.bulk.wait_group.read {};", scratch.getSlots() - 1));
       emitter.warpBarrier();
       storeSharedTile(emitter, op.getScratch(), part, values, slot);
       emitter.proxyFence();
@@ -102,7 +101,7 @@ void emitStore(Emitter& emitter, tgpu::StoreTensorOp op) {
           {indexer.add(corner[0], Indexer::constant(start[0])), indexer.add(corner[1], Indexer::constant(start[1]))});
       ptx.emit(fmt::format("{}cp.async.bulk.tensor.{}d.global.shared::cta.bulk_group {}, {};", guard,
                            op.getSizes().size(), box, addressText(emitter, ptx, indexer.add(ownRows, slot), 32)));
-      instruction(emitter, "cp.async.bulk.commit_group;");
+      emitter.effect("cp.async.bulk.commit_group;");
     }
     return Values();
   });
@@ -115,7 +114,7 @@ bool emitTensorCopy(Emitter& emitter, mlir::Operation* op) {
   return llvm::TypeSwitch<mlir::Operation*, bool>(op)
       .Case([&](tgpu::CopyTensorOp copy) { return emitCopy(emitter, copy), true; })
       .Case([&](tgpu::StoreTensorOp store) { return emitStore(emitter, store), true; })
-      .Case([&](tgpu::DrainOp) { return instruction(emitter, "cp.async.bulk.wait_group.read 0;"), true; })
+      .Case([&](tgpu::DrainOp) { return emitter.effect("cp.async.bulk.wait_group.read 0;"), true; })
       .Default(false);
 }
 

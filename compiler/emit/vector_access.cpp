@@ -7,18 +7,32 @@
 
 #include <llvm/ADT/MapVector.h>
 
-#include "compiler/analysis/accesses.h"
-#include "compiler/emit/memory.h"
-
 namespace tw::compiler {
+namespace {
 
 using llvm::Value;
 using tgpu::MaskKind;
 
+/// The registers of each vector of an access, in address order.
+std::vector<layout::Point> vectorRegisters(mlir::Type tile, tgpu::Vectors vectors) {
+  if (!isa<mlir::RankedTensorType>(tile)) return {{0}};
+  const layout::Digits& digits = tgpu::layoutOf(tile).registers();
+  std::vector<layout::Point> groups;
+  for (const int64_t reg : llvm::seq(layout::countOf(digits))) {
+    layout::Point point = layout::pointOf(digits, reg, tile::shapeOf(tile).size());
+    if (point[vectors.dim] % vectors.length != 0) continue;
+    for (groups.emplace_back(); std::ssize(groups.back()) < vectors.length; ++point[vectors.dim])
+      groups.back().push_back(layout::numberOf(digits, point));
+  }
+  return groups;
+}
+
+}  // namespace
+
 VectorAccess::VectorAccess(Emitter& emitter, mlir::Operation* op, mlir::Value pointers, mlir::Value mask,
                            int64_t elementBytes)
     : vectors(vectorRegisters(pointers.getType(), tgpu::vectorsOf(op))),
-      isChecked(op->hasAttr(kCheckedVectors)),
+      isChecked(op->hasAttr(tgpu::kChecked)),
       emitter(emitter),
       indexer(emitter.indexer),
       pointers(pointers),

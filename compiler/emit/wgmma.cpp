@@ -1,5 +1,9 @@
+// Products by `wgmma`, with the waits, fences and turns that schedule them.
+
 #include "compiler/analysis/dots.h"
+#include "compiler/analysis/registers.h"
 #include "compiler/analysis/warp_roles.h"
+#include "compiler/emit/fragments.h"
 #include "compiler/emit/memory.h"
 #include "compiler/options.h"
 
@@ -39,9 +43,7 @@ class GroupProduct {
 
   void emit() {
     const int64_t steps = op.getRhs().getType().getShape()[m] / depth;
-    const bool startsAtZero =
-        mlir::matchPattern(op.getAcc(), mlir::m_PosZeroFloat()) || mlir::matchPattern(op.getAcc(), mlir::m_Zero());
-    Values sums = startsAtZero ? Values() : emitter.values(op.getAcc());
+    Values sums = tile::isZero(op.getAcc()) ? Values() : emitter.values(op.getAcc());
     if (!op.needsPromotion()) {
       sums = start(0, steps, sums);
       return emitter.bind(op, op.getAsync() ? sums : finish(sums));
@@ -84,7 +86,7 @@ class GroupProduct {
         }
         words = words.drop_front(isLhsInRegisters() ? 4 : 0);
       }
-    Assembly(emitter.builder).emit("wgmma.commit_group.sync.aligned;");
+    emitter.effect("wgmma.commit_group.sync.aligned;");
     return sums;
   }
 
@@ -92,25 +94,15 @@ class GroupProduct {
   int64_t widthFor(int64_t columns) {
     const int64_t unit = isTransposed(op.getRhs(), m) ? op.getRhs().getType().getLayout().panel : 8;
     // ptxas fits each instruction in the registers that a thread starts with, whatever it is given later.
-    const int64_t fitting = 2 * (WarpRoles::of(op).entryRegisters - kRegistersBesideSums) / unit * unit;
+    const int64_t fitting = 2 * (WarpRoles::of(op).entryRegisters - kMarginForProduct) / unit * unit;
     const int64_t shares = llvm::divideCeilSigned(columns, std::clamp(fitting, unit, kMostColumns));
     const int64_t width = llvm::divideCeilSigned(columns, shares * unit) * unit;
     return op.getType().getElementType().isInteger() && width > 32 ? width / 16 * 16 : std::min(width, columns);
   }
 
-  Values lhsWords(const Point& block, int64_t step) {
-    const layout::Digits& registers = tgpu::layoutOf(op.getLhs()).registers();
-    const int64_t perWord = 4 / bytes;
-    Values elements;
-    for (const int64_t half : {0, 1})
-      for (const int64_t down : {0, 8})
-        for (const int64_t k : llvm::seq(perWord)) {
-          Point point = block;
-          point[m] += down;
-          point[n] = step * depth + half * 4 * perWord + k;
-          elements.push_back(emitter.valueAt(op.getLhs(), layout::numberOf(registers, point)));
-        }
-    return emitter.pack(elements);
+  Values lhsWords(Point block, int64_t step) {
+    block[n] = step * depth;
+    return emitter.pack(emitter.valuesAt(op.getLhs(), lhsRegisters(tgpu::layoutOf(op.getLhs()), block, 4 / bytes)));
   }
 
   static bool isTransposed(mlir::Value buffer, int64_t depthDim) {
@@ -150,19 +142,11 @@ class GroupProduct {
 
   /// One instruction: 64 rows by `width` columns.
   void multiply(const Point& block, int64_t width, int64_t step, llvm::ArrayRef<Value*> words, Values& sums) {
-    Point registers;
-    for (int64_t column = 0; column < width; column += 8)
-      for (const int64_t down : {0, 8})
-        for (const int64_t across : {0, 1}) {
-          Point point = block;
-          point[m] += down;
-          point[n] += column + across;
-          registers.push_back(layout::numberOf(accumulator.registers(), point));
-        }
+    const Point registers = sumRegisters(accumulator, block, width);
     const bool adds = sums[registers.front()] != nullptr, isInteger = op.getType().getElementType().isInteger();
     Assembly ptx(emitter.builder);
-    const std::string into = adds ? ptx.inOut(llvm::map_to_vector(registers, [&](int64_t reg) { return sums[reg]; }))
-                                  : ptx.out(emitter.typeOf(op.getType()), registers.size());
+    const std::string into =
+        adds ? ptx.inOut(pick(sums, registers)) : ptx.out(emitter.typeOf(op.getType()), registers.size());
     std::string text = describe(ptx, "b", op.getRhs(), m, block, step);
     if (!isLhsInRegisters()) text += describe(ptx, "a", op.getLhs(), n, block, step);
     const mlir::Type lhsType = isLhsInRegisters() ? getElementTypeOrSelf(op.getLhs())

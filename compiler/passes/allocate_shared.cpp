@@ -1,3 +1,6 @@
+// Gives each buffer the lowest offset that is free throughout its life, the largest buffers first. Ordering the
+// accesses of two that share bytes is left to insert-barriers.
+
 #include "compiler/diagnostics.h"
 #include "compiler/options.h"
 #include "compiler/passes/passes.h"
@@ -19,7 +22,7 @@ SmallVector<Allocation> lifetimes(func::FuncOp kernel) {
   kernel.walk([&](Operation* op) { ends.try_emplace(op, ends.size()); });
   kernel.walk([&](Operation* op) {
     if (auto alloc = dyn_cast<tgpu::AllocOp>(op))
-      allocations[op] = {alloc, alloc.getType().getSlots() * alloc.getType().getSlotBytes(), ends[op], ends[op]};
+      allocations[op] = {alloc, alloc.getType().getBytes(), ends[op], ends[op]};
     for (const Value operand : op->getOperands()) {
       tgpu::AllocOp alloc = isa<tgpu::BufferType>(operand.getType()) ? tgpu::allocationOf(operand) : nullptr;
       if (alloc) allocations[alloc].dies = ends[alloc->getBlock()->findAncestorOpInBlock(*op)];

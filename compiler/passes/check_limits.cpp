@@ -1,3 +1,6 @@
+// Refuses the types, ops and options that a kernel cannot have, so that no later pass need ask. The limits that depend
+// on layouts or buffers are checked by the passes that choose those.
+
 #include "compiler/diagnostics.h"
 #include "compiler/options.h"
 #include "compiler/passes/passes.h"

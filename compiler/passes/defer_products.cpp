@@ -5,10 +5,11 @@
 //     for each later step:  y = a * b;  sum += x * c;  x = f(y)
 //     sum += x * c
 //
-// Warpgroups also take turns to start their products, so that one's f falls during another's.
+// The new loop is marked for take-turns. The products still run one at a time until overlap-products.
 
 #include "compiler/analysis/dots.h"
 #include "compiler/analysis/facts.h"
+#include "compiler/analysis/registers.h"
 #include "compiler/analysis/warp_roles.h"
 #include "compiler/options.h"
 #include "compiler/passes/passes.h"
@@ -77,11 +78,10 @@ class Deferrer {
     if (!llvm::all_of(late, [](Operation* op) { return isMemoryEffectFree(op); }))
       return "its sum is used during a step";
     // The producer brings boxes in their first order, and one that is taken late must not hold up an earlier one.
-    if (auto receive = dyn_cast<tgpu::ReceiveOp>(tail.front());
-        receive && receive.getQueue().getType().getShape()[0] < 2)
+    if (auto receive = dyn_cast<tgpu::ReceiveOp>(tail.front()); receive && tgpu::slotsOfQueue(receive.getQueue()) < 2)
       return "the loop has one stage";
-    constexpr int64_t kOtherRegisters = 20;
-    const int64_t needed = registersOf(first) + registersOf(last) + registersOf(last.getLhs()) + kOtherRegisters;
+    const int64_t needed =
+        registersOf(first) + registersOf(last) + registersOf(last.getLhs()) + kMarginForDeferredProduct;
     return needed > WarpRoles::of(loop).consumerRegisters ? "both products do not fit in registers" : "";
   }
 
@@ -116,22 +116,14 @@ class Deferrer {
     return product;
   }
 
-  void turn(Rewriter& rewriter, tgpu::TurnStep step) {
-    if (warpsOf(loop) > kGroupWarps) tgpu::TurnOp::create(rewriter, step);
-  }
-
   SmallVector<Value> step(Rewriter& rewriter, Value counter, ValueRange state, bool isFirstStep) {
     IRMapping values;
     values.map(loop.getInductionVar(), counter);
     values.map(loop.getRegionIterArgs(), state);
     for (Operation& op : body.without_terminator()) {
       if (tail.contains(&op)) continue;
-      const bool startsProducts = &op == first && !isFirstStep;
-      if (startsProducts) turn(rewriter, tgpu::TurnStep::Take);
       rewriter.clone(op, values);
-      if (!startsProducts) continue;
-      values.map(sum, finishProduct(rewriter, state));
-      turn(rewriter, tgpu::TurnStep::Pass);
+      if (&op == first && !isFirstStep) values.map(sum, finishProduct(rewriter, state));
     }
     return stateAfter(values);
   }
@@ -148,10 +140,9 @@ class Deferrer {
                                                FactTable(kernelOf(loop)).mayOverflow(loop, 1)
                                                    ? arith::MinUIOp::create(rewriter, loop.getStep(), length)
                                                    : loop.getStep());
-    turn(rewriter, tgpu::TurnStep::Begin);
     auto rest = scf::ForOp::create(rewriter, second, loop.getUpperBound(), loop.getStep(), primed);
     rest->setDiscardableAttrs(loop->getDiscardableAttrDictionary());
-    turn(rewriter, tgpu::TurnStep::End);
+    rest->setAttr(tgpu::kDeferredProduct, rewriter.getUnitAttr());
     SmallVector<Value> results(rest.getResults().drop_back());
     results[sum.getArgNumber() - 1] = finishProduct(rewriter, rest.getResults());
     scf::YieldOp::create(rewriter, results);

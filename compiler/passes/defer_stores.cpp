@@ -2,6 +2,7 @@
 // result waits in registers, and goes out a part at a time during the first steps of the next one.
 
 #include "compiler/analysis/facts.h"
+#include "compiler/analysis/registers.h"
 #include "compiler/analysis/scalar_slice.h"
 #include "compiler/analysis/tensor_copies.h"
 #include "compiler/analysis/warp_roles.h"
@@ -26,7 +27,7 @@ class StoreDeferrer {
   void run() {
     if (!collect<tile::ExitOp>(programs).empty() || facts.mayOverflow(programs, 1) || !findLoop() || !findPlace())
       return;
-    int64_t registers = registersOf(store.getValue()) + kRegistersBesideTiles;
+    int64_t registers = registersOf(store.getValue()) + kMarginForDeferredStore;
     for (tgpu::MmaOp product : steps.getOps<tgpu::MmaOp>())
       registers += registersOf(product) * (product.needsPromotion() ? 2 : 1) +
                    (isTile(product.getLhs()) ? registersOf(product.getLhs()) : 0);
@@ -34,8 +35,6 @@ class StoreDeferrer {
   }
 
  private:
-  static constexpr int64_t kRegistersBesideTiles = 36;
-
   /// The program's loop of products, which must be as long in every program.
   bool findLoop() {
     const auto loops = llvm::to_vector(programs.getOps<scf::ForOp>());

@@ -1,3 +1,6 @@
+// Each access of a view that TMA has not taken becomes a pointer and a mask for every element. Both edges of every
+// dimension are tested; simplify drops the tests that the facts decide.
+
 #include "compiler/passes/expand_views.h"
 
 #include "compiler/passes/passes.h"

@@ -1,3 +1,6 @@
+// A layout's padding holds arbitrary values, and its replicas would repeat an effect. This adds a mask or a select to
+// each op that would notice either, so that later passes can treat every register as an element.
+
 #include "compiler/analysis/accesses.h"
 #include "compiler/analysis/dots.h"
 #include "compiler/analysis/shared_accesses.h"

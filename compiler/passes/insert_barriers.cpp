@@ -1,4 +1,5 @@
 // Walks the kernel with the accesses made since the last barrier, and puts a new one before any that conflicts.
+// A write to an operand of `wgmma` also gets a fence. Queues and tensor stores order their own accesses.
 
 #include "compiler/analysis/accesses.h"
 #include "compiler/analysis/spans.h"
@@ -30,10 +31,7 @@ using Accesses = SmallVector<Access, 0>;
 Access sharedAccess(Operation* op, Value buffer, bool writes) {
   tgpu::AllocOp alloc = tgpu::allocationOf(buffer);
   const auto begin = static_cast<int64_t>(alloc.getOffset().value_or(0));
-  while (auto view = buffer.getDefiningOp<tgpu::ReinterpretOp>()) buffer = view.getSource();
-  auto slot = buffer.getDefiningOp<tgpu::SlotOp>();
-  return {op, writes, begin, begin + alloc.getType().getSlots() * alloc.getType().getSlotBytes(),
-          slot ? slot.getIndex() : Value()};
+  return {op, writes, begin, begin + alloc.getType().getBytes(), tgpu::slotIndexOf(buffer)};
 }
 
 std::optional<tile::Order> orderOf(Operation* op) {
@@ -98,19 +96,6 @@ void fenceWritesToOperands(func::FuncOp kernel) {
     Rewriter rewriter(write);
     rewriter.setInsertionPointAfter(write);
     tgpu::ProxyFenceOp::create(rewriter);
-  }
-}
-
-/// A barrier keeps warpgroups in step whatever they do, and one within a turn would never be reached by the others.
-void dropTurnsAroundBarriers(func::FuncOp kernel) {
-  SmallVector<Operation*> turns;
-  for (tgpu::TurnOp turn : collect<tgpu::TurnOp>(kernel)) {
-    turns.push_back(turn);
-    if (turn.getStep() != tgpu::TurnStep::End) continue;
-    Operation* loop = turns[turns.size() / 2]->getParentOp();
-    if (!collect<tgpu::BarrierOp, tile::BarrierOp, tgpu::ScanOp, tgpu::StoreTensorOp>(loop).empty())
-      for (Operation* step : turns) step->erase();
-    turns.clear();
   }
 }
 
@@ -209,7 +194,6 @@ LogicalResult insertBarriers(func::FuncOp kernel) {
   fenceWritesToOperands(kernel);
   Accesses pending;
   Hazards(kernel).visit(kernel.front(), pending);
-  dropTurnsAroundBarriers(kernel);
   return success();
 }
 

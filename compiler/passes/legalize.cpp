@@ -1,3 +1,5 @@
+// Rewrites that have nothing in common but that each spares the later passes a special case.
+
 #include <numbers>
 
 #include "compiler/analysis/accesses.h"
@@ -36,12 +38,11 @@ void loadScalar(tile::LoadViewOp load) {
 
 /// f16 holds every fp8 value, and is what `mma.sync` multiplies on every target.
 void widenFp8(tile::DotOp dot) {
-  if (usesWgmma(dot)) return;
+  if (!tile::isFp8(dot.getLhs().getType()) || usesWgmma(dot)) return;
   Rewriter rewriter(dot);
   for (OpOperand* operand : {&dot.getLhsMutable(), &dot.getRhsMutable()}) {
-    const Type type = operand->get().getType();
-    if (isa<FloatType>(getElementTypeOrSelf(type)) && tile::bitsOf(type) == 8)
-      operand->set(tile::ConvertOp::create(rewriter, tile::withElement(type, rewriter.getF16Type()), operand->get()));
+    const Type halves = tile::withElement(operand->get().getType(), rewriter.getF16Type());
+    operand->set(tile::ConvertOp::create(rewriter, halves, operand->get()));
   }
 }
 

@@ -12,13 +12,6 @@ using namespace mlir;
 namespace tw::compiler {
 namespace {
 
-/// The index of the ring's slot that `buffer` is, or null.
-Value slotIndexOf(Value buffer) {
-  while (auto view = buffer.getDefiningOp<tgpu::ReinterpretOp>()) buffer = view.getSource();
-  auto slot = buffer.getDefiningOp<tgpu::SlotOp>();
-  return slot ? slot.getIndex() : Value();
-}
-
 /// Whether `op` makes what a loop's next step has as `carried`, and so would take its registers.
 bool replaces(Operation* op, Value carried) {
   auto argument = dyn_cast<BlockArgument>(carried);
@@ -94,7 +87,7 @@ class Overlapper {
 
   void postpone(tgpu::ReleaseOp release) {
     for (Running& earlier : llvm::reverse(running))
-      if (llvm::any_of(earlier.buffers(), [&](Value buffer) { return slotIndexOf(buffer) == release.getSlot(); }))
+      if (llvm::any_of(earlier.buffers(), [&](Value buffer) { return tgpu::slotIndexOf(buffer) == release.getSlot(); }))
         return earlier.releases.push_back(release);
   }
 
@@ -119,11 +112,11 @@ class Overlapper {
   bool canCarry(scf::ForOp loop) {
     const auto isSteady = [&](Value operand) {
       if (isTile(operand)) return false;
-      if (loop.isDefinedOutsideOfLoop(tgpu::allocationOf(operand)) && !slotIndexOf(operand)) return true;
-      const Value index = slotIndexOf(operand);
+      if (loop.isDefinedOutsideOfLoop(tgpu::allocationOf(operand)) && !tgpu::slotIndexOf(operand)) return true;
+      const Value index = tgpu::slotIndexOf(operand);
       auto receive = index ? index.getDefiningOp<tgpu::ReceiveOp>() : nullptr;
       if (!receive) return index && loop->hasAttr(tgpu::kSpareSlot);
-      return loop.isDefinedOutsideOfLoop(receive) || receive.getQueue().getType().getShape()[0] > 1;
+      return loop.isDefinedOutsideOfLoop(receive) || tgpu::slotsOfQueue(receive.getQueue()) > 1;
     };
     const auto isOnlyAccumulated = [&](Value product) {
       if (!product.hasOneUse() || *product.user_begin() != block.getTerminator()) return false;

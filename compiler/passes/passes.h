@@ -29,6 +29,7 @@ mlir::LogicalResult deferStores(mlir::func::FuncOp kernel);
 mlir::LogicalResult overlapProducts(mlir::func::FuncOp kernel);
 mlir::LogicalResult allocateShared(mlir::func::FuncOp kernel);
 mlir::LogicalResult insertBarriers(mlir::func::FuncOp kernel);
+mlir::LogicalResult takeTurns(mlir::func::FuncOp kernel);
 
 /// Writes each value's facts on its op, for tests.
 mlir::LogicalResult annotateFacts(mlir::func::FuncOp kernel);

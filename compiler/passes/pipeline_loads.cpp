@@ -93,8 +93,7 @@ class Pipeliner {
   StringRef obstacle(tile::LoadOp load) {
     if (!collect<tile::ExitOp>(loop).empty()) return "the loop may end the program";
     if (!isStable(load)) return "the loop may write what it reads";
-    if (load->hasAttr(kCheckedVectors) ||
-        tgpu::vectorsOf(load).length * tgpu::bytesOf(load.getType()) < kLeastCopyBytes)
+    if (load->hasAttr(tgpu::kChecked) || tgpu::vectorsOf(load).length * tgpu::bytesOf(load.getType()) < kLeastCopyBytes)
       return "its elements are not known to lie in aligned runs of 4 bytes";
     if (tgpu::vectorsOf(load).mask == tgpu::MaskKind::Any) return "its mask may have holes within a vector";
     DenseSet<Operation*> ops;
@@ -225,7 +224,8 @@ LogicalResult pipelineLoads(func::FuncOp kernel) {
   for (scf::ForOp loop : collect<scf::ForOp>(kernel)) {
     const bool wantsPipeline = !loop.getOps<tgpu::MmaOp>().empty() || loop->hasAttr(tile::kStages);
     // Groups of copies are counted in one sequence, so an inner pipeline would drain an outer one.
-    if (!wantsPipeline || !collect<tgpu::WaitOp>(loop).empty()) continue;
+    if (!wantsPipeline || loop.getOps<tile::LoadOp>().empty() || !collect<tgpu::WaitOp>(loop).empty()) continue;
+    // A table does not outlive a rewrite: new values may take the addresses of erased ones.
     const FactTable facts(kernel);
     Pipeliner(loop, facts).run();
   }

@@ -1,3 +1,6 @@
+// Replaces each op that takes elements from other places by the cheapest means that reaches them: the thread's own
+// registers, shuffles, or a new buffer. Buffers get their offsets and barriers from later passes.
+
 #include "compiler/analysis/moves.h"
 #include "compiler/analysis/shape_maps.h"
 #include "compiler/analysis/shared_accesses.h"

@@ -45,7 +45,7 @@ struct RowAccess {
 
   void checkVectors() const {
     tgpu::setVectors(op, {axis, kVectorBytes / bytes, keepsPrefix ? tgpu::MaskKind::Prefix : tgpu::MaskKind::Any});
-    op->setAttr(kCheckedVectors, UnitAttr::get(op->getContext()));
+    op->setAttr(tgpu::kChecked, UnitAttr::get(op->getContext()));
   }
 
   Operation* op;

@@ -1,3 +1,6 @@
+// A shape op on a cheap tile becomes the same arithmetic on the coordinates of its result. Indices and masks then never
+// have to move between threads.
+
 #include "compiler/analysis/cheap.h"
 #include "compiler/analysis/shape_maps.h"
 #include "compiler/passes/passes.h"

@@ -1,3 +1,6 @@
+// A 64-bit value to which each step adds the same amount is computed from the loop's counter. The loop still carries
+// it, unused, until simplify.
+
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewriting.h"
 

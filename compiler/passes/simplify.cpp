@@ -52,14 +52,14 @@ struct ComputeUniformOnce : OpTraitRewritePattern<OpTrait::Elementwise> {
   }
 };
 
-void dropTrueMask(Operation* op) {
+/// A mask that is true, and an `other` that is zero or never taken.
+void dropNeedlessOperands(Operation* op) {
   if (!dataOf(op)) return;
   MutableOperandRange mask = maskOf(op);
   if (!mask.empty() && matchPattern(mask[0].get(), m_One())) mask.clear();
   auto load = dyn_cast<tile::LoadOp>(op);
   if (!load || !load.getOther()) return;
-  if (!load.getMask() || matchPattern(load.getOther(), m_Zero()) || matchPattern(load.getOther(), m_PosZeroFloat()))
-    load.getOtherMutable().clear();
+  if (!load.getMask() || tile::isZero(load.getOther())) load.getOtherMutable().clear();
 }
 
 }  // namespace
@@ -74,7 +74,7 @@ LogicalResult simplify(func::FuncOp kernel) {
   scf::IfOp::getCanonicalizationPatterns(patterns, context);
   // Stopping at the iteration limit leaves correct code.
   (void)applyPatternsGreedily(kernel, std::move(patterns), GreedyRewriteConfig().setUseTopDownTraversal());
-  kernel.walk(dropTrueMask);
+  kernel.walk(dropNeedlessOperands);
   IRRewriter rewriter(context);
   DominanceInfo dominance;
   eliminateCommonSubExpressions(rewriter, dominance, kernel);

@@ -1,3 +1,6 @@
+// A reduction becomes one within each warp and, if several warps hold parts, a conversion and a second one. A scan
+// gets the buffers in which its warps meet. Padding is combined too, so guard-padding must have run.
+
 #include <numeric>
 
 #include "compiler/analysis/shared_accesses.h"

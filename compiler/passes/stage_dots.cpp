@@ -1,3 +1,6 @@
+// Each `tile.dot` becomes a `tgpu.mma` of new buffers, to which its operands are written. Where an operand comes
+// straight from a load, specialize-warps or pipeline-loads then puts a slot of a ring in place of its buffer.
+
 #include "compiler/analysis/accesses.h"
 #include "compiler/analysis/dots.h"
 #include "compiler/options.h"
@@ -30,30 +33,33 @@ int64_t contiguousDim(const layout::Layout& layout, int64_t rank, int64_t prefer
   return layout.run(other) > layout.run(preferred) ? other : preferred;
 }
 
-/// The dimension along which an operand lies in shared memory: as it arrives, unless `wgmma` needs it along `depth`.
-int64_t innerDim(tile::DotOp dot, Value operand, int64_t depth) {
-  const auto type = cast<RankedTensorType>(operand.getType());
-  auto load = operand.getDefiningOp<tgpu::LoadTensorOp>();
-  const int64_t inner = load && static_cast<int64_t>(load.getInner()) >= type.getRank() - 2
-                            ? static_cast<int64_t>(load.getInner())
-                            : contiguousDim(tgpu::layoutOf(type), type.getRank(), depth);
-  if (inner == depth || tile::bitsOf(type) == 16 || !usesWgmma(dot)) return inner;
+/// The dimension along which an operand arrives.
+int64_t arrivalDim(Value operand, int64_t depth) {
+  const int64_t rank = std::ssize(tile::shapeOf(operand.getType()));
+  if (auto load = operand.getDefiningOp<tgpu::LoadTensorOp>();
+      load && std::cmp_greater_equal(load.getInner(), rank - 2))
+    return static_cast<int64_t>(load.getInner());
+  return contiguousDim(tgpu::layoutOf(operand), rank, depth);
+}
+
+/// For an operand that arrives along `inner` and is written along `depth`. If it comes by TMA for this dot alone, it
+/// is read in a layout that suits both: lanes read neighbours, and each then writes a whole vector.
+void prepareTransposition(tile::DotOp dot, Value operand, int64_t inner, int64_t depth) {
   emitRemark(dot.getLoc()) << "an operand of this dot is transposed through registers: wgmma takes only f16 and bf16 "
                               "that are not dense along K";
-  if (load && load->hasOneUse() && *load->user_begin() == dot) {
-    // Lanes read neighbours, and each then writes a whole vector.
-    Point runs(type.getRank(), 1);
-    runs[depth] = kVectorBytes / tgpu::bytesOf(type);
-    runs[inner] = 4 / tgpu::bytesOf(type);
-    operand.setType(tgpu::withLayout(
-        type, layout::blocked(type.getShape(), runs, layout::orderFrom(inner, runs.size()), warpsOf(dot), 1)));
-  }
-  return depth;
+  if (!operand.getDefiningOp<tgpu::LoadTensorOp>() || !operand.hasOneUse() || *operand.user_begin() != dot) return;
+  const auto type = cast<RankedTensorType>(operand.getType());
+  Point runs(type.getRank(), 1);
+  runs[depth] = kVectorBytes / tgpu::bytesOf(type);
+  runs[inner] = 4 / tgpu::bytesOf(type);
+  operand.setType(tgpu::withLayout(
+      type, layout::blocked(type.getShape(), runs, layout::orderFrom(inner, runs.size()), warpsOf(dot), 1)));
 }
 
 /// Puts an operand, or with `start` the part of it from there along K, in a buffer of `shape`, which may be larger.
 /// Transposing it there is free.
-Value stage(tile::DotOp dot, Value operand, layout::Shape shape, int64_t depthDim, std::optional<int64_t> start) {
+Value stageOperand(tile::DotOp dot, tgpu::Unit unit, Value operand, layout::Shape shape, int64_t depthDim,
+                   std::optional<int64_t> start) {
   const int64_t rank = std::ssize(shape);
   Point toOperand = llvm::to_vector<4>(llvm::seq(rank)), toSource = toOperand;
   while (isa_and_present<tile::PermuteOp, tgpu::ConvertOp>(operand.getDefiningOp())) {
@@ -65,11 +71,16 @@ Value stage(tile::DotOp dot, Value operand, layout::Shape shape, int64_t depthDi
   }
   Point sourceShape(rank);
   for (const int64_t dim : llvm::seq(rank)) sourceShape[toSource[dim]] = shape[dim];
-  const int64_t inner = innerDim(dot, operand, toSource[depthDim]), bytes = tgpu::bytesOf(operand.getType());
+  const int64_t depth = toSource[depthDim], bytes = tgpu::bytesOf(operand.getType());
+  int64_t inner = arrivalDim(operand, depth);
+  if (unit == tgpu::Unit::Wgmma && inner != depth && bytes != 2) {
+    prepareTransposition(dot, operand, inner, depth);
+    inner = depth;
+  }
   const Point order = layout::orderFrom(inner, rank);
   // A warpgroup's columns start at a panel.
   Point share = sourceShape;
-  if (usesWgmma(dot) && inner == toSource[rank - 1] && depthDim != rank - 1)
+  if (unit == tgpu::Unit::Wgmma && inner == toSource[rank - 1] && depthDim != rank - 1)
     share[inner] = columnsOfWarp(dot.getType());
   const auto shared = allows(dot, tile::kSwizzle) ? layout::SharedLayout::standard(share, order, bytes)
                                                   : layout::SharedLayout{order, sourceShape[inner]};
@@ -78,7 +89,8 @@ Value stage(tile::DotOp dot, Value operand, layout::Shape shape, int64_t depthDi
   if (!start) rewriter.setInsertionPoint(earliestUse(operand, dot));
   const Value buffer = rewriter.allocate(sourceShape, getElementTypeOrSelf(operand), shared);
   Point origin(rank, 0), available(tile::shapeOf(operand.getType()));
-  available[toSource[depthDim]] -= origin[toSource[depthDim]] = start.value_or(0);
+  origin[depth] = start.value_or(0);
+  available[depth] -= origin[depth];
   if (!llvm::all_of_zip(sourceShape, available, std::less_equal<>())) tgpu::ClearOp::create(rewriter, buffer);
   tgpu::WriteOp::create(rewriter, operand, buffer, start ? rewriter.getDenseI64ArrayAttr(origin) : nullptr);
   if (toSource == toOperand) return buffer;
@@ -110,8 +122,8 @@ void stage(tile::DotOp dot) {
   for (int64_t done = 0; done < steps; done += stepsAtOnce) {
     lhsShape[n] = rhsShape[m] = std::min(stepsAtOnce, steps - done) * step;
     const std::optional<int64_t> start = isWhole ? std::nullopt : std::optional(done * step);
-    const Value lhs = isInFragments ? dot.getLhs() : stage(dot, dot.getLhs(), lhsShape, n, start);
-    const Value rhs = stage(dot, dot.getRhs(), rhsShape, m, start);
+    const Value lhs = isInFragments ? dot.getLhs() : stageOperand(dot, unit, dot.getLhs(), lhsShape, n, start);
+    const Value rhs = stageOperand(dot, unit, dot.getRhs(), rhsShape, m, start);
     Rewriter rewriter(dot);
     sum = tgpu::MmaOp::create(rewriter, unit, lhs, rhs, sum, dot.getLhsUnsigned(), dot.getRhsUnsigned(),
                               dot.getFastAccumulate());

@@ -1,4 +1,6 @@
-#include "compiler/analysis/accesses.h"
+// Gives each `tgpu.store_tensor` its scratch, and drains those before the program ends. All other buffers must exist
+// by now, and are counted as if none shared its bytes.
+
 #include "compiler/analysis/dots.h"
 #include "compiler/analysis/tensor_copies.h"
 #include "compiler/options.h"
@@ -9,8 +11,6 @@ using namespace mlir;
 
 namespace tw::compiler {
 namespace {
-
-int64_t bytesOf(tgpu::BufferType type) { return type.getSlots() * type.getSlotBytes(); }
 
 /// The widest panels, and then the most of them, that fit in `room`. A slot holds one panel for each warp.
 tgpu::BufferType scratchFor(tgpu::StoreTensorOp store, int64_t room) {
@@ -24,11 +24,11 @@ tgpu::BufferType scratchFor(tgpu::StoreTensorOp store, int64_t room) {
     return tgpu::BufferType::get(type.getContext(), slots, {rows, panel}, type.getElementType(),
                                  layout::SharedLayout::standard({rows, panel}, {1, 0}, bytes));
   };
-  const int64_t narrowest = std::max<int64_t>(8, kVectorBytes / bytes);
+  const int64_t narrowest = narrowestPanel(type);
   for (int64_t panel = layout::SharedLayout::standard({rows, warpColumns}, {1, 0}, bytes).panel; panel >= narrowest;
        panel /= 2)
     for (int64_t slots = kMostSlots; slots >= 1; --slots)
-      if (warpElements / (kWarpRows * panel) % slots == 0 && bytesOf(typeOf(slots, panel)) <= room)
+      if (warpElements / (kWarpRows * panel) % slots == 0 && typeOf(slots, panel).getBytes() <= room)
         return typeOf(slots, panel);
   return typeOf(1, narrowest);
 }
@@ -40,7 +40,7 @@ LogicalResult stageStores(func::FuncOp kernel) {
   llvm::erase_if(stores, [](tgpu::StoreTensorOp store) { return store.getScratch() != nullptr; });
   if (stores.empty()) return success();
   int64_t room = targetOf(kernel).sharedBytes;
-  kernel.walk([&](tgpu::AllocOp alloc) { room -= bytesOf(alloc.getType()); });
+  kernel.walk([&](tgpu::AllocOp alloc) { room -= alloc.getType().getBytes(); });
 
   const auto roles = collect<tgpu::SpecializeOp>(kernel);
   Block& block = roles.empty() ? kernel.front() : tgpu::SpecializeOp(roles.front()).getConsumers().front();
@@ -53,7 +53,7 @@ LogicalResult stageStores(func::FuncOp kernel) {
     Value& scratch = scratches[store.getValue().getType()];
     if (!scratch) {
       const tgpu::BufferType type = scratchFor(store, room / left--);
-      room -= bytesOf(type);
+      room -= type.getBytes();
       rewriter.setLoc(store.getLoc());
       scratch = tgpu::AllocOp::create(rewriter, type, IntegerAttr());
     }

@@ -1,3 +1,6 @@
+// Marks each load and store with the widest vector that both its addresses and its layout allow, and each load of
+// memory that the kernel never writes. Checked loads that are near one another are brought together.
+
 #include "compiler/analysis/accesses.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewriting.h"
@@ -9,11 +12,11 @@ namespace {
 
 tgpu::Vectors vectorsFor(Operation* access, const FactTable& facts) {
   const Type type = dataOf(access).getType();
-  if (access->hasAttr(kCheckedVectors)) {
+  if (access->hasAttr(tgpu::kChecked)) {
     tgpu::Vectors planned = tgpu::vectorsOf(access);
     planned.length = std::min(planned.length, powerOfTwoIn(tgpu::layoutOf(type).run(planned.dim)));
     if (planned.length > 1) return planned;
-    for (const StringRef name : {kCheckedVectors, tgpu::kMask}) access->removeAttr(name);
+    for (const StringRef name : {tgpu::kChecked, tgpu::kMask}) access->removeAttr(name);
   }
   const Facts pointers = facts[pointersOf(access)];
   tgpu::Vectors vectors;
@@ -35,7 +38,7 @@ tgpu::Vectors vectorsFor(Operation* access, const FactTable& facts) {
 void joinEarlierLoad(Operation* load) {
   Operation* earlier = load->getPrevNode();
   while (earlier && isMemoryEffectFree(earlier) && earlier->getNumRegions() == 0) earlier = earlier->getPrevNode();
-  if (!isa_and_present<tile::LoadOp>(earlier) || !earlier->hasAttr(kCheckedVectors)) return;
+  if (!isa_and_present<tile::LoadOp>(earlier) || !earlier->hasAttr(tgpu::kChecked)) return;
   llvm::SetVector<Operation*> work;
   const auto follows = [&](Value value) {
     return value.getDefiningOp() == earlier || work.contains(value.getDefiningOp());
@@ -58,7 +61,7 @@ LogicalResult vectorize(func::FuncOp kernel) {
     if (isTile(dataOf(access))) tgpu::setVectors(access, vectorsFor(access, facts));
   }
   for (Operation* load : collect<tile::LoadOp>(kernel))
-    if (load->hasAttr(kCheckedVectors)) joinEarlierLoad(load);
+    if (load->hasAttr(tgpu::kChecked)) joinEarlierLoad(load);
   return success();
 }
 

@@ -93,9 +93,14 @@ AllocOp allocationOf(Value buffer) {
   return buffer.getDefiningOp<AllocOp>();
 }
 
+Value slotIndexOf(Value buffer) {
+  while (auto view = buffer.getDefiningOp<ReinterpretOp>()) buffer = view.getSource();
+  auto slot = buffer.getDefiningOp<SlotOp>();
+  return slot ? slot.getIndex() : Value();
+}
+
 LogicalResult ReinterpretOp::verify() {
-  const auto bytes = [](BufferType type) { return type.getSlots() * type.getSlotBytes(); };
-  return bytes(getType()) <= bytes(getSource().getType()) ? success() : emitOpError("cannot enlarge a buffer");
+  return getType().getBytes() <= getSource().getType().getBytes() ? success() : emitOpError("cannot enlarge a buffer");
 }
 
 LogicalResult WriteOp::verify() {
@@ -116,10 +121,7 @@ LogicalResult ReadOp::verify() {
   return emitOpError("needs a map from the tile to a buffer of its element type");
 }
 
-bool MmaOp::needsPromotion() {
-  const Type element = getRhs().getType().getElementType();
-  return isa<FloatType>(element) && tile::bitsOf(element) == 8 && !getFastAccumulate();
-}
+bool MmaOp::needsPromotion() { return tile::isFp8(getRhs().getType().getElementType()) && !getFastAccumulate(); }
 
 LogicalResult MmaOp::verify() {
   if (!getAsync() || (getUnit() == Unit::Wgmma && !needsPromotion())) return success();

@@ -25,11 +25,16 @@ inline constexpr llvm::StringLiteral kPersistentCluster = "tgpu.persistent_clust
 
 // On an scf.for, a unit attribute: its copies leave alone the slots of the step before, as well as of their own.
 inline constexpr llvm::StringLiteral kSpareSlot = "tgpu.spare_slot";
+// On an scf.for, a unit attribute: its last product belongs to the step before, and starts with the one ahead of it.
+inline constexpr llvm::StringLiteral kDeferredProduct = "tgpu.deferred_product";
 
 // Attributes of a load, store or copy. Without them it moves one element at a time.
 inline constexpr llvm::StringLiteral kVector = "tgpu.vector";       // array<i64: dimension, elements>
 inline constexpr llvm::StringLiteral kMask = "tgpu.mask";           // "whole", "prefix" or "any": see MaskKind
 inline constexpr llvm::StringLiteral kReadOnly = "tgpu.read_only";  // unit: the kernel never writes this memory
+// Unit: the elements of a vector are neighbours unless they go round the end of a rotated row, and may have any
+// alignment. Both are checked at run time, and the mask's kind speaks of neighbours only.
+inline constexpr llvm::StringLiteral kChecked = "tgpu.checked";
 
 inline constexpr int64_t kMaxTensorRank = 5;
 
@@ -53,5 +58,11 @@ inline int64_t bytesOf(mlir::Type type) { return (tile::bitsOf(type) + 7) / 8; }
 
 /// The allocation that a slot or a reinterpretation is part of.
 AllocOp allocationOf(mlir::Value buffer);
+
+/// The index of the ring's slot that `buffer` is, or null.
+mlir::Value slotIndexOf(mlir::Value buffer);
+
+/// The slots that a queue hands round.
+inline int64_t slotsOfQueue(mlir::Value queue) { return mlir::cast<BufferType>(queue.getType()).getShape().front(); }
 
 }  // namespace tw::tgpu

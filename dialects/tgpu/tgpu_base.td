@@ -35,6 +35,8 @@ def Tgpu_Buffer : TypeDef<Tgpu_Dialect, "Buffer"> {
     /// A swizzle that hardware applies repeats over 8 rows, counted from address 0.
     int64_t getAlignment() const;
     int64_t getSlotBytes() const;
+    /// Of all its slots.
+    int64_t getBytes() const { return getSlots() * getSlotBytes(); }
     BufferType withSlots(int64_t slots) const;
   }];
 }

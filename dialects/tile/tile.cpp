@@ -3,6 +3,7 @@
 #include <llvm/ADT/TypeSwitch.h>
 #include <mlir/IR/Builders.h>
 #include <mlir/IR/DialectImplementation.h>
+#include <mlir/IR/Matchers.h>
 
 #include "dialects/tile/tile_dialect.cpp.inc"
 #include "dialects/tile/tile_enums.cpp.inc"
@@ -41,6 +42,10 @@ unsigned bitsOf(Type type) {
   Type element = getElementTypeOrSelf(type);
   return isa<PointerType>(element) ? 64 : element.getIntOrFloatBitWidth();
 }
+
+bool isFp8(Type type) { return isa<FloatType>(getElementTypeOrSelf(type)) && bitsOf(type) == 8; }
+
+bool isZero(Value value) { return matchPattern(value, m_Zero()) || matchPattern(value, m_PosZeroFloat()); }
 
 void LoadOp::getEffects(SmallVectorImpl<MemoryEffects::EffectInstance>& effects) {
   effects.emplace_back(MemoryEffects::Read::get());

@@ -44,6 +44,12 @@ llvm::ArrayRef<int64_t> shapeOf(mlir::Type type);
 /// The width of an element of `type`; 64 for a pointer.
 unsigned bitsOf(mlir::Type type);
 
+/// Whether the elements of `type` are 8-bit floats.
+bool isFp8(mlir::Type type);
+
+/// Whether `value` is a constant with no bit set, which -0 is not.
+bool isZero(mlir::Value value);
+
 }  // namespace tw::tile
 
 #include "dialects/tile/tile_dialect.h.inc"

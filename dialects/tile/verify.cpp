@@ -47,8 +47,6 @@ LogicalResult verifyCombiner(Operation* op, ArrayRef<int64_t> resultShape) {
   return success();
 }
 
-bool isFp8(Type type) { return isa<FloatType>(type) && bitsOf(type) == 8; }
-
 }  // namespace
 
 LogicalResult ArangeOp::verify() { return verifyAxis(*this, getAxis(), getResult()); }
@@ -100,8 +98,7 @@ LogicalResult ConcatOp::verify() {
 LogicalResult GatherOp::verify() { return verifySameBesideAxis(*this, getAxis(), getSource(), getResult()); }
 
 LogicalResult ConvertOp::verify() {
-  if (isFp8(getElementTypeOrSelf(getType())) && getRounding() != Rounding::Nearest)
-    return emitOpError("rounds to fp8 to nearest only");
+  if (isFp8(getType()) && getRounding() != Rounding::Nearest) return emitOpError("rounds to fp8 to nearest only");
   return success();
 }
 

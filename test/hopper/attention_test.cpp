@@ -102,5 +102,36 @@ TEST_CASE("warpgroups take no turns in a loop that has a barrier") {
   });
 }
 
+TEST_CASE("loops of two products may be nested") {
+  constexpr int kSide = 64, kSteps = 3;
+  const Kernel kernel("nested", [](View<float, 2> out, View<const f16, 2> q, View<const f16, 2> w, Index steps) {
+    auto query = q.load({0, 0}, {2 * kSide, kSide}), weights = w.load({0, 0}, {kSide, kSide});
+    auto inner = zeros<float>({2 * kSide, kSide}), outer = inner;
+    const auto add = [&](Tile<float>& sum, const Index& step) {
+      sum = dot(cast<f16>(dot(query, weights) + cast<float>(step)), weights, sum);
+    };
+    for (auto i : range(steps)) {
+      for (auto j : range(steps)) add(inner, j);
+      add(outer, i);
+    }
+    out.store({0, 0}, inner + outer);
+  });
+  const HostMatrix<f16> q(2 * kSide, kSide, 1), w(kSide, kSide, 2);
+  const auto scores = tabulate<double>(q.rows * kSide, [&](int i) { return product_at(q, w, i / kSide, i % kSide); });
+  on_each_device([&](const Device& device) {
+    const auto queries = device.upload(q.values), weights = device.upload(w.values);
+    const auto out = device.allocate<float>(q.values.size());
+    run(kernel, device, {1}, {.warps = 8}, out.view(q.rows, kSide), q.view(queries), w.view(weights), kSteps)
+        .has("bar.arrive")
+        .declines_nothing();
+    check_elements(out.download(), [&](int i) {
+      double sum = 0;
+      for (int step = 0; step < kSteps; ++step)
+        for (int k = 0; k < kSide; ++k) sum += (scores[i / kSide * kSide + k] + step) * w.at(k, i % kSide);
+      return (kSteps + 1) * sum;
+    });
+  });
+}
+
 }  // namespace
 }  // namespace tw::test

@@ -63,6 +63,7 @@ Wish accessWish(Operation* access, const Facts& pointers) {
   for (auto [dim, run] : llvm::enumerate(pointers.runs)) {
     model.vectors.push_back(canVectorize ? widestVector(pointers, dim, bytes) : 1);
     const bool isKnown = run.length > 1 && run.step > -kUnbounded && run.step < kUnbounded;
+    // An unknown stride is taken to be far, and unlike that of any other dimension.
     model.strides.push_back(isKnown ? std::abs(run.step)
                                     : kUnbounded * static_cast<int64_t>(dim + 1) + 4096 * dim * dim);
     if (isKnown && run.step != 0 && (!fastest || model.strides[dim] <= model.strides[*fastest])) fastest = dim;
@@ -82,18 +83,22 @@ Wish accessWish(Operation* access, const Facts& pointers) {
   return wish;
 }
 
-Wish dotWish(Operation* dot, const FactTable& facts) {
+Wish dotWish(tile::DotOp dot, const FactTable& facts) {
   Wish wish;
-  for (const DotPlan& plan : plansFor(cast<tile::DotOp>(dot), facts))
-    wish.options.push_back({plan.accumulator, plan.cost});
+  for (const DotPlan& plan : plansFor(dot, facts)) wish.options.push_back({plan.accumulator, plan.cost});
   return wish;
 }
 
-Wish tensorStoreWish(Operation* store) {
+Wish tensorStoreWish(tgpu::StoreTensorOp store) {
   Wish wish;
-  for (const Layout& layout : tensorStoreLayouts(store->getOperand(0).getType(), warpsOf(store)))
+  for (const Layout& layout : tensorStoreLayouts(store.getValue().getType(), warpsOf(store)))
     wish.options.push_back({layout, 0});
   return wish;
+}
+
+MutableArrayRef<OpOperand> wishedUses(Operation* op) {
+  if (isa<tgpu::StoreTensorOp>(op)) return op->getOpOperands().take_front();
+  return isa<tile::DotOp>(op) ? op->getOpOperands().take_back() : op->getOpOperands();
 }
 
 double combiningCost(const Layout& layout, layout::Shape axes, bool isScan) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compiler/analysis/facts.h"
-#include "dialects/layout/layout.h"
+#include "dialects/tgpu/tgpu.h"
 
 namespace tw::compiler {
 
@@ -22,10 +22,13 @@ struct Wish {
   llvm::SmallVector<int64_t> convertedBytes;
 };
 
-/// For a load, store or atomic, and for a dot.
+/// For a load, store or atomic.
 Wish accessWish(mlir::Operation* access, const Facts& pointers);
-Wish dotWish(mlir::Operation* dot, const FactTable& facts);
-Wish tensorStoreWish(mlir::Operation* store);
+Wish dotWish(tile::DotOp dot, const FactTable& facts);
+Wish tensorStoreWish(tgpu::StoreTensorOp store);
+
+/// The tiles that an op with a wish converts when it works in a layout other than theirs.
+llvm::MutableArrayRef<mlir::OpOperand> wishedUses(mlir::Operation* op);
 
 /// The shuffles and barriers of a reduction or scan along `axes`.
 double combiningCost(const layout::Layout& layout, layout::Shape axes, bool isScan);

@@ -160,7 +160,7 @@ class Describer {
     const Value cut = clamped(arith::SubIOp::create(rewriter, end, size), 0, window);
     addDimension(rewriter.index(kWindow), stride,
                  arith::AddIOp::create(rewriter, cut, rewriter.index(kWindow - length)));
-    wrapStride = arith::SubIOp::create(rewriter, wrapStride ? wrapStride : rewriter.index(kWrapBytes / bytes), stride);
+    wrapStride = arith::SubIOp::create(rewriter, rewriter.index(kWrapBytes / bytes), stride);
     const Value back = arith::SubIOp::create(rewriter, end, cut);
     const auto move = llvm::find_if(moves, [&](const Move& other) {
       return other.stride == stride && other.count.getDefiningOp<tile::ViewPlaceOp>();
@@ -207,6 +207,7 @@ class Describer {
   bool isStore;
 
   SmallVector<Move> moves;
+  /// Set if there is a window. A second one would always take too many dimensions.
   Value wrapStride;
   /// False where nothing may be touched, though the coordinates might not show it.
   Value isLive;

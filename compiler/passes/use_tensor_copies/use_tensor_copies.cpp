@@ -1,3 +1,6 @@
+// Replaces accesses of views by `tgpu.load_tensor` and `tgpu.store_tensor`. A load will run early and in the producer,
+// and a store will land late, so this decides where no one could tell. describe_view.h says whether TMA can make them.
+
 #include "compiler/analysis/accesses.h"
 #include "compiler/analysis/scalar_slice.h"
 #include "compiler/analysis/tensor_copies.h"
@@ -94,8 +97,7 @@ class Chooser {
   }
 
   StringRef convert(tile::LoadViewOp load) {
-    if (load.getFill() && !matchPattern(load.getFill(), m_Zero()) && !matchPattern(load.getFill(), m_PosZeroFloat()))
-      return "its fill value is not zero";
+    if (load.getFill() && !tile::isZero(load.getFill())) return "its fill value is not zero";
     if (!isStable(load)) return "the kernel may write what it reads, or wait for another program to";
     if (!WarpRoles::of(kernel).fits()) return "there is no room for a producer warp";
     if (isBlockSeen) return "the kernel's inline PTX names its block, or a barrier";

@@ -13,7 +13,7 @@
 // CHECK-NEXT: tgpu.mma wgmma %arg1, %arg1
 // CHECK-NEXT: tgpu.mma wgmma %[[WEIGHTS]], %arg1, %[[SUM]]
 // CHECK-NEXT: math.exp2
-// CHECK: }
+// CHECK: } {tgpu.deferred_product}
 // CHECK-NEXT: tgpu.mma
 func.func @the_second_product_follows_the_next_first(%n: i64, %a: !slot, %c: !sums) -> !sums {
   %d = scf.for %k = %n to %n step %n iter_args(%sum = %c) -> !sums : i64 {
