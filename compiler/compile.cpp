@@ -76,7 +76,8 @@ class Compilation {
   }
 
  private:
-  /// TMA's buffers are held throughout, and its descriptors are parameters. A kernel may fit only without them.
+  /// TMA's buffers are held throughout, and its descriptors are parameters that the host computes. Whether all
+  /// that works is known only after the passes, which then start again without TMA if it does not.
   TensorMaps runPasses() {
     const bool canChoose = remainingPasses(kernel).size() == pipeline().size();
     for (const Pass& pass : remainingPasses(kernel)) {
@@ -86,6 +87,7 @@ class Compilation {
       fail(pass.name.str(), diagnostics.errors);
     }
     std::optional<TensorMaps> tensorMaps = TensorMaps::of(kernel);
+    if (!tensorMaps && canChoose) return runWithoutTma("a launch cannot compute its descriptors from its arguments");
     if (!tensorMaps) fail("describing tensors", diagnostics.errors);
     // No other parameter takes more than 8 bytes, and aligning the descriptors less than one more of them.
     const int64_t bytes = 8 * int64_t{kernel.getNumArguments()} + kTensorMapBytes * (std::ssize(tensorMaps->maps) + 1);

@@ -163,6 +163,27 @@ TEST_CASE("a kernel with too many views for its parameters goes without TMA") {
   });
 }
 
+TEST_CASE("a view whose descriptor a launch cannot compute goes without TMA") {
+  // Each reads the second of two matrices.
+  const Kernel long_formula("long_formula", [](View<float, 2> out, Ptr<const f16> in, Index count) {
+    for (int i = 0; i < 2 * kSide; ++i) in = in + count * (kSide / 4);
+    out.store({0, 0}, multiplied(View<const f16, 2>(in, {kSide, kSide}).load({0, 0}, {kSide, kSide})));
+  });
+  const Kernel single_step("single_step", [](View<float, 2> out, Ptr<const f16> in, Index count) {
+    const View<const f16, 3> pair(in, {count, minimum(count * kSide, kSide), kSide});
+    for (auto i : range(1, minimum(count, 2))) out.store({0, 0}, multiplied(pair[i].load({0, 0}, {kSide, kSide})));
+  });
+  const HostMatrix<f16> matrix(2 * kSide, kSide, 1);
+  on_each_device([&](const Device& device) {
+    const auto in = device.upload(matrix.values);
+    for (const auto* kernel : {&long_formula, &single_step}) {
+      const auto out = device.allocate<float>(kSide * kSide);
+      run(*kernel, device, {1}, {}, out.view(kSide, kSide), in, 2).remarks("cannot compute its descriptors");
+      check_elements(out.download(), [&](int i) { return matrix.at(kSide + i / kSide, i % kSide); });
+    }
+  });
+}
+
 TEST_CASE("inline PTX still sees one block for each program") {
   const Kernel kernel("numbered", [](View<float, 3> out, View<const f16, 2> in) {
     auto block = inline_ptx<int>("mov.u32 %0, %ctaid.x;", full<int>({kSide, kSide}, 0));
