@@ -44,7 +44,7 @@ void launch_tiles(const Kernel<Signature>& kernel, const Stream& stream, const C
   do {
     const int64_t rows = std::min(band, out.size(0) - top);
     launch(kernel, stream, {ceil_div(out.size(1), config.tile_cols), ceil_div(rows, config.tile_rows)}, config,
-           out.slice(0, top, rows), in.slice(0, top, rows)..., Box{config.tile_rows, config.tile_cols},
+           out.narrow(0, top, rows), in.narrow(0, top, rows)..., Box{config.tile_rows, config.tile_cols},
            std::get<Settings>(settings)...);
     top += rows;
   } while (top < out.size(0));

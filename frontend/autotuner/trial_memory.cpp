@@ -96,7 +96,7 @@ TrialMemory::TrialMemory(const Stream& stream, const Call& call, const std::vect
     if (!is_written) continue;
     const size_t bytes = whole.end - whole.begin, phase = whole.begin % 256;
     const Region& region = regions_.emplace_back(
-        Region{whole, device.allocate<std::byte>(bytes), device.allocate<std::byte>(phase + bytes).slice(phase)});
+        Region{whole, device.allocate<std::byte>(bytes), device.allocate<std::byte>(phase + bytes).narrow(phase)});
     stream.copy_bytes(region.pristine.data(), reinterpret_cast<const void*>(whole.begin), bytes);
   }
   reset();
@@ -118,7 +118,7 @@ TrialMemory::TrialMemory(const Stream& stream, const Call& call, const std::vect
 std::optional<Buffer<std::byte>> TrialMemory::copy_of(const AddressRange& range) const {
   for (const Region& region : regions_)
     if (region.original.overlaps(range))
-      return region.working.slice(range.begin - region.original.begin, range.end - range.begin);
+      return region.working.narrow(range.begin - region.original.begin, range.end - range.begin);
   return {};
 }
 

@@ -64,7 +64,7 @@ class Snapshot {
       // The copy keeps the original's alignment, on which the signature and the sectors depend.
       constexpr size_t kAlignment = 256;
       const auto block = Device::open("sim").allocate<std::byte>(begin % kAlignment + original.size());
-      found = copies_.insert(found, {original, block.slice(begin % kAlignment)});
+      found = copies_.insert(found, {original, block.narrow(begin % kAlignment)});
     }
     return std::bit_cast<uint64_t>(found->copy.data()) + (address - begin);
   }

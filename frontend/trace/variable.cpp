@@ -57,6 +57,11 @@ PinnedLine::~PinnedLine() {
 
 void fail(Location where, const char* message) { Site(where).fail("{}", message); }
 
+void fail_subscript(Subscript dim, int rank) {
+  throw KernelError(
+      tracer::error_text(dim.where, fmt::format("axis {} is out of range for a shape of rank {}", dim.index, rank)));
+}
+
 Location last_line() { return Tracer::current() ? Tracer::current()->last_line : tracer::kNowhere; }
 
 }  // namespace tw::detail

@@ -34,8 +34,8 @@ void quantize_kernel(View<f8e4m3, 2> out, View<const T, 2> in, Box tile, Scalar<
 template <class T>
 void run(const Stream& stream, Matrix<f8e4m3> out, Vector<float> scales, Matrix<const T> in, const Config& overrides) {
   static const Kernel kernel = chained_kernel("quantize_fp8_rows", quantize_rows_kernel<T>);
-  expect_sizes("quantize_fp8", "out", out.sizes(), in.sizes());
-  expect_sizes("quantize_fp8", "scales", scales.sizes(), std::array{in.size(0)});
+  expect_sizes("quantize_fp8_rows", "out", out.sizes(), in.sizes());
+  expect_sizes("quantize_fp8_rows", "scales", scales.sizes(), std::array{in.size(0)});
   const auto [grid, config, tile] = plan_rows(in.size(0), in.size(1), kMostHeld, overrides);
   launch(kernel, stream, grid, config, out, scales, in, tile);
 }
@@ -51,8 +51,8 @@ void run(const Stream& stream, Matrix<f8e4m3> out, Matrix<const T> in, float sca
 }  // namespace
 
 #define TW_DEFINE(T)                                                                                                   \
-  void quantize_fp8(const Stream& stream, Matrix<f8e4m3> out, Vector<float> scales, Matrix<const T> in,                \
-                    const Config& config) {                                                                            \
+  void quantize_fp8_rows(const Stream& stream, Matrix<f8e4m3> out, Vector<float> scales, Matrix<const T> in,           \
+                         const Config& config) {                                                                       \
     run(stream, out, scales, in, config);                                                                              \
   }                                                                                                                    \
   void quantize_fp8(const Stream& stream, Matrix<f8e4m3> out, Matrix<const T> in, float scale, const Config& config) { \

@@ -46,7 +46,7 @@ void BundleState::rethrow(const LaunchError& error, std::string_view kernel, con
 }  // namespace detail
 
 size_t BundledConfig::size() const { return stored_->values.size(); }
-const std::string& BundledConfig::options() const { return stored_->options; }
+const std::string& BundledConfig::options_text() const { return stored_->options; }
 
 int64_t BundledConfig::operator[](size_t field) const {
   if (field >= size()) throw LaunchError(fmt::format("the config {} has no field {}", stored_->values, field));

@@ -154,8 +154,8 @@ TEST_CASE("the functions on a cache say what is wrong with their arguments") {
   const auto q = view<f16>(nullptr, 3, 4, 32);
   const auto three = view<int32_t>(nullptr, 3);
   using Catch::Contains;
-  CHECK_THROWS_WITH(kernels::paged_attention(device, q, q, cache, three.slice(0, 0, 2)), Contains("`lengths`"));
-  CHECK_THROWS_WITH(kernels::paged_attention(device, q, q, {pages, pages.slice(2, 0, 8), cache.page_table}, three),
+  CHECK_THROWS_WITH(kernels::paged_attention(device, q, q, cache, three.narrow(0, 0, 2)), Contains("`lengths`"));
+  CHECK_THROWS_WITH(kernels::paged_attention(device, q, q, {pages, pages.narrow(2, 0, 8), cache.page_table}, three),
                     Contains("`cache.values` has sizes [9, 2, 8, 32]"));
   CHECK_THROWS_WITH(kernels::write_cache(device, cache, q, q, three, three), Contains("`k` has sizes [3, 4, 32]"));
   const auto buffer = device.allocate<f16>(size_t{9} * 2 * 16 * 32);

@@ -52,7 +52,7 @@ TEST_CASE_METHOD(Opened, "C passes views, with or without strides, and a config"
   REQUIRE(sample_matmul_config(bundle, stream, &key, 1, &config) == TW_OK);
   CHECK(std::vector(config.values, config.values + config.size) == std::vector<int64_t>{64, 16, 16});
 
-  const auto twos = device.upload(std::vector<tw_f16>(256, f16(2).bits()));
+  const auto twos = device.upload(std::vector<tw_f16>(256, {f16(2).bits()}));
   const auto c = device.allocate<float>(512);
   const auto launch = [&](const int64_t* sizes) {
     return sample_matmul(bundle, stream, {1, 1, 1}, c.data(), sizes, every_other_row, twos.data(), square, nullptr,
@@ -77,6 +77,18 @@ TEST_CASE_METHOD(Opened, "a copy from C stays inside its allocation") {
   CHECK_THAT(tw_last_error(), Contains("13 bytes at byte 4 of an allocation of 16 bytes"));
   CHECK(tw_copy(stream, host.data(), static_cast<char*>(data) + 4, 12) == TW_OK);
   CHECK(tw_free(data) == TW_OK);
+}
+
+TEST_CASE_METHOD(Opened, "a grid with an axis left out is refused, and an empty one is not") {
+  const auto data = device.allocate<float>(128);
+  const auto launch = [&](tw_grid grid) {
+    return sample_scale(bundle, stream, grid, data.data(), data.data(), 1, 128, 128);
+  };
+  CHECK(launch({1}) == TW_LAUNCH_ERROR);
+  CHECK_THAT(tw_last_error(), Contains("give 1 for each unused axis"));
+  CHECK(launch({1, 1}) == TW_LAUNCH_ERROR);
+  CHECK(launch({0}) == TW_OK);
+  CHECK(launch({1, 0, 1}) == TW_OK);
 }
 
 TEST_CASE_METHOD(Opened, "each failure reaches C as a status and a message") {

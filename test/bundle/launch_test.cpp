@@ -20,7 +20,7 @@ TEST_CASE("any arguments find a variant: aligned, odd, ragged or in place") {
     for (const int tile : {64, 128}) {
       for (const auto& [offset, n] : {std::pair{0, 256}, {1, 256}, {0, 131}, {3, 1}}) {
         CAPTURE(device.name(), tile, offset, n);
-        const auto in = device.upload(multiples(1, offset + n)).slice(offset), out = device.allocate<float>(n);
+        const auto in = device.upload(multiples(1, offset + n)).narrow(offset), out = device.allocate<float>(n);
         bundle.scale(device, {ceil_div(n, tile)}, out, in, 2, n, tile);
         CHECK(out.download() == multiples(2, n, offset));
         bundle.scale(device, {ceil_div(n, tile)}, out.data(), out.data(), 3, n, tile);
@@ -41,7 +41,7 @@ TEST_CASE("the variant that assumes most is the one that runs") {
     return recorder.report().lines.at(0).vector_bytes;
   };
   CHECK(vector_bytes(in) == 16);
-  CHECK(vector_bytes(in.slice(1)) == 4);
+  CHECK(vector_bytes(in.narrow(1)) == 4);
 }
 
 TEST_CASE("every kind of argument arrives whole") {
@@ -69,7 +69,7 @@ TEST_CASE("a key finds its device's config, else another device's, else the fall
   const auto bundle = sample_bundle(GENERATE(true, false));
   const Device ampere = Device::open("sim:sm_80"), hopper = Device::open("sim");
   CHECK(bundle.matmul_config(ampere, {bucket(20)})[0] == 16);
-  CHECK(bundle.matmul_config(ampere, {32}).options() == "warps=1 stages=1");
+  CHECK(bundle.matmul_config(ampere, {32}).options_text() == "warps=1 stages=1");
   CHECK(bundle.matmul_config(hopper, {32})[0] == 64);
   CHECK(bundle.matmul_config(ampere, {1024})[0] == 64);
   CHECK_THROWS_WITH(bundle.matmul_config(hopper, {64}),
@@ -78,7 +78,7 @@ TEST_CASE("a key finds its device's config, else another device's, else the fall
   CHECK_THROWS_WITH(bundle.matmul_config(hopper, {32})[3], Contains("no field 3"));
 
   const BundledConfig fallback = bundle.nothing_config(hopper, {1, 2, 3});
-  CHECK(fallback.options() == "warps=2");
+  CHECK(fallback.options_text() == "warps=2");
   bundle.nothing(hopper, {1}, fallback);
   CHECK_THROWS_WITH(bundle.nothing(hopper, {1}, bundle.matmul_config(hopper, {32})), Contains("another kernel"));
 }
@@ -110,7 +110,7 @@ TEST_CASE("a launch that no variant fits says why, and where it is") {
   const Device device = Device::open("sim");
   const auto in = device.allocate<float>(129), out = device.allocate<float>(128);
   bundle.scale_aligned(device, {1}, out, in, 2, 128, 128);
-  CHECK_THROWS_WITH(bundle.scale_aligned(device, {1}, out, in.slice(1), 2, 100, 128),
+  CHECK_THROWS_WITH(bundle.scale_aligned(device, {1}, out, in.narrow(1), 2, 100, 128),
                     Contains("launch_test.cpp:") && Contains("kernel 'scale_aligned'") &&
                         Contains("argument 2 is not aligned to 16 bytes; argument 4 is not a multiple of 16"));
   CHECK_THROWS_WITH(bundle.scale_aligned(device, {1}, out, out, 2, 128, 128),

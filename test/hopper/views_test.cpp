@@ -42,7 +42,7 @@ TEST_CASE("a store to some of a matrix's columns leaves the others") {
   const int columns = GENERATE(13, 16, 0), row = GENERATE(0, 40, -16);
   on_each_device([&](const Device& device) {
     const auto in = device.upload(matrix.values), out = device.upload(std::vector(kSide * kSide, f16(kUntouched)));
-    const Code code = run(kernel, device, {1}, {}, out.view(kSide, kSide).slice(1, 0, columns), matrix.view(in), row);
+    const Code code = run(kernel, device, {1}, {}, out.view(kSide, kSide).narrow(1, 0, columns), matrix.view(in), row);
     columns != 13 && row >= 0 ? code.has(kTensorStore) : code.lacks(kTensorStore);
     check_elements(out.download(), [&](int i) {
       const int from = i / kSide - row;
@@ -63,7 +63,7 @@ TEST_CASE("fixed dimensions become dimensions of the descriptor") {
     const auto in = device.upload(matrix.values);
     const auto table = device.upload(pages);
     const auto out = device.upload(std::vector(7 * kSide * kSide, kUntouched));
-    run(kernel, device, {7}, {.cluster = 2}, out.view(7, kSide, kSide).slice(0, 0, 6), in.view(3, 2, kRows, kSide),
+    run(kernel, device, {7}, {.cluster = 2}, out.view(7, kSide, kSide).narrow(0, 0, 6), in.view(3, 2, kRows, kSide),
         table.view(7))
         .has("4d.shared")
         .has("3d.global")

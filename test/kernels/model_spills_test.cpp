@@ -38,7 +38,7 @@ TEMPLATE_TEST_CASE("the kernels over a model's width do not spill", "[ptxas]", b
     kernels::rms_norm(device, matrix(), matrix(), weight);
     kernels::add_rms_norm(device, matrix(), matrix(), matrix(), weight);
     kernels::embedding(device, matrix(), matrix(), unbacked<int32_t>(kRows));
-    kernels::quantize_fp8(device, unbacked<f8e4m3>(kRows, cols), unbacked<float>(kRows), matrix());
+    kernels::quantize_fp8_rows(device, unbacked<f8e4m3>(kRows, cols), unbacked<float>(kRows), matrix());
     kernels::layer_norm_backward(device, matrix(), unbacked<float>(cols), unbacked<float>(cols), matrix(), matrix(),
                                  weight);
   });

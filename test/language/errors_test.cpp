@@ -67,6 +67,9 @@ TEST_CASE("extents and axes that do not exist") {
   refuses("axis 0 is out of range for a scalar", [](Data) { argmax(tile({}), axis(0)); });
   refuses("axis 1 is out of range", [](Data) { sort(tile({3}), axis(1)); });
   refuses("axis 1 is out of range", [](Data) { tile({3}).size(1); });
+  refuses("axis -3 is out of range for a shape of rank 2", [](Data) { Shape(3, 4)[-3]; });
+  refuses("at least 1, but the shape is [0]", [](Data) { arange(Shape(3, 4)[-1] - 4); });
+  refuses("keep_dims is for reductions", [](Data) { maximum(tile({3}), 0, keep_dims); });
   refuses("axis 2 is out of range", [](Data) { expand_dims(tile({3}), 2); });
   refuses("axis 3 is out of range for the grid", [](Data) { program_id(3); });
   refuses("needs a tw::axis(n)", [](Data) { cumsum(tile({3, 4})); });

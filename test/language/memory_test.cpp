@@ -79,7 +79,7 @@ TEST_CASE("rows with an odd stride, and a pointer one element into its buffer") 
   on_each_device([&](const Device& device) {
     const auto in = device.upload(iota<f16>(16 * 67)), out = device.allocate<f16>(16 * 64);
     for (const auto [start, stride] : {std::pair(0, 64), {0, 67}, {1, 64}}) {
-      kernel.launch(device, {1}, out, in.slice(start), stride);
+      kernel.launch(device, {1}, out, in.narrow(start), stride);
       CHECK(out.download() == tabulate<f16>(16 * 64, [&](int i) { return start + i / 64 * stride + i % 64; }));
     }
   });
@@ -96,7 +96,7 @@ TEST_CASE("an offset of 2^31 and more needs no cast", "[large]") {
   });
   on_each_device([&](const Device& device) {
     const auto in = device.allocate<std::uint8_t>(kRows * kCols), out = device.allocate<std::uint8_t>(192);
-    in.slice((kRows - 1) * kCols, 64).upload(iota<std::uint8_t>(64));
+    in.narrow((kRows - 1) * kCols, 64).upload(iota<std::uint8_t>(64));
     kernel.launch(device, {2}, out, in, kCols, in.view(kRows, kCols), device.upload(std::vector<int>{kRows - 1}));
     CHECK(out.download() == tabulate<std::uint8_t>(192, [](int i) { return i % 64; }));
   });

@@ -16,7 +16,7 @@ TEST_CASE("a view masks every edge, whatever its strides") {
   on_each_device([&](const Device& device) {
     const auto in = device.upload(iota<f16>(2000));
     for (const auto [start, row_stride, col_stride] : {std::array{0, 32, 1}, {3, 1, 67}, {1000, -20, -1}, {5, 0, 2}}) {
-      const auto view = in.slice(start).data();
+      const auto view = in.narrow(start).data();
       for (const auto [row, col] : {std::pair(0, 0), {-3, -5}, {7, 11}, {-100, 100}}) {
         const auto out = device.upload(std::vector<f16>(10 * 32, f16(-2)));
         kernel.launch(device, {1}, out.view({10, 21}, {32, 1}), tw::view(view, {9, 16}, {row_stride, col_stride}), row,
@@ -80,7 +80,7 @@ TEST_CASE("a view is indexed, permuted, transposed and carried round a loop") {
     p.expect(cube[p.scalar(2)][1].load({0}, {5}), [](int i) { return 45 + i; });
     p.expect(cube[p.scalar(3)][1].load({0}, {5}, -1), -1);
     p.expect(cube.select(1, p.scalar(-1)).load({0, 0}, {3, 5}, -1), -1);
-    p.expect(cube.select(-1, 2).transpose().load({0, 0}, {4, 3}), [](int i) { return i % 3 * 20 + i / 3 * 5 + 2; });
+    p.expect(cube.select(-1, 2).transposed().load({0, 0}, {4, 3}), [](int i) { return i % 3 * 20 + i / 3 * 5 + 2; });
     p.expect(cube.permute({2, 0, 1}).load({3, 0, 0}, {3, 4}), [](int i) { return i * 5 + 3; });
 
     View<const int, 1> rest(cube.data(), {60});
@@ -117,7 +117,7 @@ TEST_CASE("a matmul through views of random sizes and strides", "[seeded]") {
       return sum;
     });
     on_each_device([&](const Device& device) {
-      const auto a_in = device.upload(a).slice(start), b_in = device.upload(b);
+      const auto a_in = device.upload(a).narrow(start), b_in = device.upload(b);
       const auto c = device.allocate<float>(expected.size());
       kernel.launch(device, {ceil_div(m, tile_m), ceil_div(n, tile_n)}, options, c.view(m, n),
                     a_in.view({m, k}, {a_stride, 1}), is_b_transposed ? b_in.view(n, k).transposed() : b_in.view(k, n));

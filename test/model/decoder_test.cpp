@@ -68,7 +68,7 @@ template <class T>
 std::vector<Row> logits_of(const llama::Model<T>& model, const llama::Tokens& text) {
   const auto host = [&](const auto& weights) { return download(model.device, weights); };
   std::vector<Row> states;
-  for (const int32_t token : text) states.push_back(host(model.embeddings.slice(0, token, 1)).values);
+  for (const int32_t token : text) states.push_back(host(model.embeddings.narrow(0, token, 1)).values);
   for (const llama::LayerWeights<T>& layer : model.layers) {
     const Table to_qkv = host(layer.qkv), output = host(layer.output), gate = host(layer.gate), up = host(layer.up),
                 down = host(layer.down);

@@ -134,7 +134,7 @@ void check_quantize(const Table& x, Layout layout, const Config& config = {}) {
     const Operand<T> in(device, x, layout);
     const Operand<f8e4m3> out(device, x.rows, x.cols, layout);
     const Operand<float> chosen(device, 1, x.rows, layout);
-    kernels::quantize_fp8(device, out.matrix(), chosen.vector(), in.matrix(), config);
+    kernels::quantize_fp8_rows(device, out.matrix(), chosen.vector(), in.matrix(), config);
     chosen.expect(scales);
     out.expect(divided_by([&](int64_t row) { return scales.exact(0, row); }));
     constexpr float kSaturating = 0.007F;

@@ -63,6 +63,18 @@ def test_a_kernel_object_keeps_its_options(subjects):
         assert out[0] == threads
 
 
+def test_a_field_comes_before_an_option_of_its_name(subjects):
+    out = np.zeros(2, np.int32)
+    subjects.plan[1](out, warps=99, device=7)
+    assert list(out) == [99, 7]
+
+
+def test_synchronize_opens_no_gpu_that_was_not_used():
+    assert tw.synchronize() is None
+    with pytest.raises(tw.LaunchError, match="unknown device"):
+        tw.synchronize("tpu")
+
+
 def test_a_host_function(subjects):
     x, out = floats(50), np.zeros(50, np.float32)
     for pair in (x, x[::-1]), {"right": x, "left": x[::-1]}:

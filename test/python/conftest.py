@@ -14,4 +14,4 @@ def empty_caches(tmp_path_factory):
 @pytest.fixture(scope="session")
 def subjects(empty_caches):
     names = "scale<float>", "scale<tw::bf16>", "scale<int>", "boxes::copy_box", "dequantize", "scalars"
-    return tw.load(Path(__file__).with_name("subjects.cpp"), *names, "count_threads", "add_pair", flags=["-O0"])
+    return tw.load(Path(__file__).with_name("subjects.cpp"), *names, "count_threads", "plan", "add_pair", flags=["-O0"])

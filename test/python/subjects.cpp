@@ -68,3 +68,12 @@ std::int64_t add_pair(const tw::Stream& stream, tw::TensorRef<float, 1> out, con
   tw::kernels::relu_add(stream, out, pair.left, pair.right);
   return out.size(0);
 }
+
+struct Plan {
+  int warps = 0, device = 0;
+};
+
+void plan(tw::Ptr<int> out, Plan given) {
+  tw::store(out, given.warps);
+  tw::store(out + 1, given.device);
+}

@@ -45,7 +45,7 @@ TEST_CASE("tuning x += 1 leaves x one greater") {
   expected.front() = 0, expected.back() = 101;
   CHECK(x.download() == expected);
 
-  const auto tuning = tuner.tune(device, {tw::bucket(128)}, kGrid, x.slice(1, 100), 100);
+  const auto tuning = tuner.tune(device, {tw::bucket(128)}, kGrid, x.narrow(1, 100), 100);
   CHECK(x.download() == expected);
   REQUIRE(tuning.trials.size() == 4);
   const auto fastest =
@@ -62,7 +62,7 @@ TEST_CASE("arguments that overlap are tuned as one") {
   });
   const auto x = device.allocate<int>(2);
   const auto tuning =
-      tw::Autotuner(kernel, tw::all_configs<bool>({{false, true}})).tune(device, {}, {1}, x, x.slice(1));
+      tw::Autotuner(kernel, tw::all_configs<bool>({{false, true}})).tune(device, {}, {1}, x, x.narrow(1));
   CHECK(tuning.trials.at(1).problem.empty());
   CHECK(x.download() == std::vector{0, 0});
 }

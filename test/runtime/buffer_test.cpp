@@ -10,9 +10,9 @@ TEST_CASE("buffers start as zeros, and slices share their memory") {
   tw::Buffer<float> tail;
   {
     const auto whole = device.allocate<float>(6);
-    whole.slice(1, 2).upload({7, 8});
+    whole.narrow(1, 2).upload({7, 8});
     CHECK(whole.download() == std::vector<float>{0, 7, 8, 0, 0, 0});
-    tail = whole.slice(2);
+    tail = whole.narrow(2);
   }
   CHECK(tail.download() == std::vector<float>{8, 0, 0, 0});
   CHECK(device.upload(std::vector{true, false, true}).download() == std::vector{true, false, true});
@@ -38,8 +38,8 @@ TEST_CASE("copies are ordered by streams and events") {
 TEST_CASE("sizes that do not fit are refused") {
   const auto device = tw::Device::open("interp");
   const auto buffer = device.allocate<float>(12);
-  CHECK_THROWS_WITH(buffer.slice(10, 3), Contains("3 elements at offset 10 out of 12"));
-  CHECK_THROWS_AS(buffer.slice(13), tw::LaunchError);
+  CHECK_THROWS_WITH(buffer.narrow(10, 3), Contains("3 elements at offset 10 out of 12"));
+  CHECK_THROWS_AS(buffer.narrow(13), tw::LaunchError);
   CHECK_THROWS_WITH(buffer.view(3, 5), Contains("reaches element 14 of a buffer of 12"));
   CHECK_THROWS_WITH(buffer.view({3}, {-1}), Contains("reaches element -2"));
   CHECK_THROWS_WITH(buffer.view(3, -4), Contains("negative"));
@@ -51,7 +51,7 @@ TEST_CASE("sizes that do not fit are refused") {
 
 TEST_CASE("views are sliced and transposed without moving data") {
   float data[24];
-  const auto part = tw::view(data, 2, 3, 4).slice(2, 1, 2).transposed();
+  const auto part = tw::view(data, 2, 3, 4).narrow(2, 1, 2).transposed();
   CHECK(part.data() == data + 1);
   CHECK(part.sizes() == std::array<int64_t, 3>{2, 2, 3});
   CHECK(part.strides() == std::array<int64_t, 3>{12, 1, 4});

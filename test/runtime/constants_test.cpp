@@ -87,7 +87,7 @@ TEST_CASE("bound data arrives at run time") {
   const auto affine = [&](float scale, size_t offset, Mode mode) {
     return tw::bind([](auto scale, tw::Ptr<const float> bias, Mode mode,
                        auto x) { return (mode == Mode::plain ? x : -x) * scale + tw::load(bias); },
-                    scale, table.slice(offset), mode);
+                    scale, table.narrow(offset), mode);
   };
   const tw::Kernel kernel("affine", map<decltype(affine(0, 0, {}))>);
   CHECK(result_of(kernel, affine(2, 0, Mode::plain)) == 17);

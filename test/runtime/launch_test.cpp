@@ -31,7 +31,7 @@ TEST_CASE("lengths and alignments that differ in their facts are each right") {
   for (const size_t offset : {0, 1}) {
     for (const size_t n : {1, 16, 17, 512, 0, 8}) {
       const auto out = device.allocate<float>(600);
-      kernel.launch(device, {1}, out.slice(offset), in.slice(offset), n, 512);
+      kernel.launch(device, {1}, out.narrow(offset), in.narrow(offset), n, 512);
       std::vector<float> expected(600);
       std::iota(&expected[offset], &expected[offset + n], static_cast<float>(offset + 1));
       CHECK(out.download() == expected);
@@ -47,7 +47,7 @@ TEST_CASE("the signature states what is true of the arguments") {
   const auto matrix = buffer.view({3, 8}, {20, 1});
   const std::string small = "array<i64: 0, 2147483647>";
 
-  auto facts = facts_of(kernel.compile("interp", matrix, buffer.slice(48), buffer.slice(49), 32));
+  auto facts = facts_of(kernel.compile("interp", matrix, buffer.narrow(48), buffer.narrow(49), 32));
   REQUIRE(facts.size() == 8);
   CHECK_THAT(facts[0], Contains("divisor = 16") && Contains("alias = 0"));
   CHECK_THAT(facts[1], !Contains("divisor") && Contains(small));
@@ -57,7 +57,7 @@ TEST_CASE("the signature states what is true of the arguments") {
   CHECK_THAT(facts[5], Contains("divisor = 16") && Contains("alias = 5"));
   CHECK_THAT(facts[6], !Contains("divisor") && Contains("alias = 6"));
 
-  facts = facts_of(kernel.compile("interp", matrix, buffer.slice(48), buffer.slice(47), int64_t{1} << 31));
+  facts = facts_of(kernel.compile("interp", matrix, buffer.narrow(48), buffer.narrow(47), int64_t{1} << 31));
   CHECK_THAT(facts[6], Contains("alias = 0"));
   CHECK_THAT(facts[5], Contains("alias = 5"));
   CHECK_THAT(facts[1], Contains(small));

@@ -36,8 +36,8 @@ TEST_CASE("the general variant serves every length, alignment and overlap") {
     const auto data = device.upload(count_from(0, n + 1)), out = device.allocate<float>(n);
     kernel.launch(device, {tw::ceil_div(n, 256)}, out, data, n, 256);
     CHECK(out.download() == count_from(1, n));
-    kernel.launch(device, {tw::ceil_div(n, 256)}, data.slice(1), data.slice(1), n, 256);
-    CHECK(data.slice(1).download() == count_from(2, n));
+    kernel.launch(device, {tw::ceil_div(n, 256)}, data.narrow(1), data.narrow(1), n, 256);
+    CHECK(data.narrow(1).download() == count_from(2, n));
   }
   CHECK(variants(kernel) == 1);
 }
@@ -91,7 +91,7 @@ TEST_CASE("a forbidden compile says what was new") {
   tw::set_compile_policy(tw::CompilePolicy::forbid);
   CHECK_NOTHROW(kernel.launch(device, {1}, out, in, 32, 32));
   CHECK_THROWS_WITH(kernel.launch(device, {1}, out, in, 17, 32), Contains("argument 3 is not a multiple of 16"));
-  CHECK_THROWS_WITH(kernel.launch(device, {1}, out, in.slice(1), 16, 32), Contains("argument 2 is not aligned"));
+  CHECK_THROWS_WITH(kernel.launch(device, {1}, out, in.narrow(1), 16, 32), Contains("argument 2 is not aligned"));
   CHECK_THROWS_WITH(kernel.launch(device, {1}, out, out, 16, 32), Contains("argument 2 overlaps argument 1"));
   CHECK_THROWS_WITH(kernel.launch(device, {1}, out, in, -16, 32), Contains("negative"));
   CHECK_THROWS_WITH(kernel.launch(device, {1}, out, in, 16, 64), Contains("argument 4 (int)"));

@@ -86,7 +86,7 @@ struct BareDriver {
 
 void time_to_ptx() {
   const auto memory = tw::Device::open("sim").allocate<bf16>(2 << 24);
-  const auto matrix = memory.view(4096, 4096), result = memory.slice(1 << 24).view(4096, 4096);
+  const auto matrix = memory.view(4096, 4096), result = memory.narrow(1 << 24).view(4096, 4096);
   // As in triton_latency.py, the second setting of each is the compiler alone. Each kernel is new, so each is traced.
   for (const int width : {4096, 8192})
     fmt::print("softmax({}): function to PTX {:.1f} ms\n", width, milliseconds_of([&] {

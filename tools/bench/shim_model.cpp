@@ -46,7 +46,7 @@ const std::array kEntries = {
         "quantize_fp8",
         []<class T>(const Call& c, T) {
           if (c[1].is_given())
-            return quantize_fp8(c.stream, c[0].matrix<T>(), c[1].vector<float>(), c[2].matrix<bf16>(), c.config);
+            return quantize_fp8_rows(c.stream, c[0].matrix<T>(), c[1].vector<float>(), c[2].matrix<bf16>(), c.config);
           quantize_fp8(c.stream, c[0].matrix<T>(), c[2].matrix<bf16>(), static_cast<float>(c.number(0)), c.config);
         }),
     entry_for<int32_t>("sample",

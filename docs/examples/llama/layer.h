@@ -54,8 +54,8 @@ void run_layer(const tw::Stream& stream, Matrix<T> out, Matrix<T> x, const Layer
   const int64_t key_heads = cache.keys.size(1), head_size = cache.keys.size(3);
   const auto qkv = as_heads(work.qkv, head_size), attended = as_heads(work.attended, head_size);
   const int64_t heads = attended.size(1);
-  const auto q = qkv.slice(1, 0, heads), k = qkv.slice(1, heads, key_heads);
-  const auto v = qkv.slice(1, heads + key_heads, key_heads), q_and_k = qkv.slice(1, 0, heads + key_heads);
+  const auto q = qkv.narrow(1, 0, heads), k = qkv.narrow(1, heads, key_heads);
+  const auto v = qkv.narrow(1, heads + key_heads, key_heads), q_and_k = qkv.narrow(1, 0, heads + key_heads);
 
   rms_norm(stream, work.normed, x, weights.attention_norm, kEpsilon);
   matmul(stream, work.qkv, work.normed, weights.qkv.transposed());

@@ -4,7 +4,7 @@
 #include <nanobind/stl/pair.h>
 #include <tilewright/tensor_ref.h>
 
-namespace tw::python {
+namespace tw::detail::python {
 
 /// DLPackExchangeAPI of DLPack 1.3, by which a type lends its arrays with no call into Python.
 struct ExchangeApi {
@@ -157,4 +157,4 @@ std::string describe(ArrayType type) {
          std::to_string(type.element_bytes) + " bytes";
 }
 
-}  // namespace tw::python
+}  // namespace tw::detail::python

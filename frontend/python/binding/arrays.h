@@ -6,7 +6,7 @@
 
 #include <optional>
 
-namespace tw::python {
+namespace tw::detail::python {
 
 namespace nb = nanobind;
 
@@ -48,4 +48,4 @@ class ImportedArray {
 
 std::string describe(ArrayType type);
 
-}  // namespace tw::python
+}  // namespace tw::detail::python

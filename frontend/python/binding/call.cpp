@@ -5,7 +5,7 @@
 
 #include "placement.h"
 
-namespace tw::python {
+namespace tw::detail::python {
 namespace {
 
 PyObject* unwrap(Object object) { return reinterpret_cast<PyObject*>(object); }
@@ -62,8 +62,11 @@ class PythonCaller final : public Caller {
   void keywords(Names names, Object* values) override {
     position_ = kKeywords;
     if (keywords_.empty()) return;
-    taken_keywords_.push_back(names);
     look_up(keywords_, names, values);
+    // A keyword goes to the first that asks for it, so an option that we add cannot take one from a user's struct.
+    for (size_t i = 0; i < names.size(); ++i)
+      if (values[i] && is_taken(names[i])) values[i] = nullptr;
+    taken_keywords_.push_back(names);
   }
 
   void fields(Object object, Names names, Object* values) override {
@@ -156,9 +159,10 @@ class PythonCaller final : public Caller {
     for (const auto [key, value] : keywords_) {
       const std::string_view name = *text_of(key.ptr());
       field_ = name.data();
+      if (is_taken(name)) continue;
       if (name == "device")
         device = text(wrap(value));
-      else if (std::ranges::none_of(taken_keywords_, [&](Names names) { return std::ranges::count(names, name) != 0; }))
+      else
         complain([&] { return "it has no keyword '" + std::string(name) + "'; it has " + keyword_names(); });
     }
     if (!fits_) return nullptr;
@@ -200,6 +204,10 @@ class PythonCaller final : public Caller {
         ++count;
       }
     return count;
+  }
+
+  bool is_taken(std::string_view keyword) const {
+    return std::ranges::any_of(taken_keywords_, [&](Names names) { return std::ranges::count(names, keyword) != 0; });
   }
 
   std::string keyword_names() const {
@@ -269,4 +277,4 @@ nb::object call(std::span<const Entry> overloads, nb::handle grid, const nb::arg
   throw nb::type_error((overloads.front().name + ": " + caller.explain(overloads)).c_str());
 }
 
-}  // namespace tw::python
+}  // namespace tw::detail::python

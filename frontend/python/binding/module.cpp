@@ -2,14 +2,16 @@
 #include <dlfcn.h>
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
 #include "../library/library.h"
 #include "call.h"
+#include "placement.h"
 
 namespace nb = nanobind;
 
-namespace tw::python {
+namespace tw::detail::python {
 namespace {
 
 thread_local bool skips_launches = false;
@@ -75,10 +77,10 @@ void add_errors(nb::module_& module) {
 }
 
 }  // namespace
-}  // namespace tw::python
+}  // namespace tw::detail::python
 
 NB_MODULE(_core, module) {
-  using namespace tw::python;
+  using namespace tw::detail::python;
   // PyTorch keeps a custom op, and so its kernels, past the end of the interpreter.
   nb::set_leak_warnings(false);
   add_errors(module);
@@ -97,10 +99,8 @@ NB_MODULE(_core, module) {
       });
   module.attr("Function").attr("__iter__") = nb::none();  // or Python would iterate by __getitem__, without end
 
-  module.def("open", tw::python::open);
+  module.def("open", tw::detail::python::open);
   module.def("library", [] { return by_name(library().entries); });
   module.def("skip_launches", [](bool skip) { return std::exchange(skips_launches, skip); });
-  module.def(
-      "synchronize", [](const std::string& device) { tw::Device::open(device).synchronize(); },
-      nb::call_guard<nb::gil_scoped_release>());
+  module.def("synchronize", synchronize, nb::arg().none());
 }

@@ -1,7 +1,12 @@
 #include "placement.h"
 
-namespace tw::python {
+#include <algorithm>
+
+namespace tw::detail::python {
 namespace {
+
+/// Python's lock guards it.
+std::vector<Device> used_gpus;
 
 std::string name_of_memory(int memory) {
   return memory == detail::kHostMemory ? "the host" : "cuda:" + std::to_string(memory);
@@ -31,10 +36,19 @@ Stream choose_stream(std::span<const ImportedArray> arrays, std::optional<std::s
 
 Placement::Placement(std::span<const ImportedArray> arrays, std::optional<std::string_view> device)
     : stream_(choose_stream(arrays, device)) {
-  if (stream_.device().info().is_gpu) return;
+  if (stream_.device().info().is_gpu) {
+    if (std::ranges::find(used_gpus, stream_.device()) == used_gpus.end()) used_gpus.push_back(stream_.device());
+    return;
+  }
   for (const ImportedArray& array : arrays)
     if (const auto bytes = array.bytes(); !bytes.empty())
       borrowed_.push_back(stream_.device().borrow(bytes.data(), bytes.size()));
 }
 
-}  // namespace tw::python
+void synchronize(const std::optional<std::string>& name) {
+  const std::vector<Device> devices = name ? std::vector{Device::open(*name)} : used_gpus;
+  const nanobind::gil_scoped_release unlocked;
+  for (const Device& device : devices) device.synchronize();
+}
+
+}  // namespace tw::detail::python

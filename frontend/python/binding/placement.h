@@ -4,7 +4,7 @@
 
 #include "arrays.h"
 
-namespace tw::python {
+namespace tw::detail::python {
 
 /// Where a call runs: on the current stream of the GPU that has its arrays, or on a host device that borrows them.
 class Placement {
@@ -19,4 +19,7 @@ class Placement {
   std::vector<Buffer<std::byte>> borrowed_;
 };
 
-}  // namespace tw::python
+/// Waits for a device, or for each GPU that a call has run on.
+void synchronize(const std::optional<std::string>& name);
+
+}  // namespace tw::detail::python

@@ -5,7 +5,7 @@
 
 #include "library.h"
 
-namespace tw::python {
+namespace tw::detail::python {
 
 template <class T>
 std::string annotation();
@@ -69,7 +69,7 @@ struct Starting {
   }
 };
 
-}  // namespace tw::python
+}  // namespace tw::detail::python
 
 /// The value of an expression for each float type T, as three arguments.
 #define TW_FLOATS(...) TW_WITH(bf16, __VA_ARGS__), TW_WITH(f16, __VA_ARGS__), TW_WITH(float, __VA_ARGS__)

@@ -15,7 +15,7 @@
   TW_EACH(function, Out, Matrix<const BlockQ4_0>), TW_EACH(function, Out, Matrix<const BlockQ4_K>), \
       TW_EACH(function, Out, Matrix<const BlockQ8_0>)
 
-namespace tw::python {
+namespace tw::detail::python {
 
 Library library() {
   using namespace kernels;
@@ -47,7 +47,7 @@ Library library() {
   add(all, "gelu(out, x, form='erf')", "The Gaussian error linear unit.", TW_EACH(gelu, Matrix<T>));
   add(all, "embedding(out, table, tokens)", "out[i] = table[tokens[i]].", TW_EACH(embedding, Matrix<T>));
   add(all, "quantize_fp8(out, x, scale)", "x / scale, saturated.", TW_EACH(quantize_fp8, Matrix<f8e4m3>, Matrix<const T>));
-  add(all, "quantize_fp8_rows(out, scales, x)", "Chooses scales so that x[i] is about out[i] * scales[i].", TW_EACH(quantize_fp8, Matrix<f8e4m3>, Vector<float>, Matrix<const T>));
+  add(all, "quantize_fp8_rows(out, scales, x)", "Chooses scales so that x[i] is about out[i] * scales[i].", TW_EACH(quantize_fp8_rows, Matrix<f8e4m3>, Vector<float>, Matrix<const T>));
   add(all, "sample_greedy(tokens, logits)", "The place of each row's greatest logit.", TW_EACH(sample_greedy, Tokens, Matrix<const T>));
   add(all, "sample(tokens, logits, steps)", "A random token for each row.", TW_EACH(sample, Tokens, Matrix<const T>));
 
@@ -61,4 +61,4 @@ Library library() {
   return all;
 }
 
-}  // namespace tw::python
+}  // namespace tw::detail::python

@@ -2,7 +2,7 @@
 
 #include <tilewright/python/caller.h>
 
-namespace tw::python {
+namespace tw::detail::python {
 
 /// What the module tilewright.kernels says of a function.
 struct Signature {
@@ -27,4 +27,4 @@ Library library();
 /// A part of it, in a file apart since it comes from templates.
 void add_products(Library& library);
 
-}  // namespace tw::python
+}  // namespace tw::detail::python

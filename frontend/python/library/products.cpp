@@ -2,7 +2,7 @@
 
 #include "add.h"
 
-namespace tw::python {
+namespace tw::detail::python {
 namespace {
 
 using namespace kernels;
@@ -25,4 +25,4 @@ void add_products(Library& all) {
   // clang-format on
 }
 
-}  // namespace tw::python
+}  // namespace tw::detail::python

@@ -7,7 +7,7 @@
 
 #include "library.h"
 
-namespace tw::python {
+namespace tw::detail::python {
 namespace {
 
 constexpr const char* kHead =
@@ -50,14 +50,14 @@ void write_function(std::ostream& out, const Signature& function) {
 }
 
 }  // namespace
-}  // namespace tw::python
+}  // namespace tw::detail::python
 
 int main(int, char** argv) try {
   std::ofstream out(argv[1]);
-  out << tw::python::kHead;
+  out << tw::detail::python::kHead;
   std::set<std::string> written;
-  for (const tw::python::Signature& function : tw::python::library().signatures)
-    if (written.insert(function.name()).second) tw::python::write_function(out, function);
+  for (const tw::detail::python::Signature& function : tw::detail::python::library().signatures)
+    if (written.insert(function.name()).second) tw::detail::python::write_function(out, function);
   return out.flush() ? 0 : 1;
 } catch (const std::exception& error) {
   std::cerr << "error: " << error.what() << "\n";

@@ -1,13 +1,13 @@
 """Calls Tilewright's C++ kernels on PyTorch tensors, NumPy arrays and any other array that has DLPack."""
 
-from importlib.metadata import version
+from importlib import metadata as _metadata
 
 from . import _core, kernels  # type: ignore[attr-defined]  # the build writes kernels.py
 from ._arrays import Array
 from ._core import DeviceError, Error, Function, InternalError, KernelError, LaunchError
 from ._loader import Module, load
 
-__version__ = version("tilewright")
+__version__ = _metadata.version("tilewright")
 __all__ = [
     "Array",
     "DeviceError",
@@ -29,6 +29,9 @@ def ceil_div(a: int, b: int) -> int:
     return -(-a // b)
 
 
-def synchronize(device: str = "cuda:0") -> None:
-    """Waits for a GPU, shows what its kernels printed, and raises DeviceError if an assert of theirs failed."""
+def synchronize(device: str | None = None) -> None:
+    """Waits for a device, or for each GPU that a call has used.
+
+    It shows what their kernels printed, and raises DeviceError if an assert of theirs failed.
+    """
     _core.synchronize(device)

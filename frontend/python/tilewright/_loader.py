@@ -68,13 +68,13 @@ def _entries_text(names: Sequence[str]) -> bytes:
         raise ValueError('name what to load, as in load("kernels.cpp", "scale")')
     lines = [
         "#include <tilewright/python/entries.h>",
-        'extern "C" [[gnu::visibility("default")]] void tw_python_entries(tw::python::Entries& tw_entries) {',
+        'extern "C" [[gnu::visibility("default")]] void tw_python_entries(tw::detail::python::Entries& tw_entries) {',
     ]
     for name in names:
         match = _NAME.fullmatch(name)
         if not match:
             raise ValueError(f"{name!r} is not the name of a C++ function, such as 'scale' or 'ns::scale<float>'")
-        lines.append(f'  tw_entries.push_back(tw::python::entry("{match[1]}", ::{name}));')
+        lines.append(f'  tw_entries.push_back(tw::detail::python::entry("{match[1]}", ::{name}));')
     return "\n".join([*lines, "}\n"]).encode()
 
 

@@ -29,7 +29,7 @@ TW_API void check_same_count(std::size_t to, std::size_t from);
 
 }  // namespace detail
 
-/// An array in a device's memory. Copies and slices share the memory, and the last of them frees it.
+/// An array in a device's memory. Copies and parts share the memory, and the last of them frees it.
 template <class T>
 class Buffer {
   static_assert(std::is_trivially_copyable_v<T>, "a buffer holds plain data");
@@ -57,7 +57,8 @@ class Buffer {
     return *device_;
   }
 
-  Buffer slice(std::size_t offset, std::size_t count) const {
+  /// The `count` elements from `offset`.
+  [[nodiscard]] Buffer narrow(std::size_t offset, std::size_t count) const {
     detail::check_slice(static_cast<std::int64_t>(offset), static_cast<std::int64_t>(count),
                         static_cast<std::int64_t>(size()));
     Buffer part = *this;
@@ -66,7 +67,9 @@ class Buffer {
     return part;
   }
   /// From `offset` to the end.
-  Buffer slice(std::size_t offset) const { return slice(offset, offset < size() ? size() - offset : 0); }
+  [[nodiscard]] Buffer narrow(std::size_t offset) const {
+    return narrow(offset, offset < size() ? size() - offset : 0);
+  }
 
   /// `buffer.view(rows, cols)` is row-major, with no gaps. A view must lie inside its buffer.
   template <class... Sizes, std::enable_if_t<(std::is_integral_v<Sizes> && ...), int> = 0>

@@ -48,7 +48,7 @@ class TW_API BundledConfig {
   std::size_t size() const;
   std::int64_t operator[](std::size_t field) const;
   /// As "warps=8 stages=3".
-  const std::string& options() const;
+  const std::string& options_text() const;
 
  private:
   friend class Bundle;
@@ -71,7 +71,8 @@ class TW_API Bundle {
   void load(const Device& device) const;
 
  protected:
-  // For the header of a bundle, which says what it expects of a kernel in `signature`.
+  // For the header of a bundle, which says what it expects of a kernel in `signature`. Users keep such headers, so
+  // these two, and the types in `detail` that test/bundle/version1 names, must stay.
   void launch(std::string_view kernel, std::string_view signature, const Stream& stream, const detail::GridAt& grid,
               std::initializer_list<detail::RunTimeValue> values, std::initializer_list<std::int64_t> constants,
               const BundledConfig* config = nullptr) const;

@@ -19,9 +19,19 @@ typedef enum tw_status { TW_OK, TW_KERNEL_ERROR, TW_LAUNCH_ERROR, TW_DEVICE_ERRO
 /// The message of this thread's latest failure. It is valid until the next.
 TW_API const char* tw_last_error(void);
 
-// The bits of the floats that C lacks.
-typedef uint16_t tw_f16, tw_bf16;
-typedef uint8_t tw_f8e4m3, tw_f8e5m2;
+// The floats that C lacks. They are structs so that one cannot pass for another.
+typedef struct tw_f16 {
+  uint16_t bits;
+} tw_f16;
+typedef struct tw_bf16 {
+  uint16_t bits;
+} tw_bf16;
+typedef struct tw_f8e4m3 {
+  uint8_t bits;
+} tw_f8e4m3;
+typedef struct tw_f8e5m2 {
+  uint8_t bits;
+} tw_f8e5m2;
 
 typedef struct tw_device tw_device;
 struct CUstream_st;
@@ -57,7 +67,8 @@ TW_API void tw_bundle_close(tw_bundle* bundle);
 /// Loads now all that launches on the device could need. Else each variant is loaded at its first launch.
 TW_API tw_status tw_bundle_load(const tw_bundle* bundle, tw_device* device);
 
-/// How many programs to run along each axis. A zero makes a launch do nothing, so give 1 for an unused axis.
+/// How many programs to run along each axis. Give 1 for an unused axis. A launch of no programs does nothing, but
+/// one with an `x` and no `z` is refused, since that is what C makes of `{n}`.
 typedef struct tw_grid {
   int64_t x, y, z;
 } tw_grid;

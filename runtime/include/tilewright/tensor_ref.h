@@ -69,7 +69,7 @@ class TensorRef {
   }
 
   /// The `count` positions from `offset` along one dimension.
-  TensorRef slice(int dimension, std::int64_t offset, std::int64_t count) const {
+  [[nodiscard]] TensorRef narrow(int dimension, std::int64_t offset, std::int64_t count) const {
     detail::check_slice(offset, count, size(dimension));
     TensorRef result = *this;
     result.data_ += offset * stride(dimension);

@@ -14,6 +14,10 @@ struct LoopOptions {
   bool independent = false;
 };
 
+struct BranchId {
+  int number;
+};
+
 namespace op {
 /// Starts the first pass over a loop's body, and gives the loop's number.
 TW_API int open_loop(const Input& begin, const Input& end, const Input& step, LoopOptions options, Location where);
@@ -42,7 +46,6 @@ class [[nodiscard]] Range {
 
   class Iterator {
    public:
-    Iterator(int loop, Location where) : loop_(loop), where_(where) {}
     Iterator(const Iterator&) = delete;
     Iterator& operator=(const Iterator&) = delete;
     ~Iterator() {
@@ -54,6 +57,9 @@ class [[nodiscard]] Range {
     bool operator!=(End) const { return is_open_; }
 
    private:
+    friend class Range;
+    Iterator(int loop, Location where) : loop_(loop), where_(where) {}
+
     int loop_;
     Location where_;
     bool is_open_ = true;
@@ -127,7 +133,7 @@ void while_loop(Condition&& condition, Body&& body, Location where = Location::h
 /// What `tw::when` gives.
 class Branch {
  public:
-  explicit Branch(int number) : number_(number) {}
+  explicit Branch(detail::BranchId id) : number_(id.number) {}
 
   /// Runs `body()` if the condition did not hold.
   template <class Body>
@@ -142,7 +148,7 @@ class Branch {
 /// Runs `body()` if the scalar `condition` holds.
 template <class Body>
 Branch when(detail::Mask condition, Body&& body, Location where = Location::here()) {
-  return Branch(detail::op::when(condition, [&] { detail::run_body(body); }, where));
+  return Branch({detail::op::when(condition, [&] { detail::run_body(body); }, where)});
 }
 
 }  // namespace tw

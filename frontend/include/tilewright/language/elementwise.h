@@ -7,7 +7,7 @@
 namespace tw {
 
 /// Options of reductions and of `maximum` and `minimum`. Combine them with `|`.
-enum class Keep : std::uint8_t { nothing, dims, nan, dims_and_nan };
+enum class Keep : std::uint8_t { nothing = 0, dims = 1, nan = 2 };
 
 /// A reduced dimension stays, with extent 1.
 inline constexpr Keep keep_dims = Keep::dims;
@@ -19,6 +19,11 @@ constexpr Keep operator|(Keep a, Keep b) { return static_cast<Keep>(static_cast<
 namespace detail {
 
 constexpr bool keeps(Keep options, Keep option) { return (options | option) == options; }
+
+inline bool pair_keeps_nan(Keep options, Location where) {
+  if (keeps(options, keep_dims)) fail(where, "tw::keep_dims is for reductions, such as tw::max and tw::min");
+  return keeps(options, keep_nan);
+}
 
 namespace op {
 TW_API Handle select(const Input& condition, const Input& a, const Input& b, Location where);
@@ -44,7 +49,7 @@ Tile<T> where(detail::Mask condition, const A& a, const B& b, Location where = L
 template <class A, class B, detail::IfAnyTile<A, B> = 0, class T = detail::Common<A, B>>
 Tile<T> maximum(const A& a, const B& b, Keep keep = {}, Location where = Location::here()) {
   static_assert(is_element<T>, "tw::maximum takes numbers");
-  const auto kind = detail::keeps(keep, keep_nan) ? detail::Binary::maximum_or_nan : detail::Binary::maximum;
+  const auto kind = detail::pair_keeps_nan(keep, where) ? detail::Binary::maximum_or_nan : detail::Binary::maximum;
   return detail::op::binary(kind, detail::input<T>(a), detail::input<T>(b), where);
 }
 
@@ -52,7 +57,7 @@ Tile<T> maximum(const A& a, const B& b, Keep keep = {}, Location where = Locatio
 template <class A, class B, detail::IfAnyTile<A, B> = 0, class T = detail::Common<A, B>>
 Tile<T> minimum(const A& a, const B& b, Keep keep = {}, Location where = Location::here()) {
   static_assert(is_element<T>, "tw::minimum takes numbers");
-  const auto kind = detail::keeps(keep, keep_nan) ? detail::Binary::minimum_or_nan : detail::Binary::minimum;
+  const auto kind = detail::pair_keeps_nan(keep, where) ? detail::Binary::minimum_or_nan : detail::Binary::minimum;
   return detail::op::binary(kind, detail::input<T>(a), detail::input<T>(b), where);
 }
 

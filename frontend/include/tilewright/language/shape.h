@@ -1,11 +1,28 @@
 #pragma once
 
+#include <tilewright/detail/export.h>
+#include <tilewright/language/location.h>
+
 #include <cstdint>
 #include <type_traits>
 #include <utility>
 #include <vector>
 
 namespace tw {
+namespace detail {
+
+/// The operand of `[]`, which can have no second one for the user's line.
+struct Subscript {
+  template <class T, std::enable_if_t<std::is_integral_v<T>, int> = 0>
+  Subscript(T value, const char* file = __builtin_FILE(), int line = __builtin_LINE())
+      : index(static_cast<std::int64_t>(value)), where(Location::here(file, line)) {}
+  std::int64_t index;
+  Location where;
+};
+
+[[noreturn]] TW_API void fail_subscript(Subscript dim, int rank);
+
+}  // namespace detail
 
 /// The extents of a tile, as in `{64, 128}`. They are plain integers, known while tracing. A scalar's shape is `{}`.
 class Shape {
@@ -18,7 +35,11 @@ class Shape {
   explicit Shape(std::vector<std::int64_t> extents) : extents_(std::move(extents)) {}
 
   int rank() const { return static_cast<int>(extents_.size()); }
-  std::int64_t operator[](int dim) const { return extents_.at(static_cast<std::size_t>(dim)); }
+  /// Negative dimensions count from the end.
+  std::int64_t operator[](detail::Subscript dim) const {
+    if (dim.index < -rank() || dim.index >= rank()) detail::fail_subscript(dim, rank());
+    return (dim.index < 0 ? end() : begin())[dim.index];
+  }
   const std::int64_t* begin() const { return extents_.data(); }
   const std::int64_t* end() const { return extents_.data() + extents_.size(); }
 

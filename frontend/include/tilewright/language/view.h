@@ -139,11 +139,11 @@ class View {
   }
 
   /// Swaps the last two dimensions.
-  View transpose() const {
+  View transposed() const {
     static_assert(N >= 2, "a transpose needs two dimensions");
-    View transposed = *this;
-    std::swap(transposed.axes_[N - 2], transposed.axes_[N - 1]);
-    return transposed;
+    View swapped = *this;
+    std::swap(swapped.axes_[N - 2], swapped.axes_[N - 1]);
+    return swapped;
   }
 
  private:

@@ -35,8 +35,8 @@ enum class GeluForm : std::uint8_t { erf, tanh };
   TW_API void embedding(const Stream& stream, Matrix<T> out, Matrix<const T> table, Vector<const std::int32_t> tokens, \
                         const Config& config = {});                                                                    \
   /* Chooses a scale for each row, so that in[i] is about out[i] * scales[i]. */                                       \
-  TW_API void quantize_fp8(const Stream& stream, Matrix<f8e4m3> out, Vector<float> scales, Matrix<const T> in,         \
-                           const Config& config = {});                                                                 \
+  TW_API void quantize_fp8_rows(const Stream& stream, Matrix<f8e4m3> out, Vector<float> scales, Matrix<const T> in,    \
+                                const Config& config = {});                                                            \
   /* in / scale, saturated */                                                                                          \
   TW_API void quantize_fp8(const Stream& stream, Matrix<f8e4m3> out, Matrix<const T> in, float scale,                  \
                            const Config& config = {});

@@ -1,5 +1,5 @@
 // What stands between the Python module and a file of kernels, so that the file needs no header of Python's.
-// Both are compiled against the copy in one package: nothing here is a public name.
+// Both are compiled against the copy in one package.
 #pragma once
 
 #include <tilewright/device.h>
@@ -13,7 +13,7 @@
 #include <string_view>
 #include <vector>
 
-namespace tw::python {
+namespace tw::detail::python {
 
 /// A Python object, or null for an argument that was not given.
 using Object = struct Opaque*;
@@ -74,4 +74,4 @@ struct Entry {
 
 using Entries = std::vector<Entry>;
 
-}  // namespace tw::python
+}  // namespace tw::detail::python

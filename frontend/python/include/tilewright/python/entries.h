@@ -4,7 +4,7 @@
 #include <tilewright/kernel.h>
 #include <tilewright/python/readers.h>
 
-namespace tw::python {
+namespace tw::detail::python {
 
 template <class T>
 T read_parameter(Caller& caller, std::size_t index) {
@@ -58,4 +58,4 @@ Entry entry(const std::string& name, void (*function)(P...)) {
   return entry(name, Kernel<void(P...)>(name, function));
 }
 
-}  // namespace tw::python
+}  // namespace tw::detail::python

@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <limits>
 
-namespace tw::python {
+namespace tw::detail::python {
 
 template <class T>
 concept Struct = std::is_class_v<T> && std::is_aggregate_v<T> && !detail::is_std_array<T>;
@@ -133,4 +133,4 @@ struct OnHost<View<T, N>> {
   using type = TensorRef<T, N>;
 };
 
-}  // namespace tw::python
+}  // namespace tw::detail::python

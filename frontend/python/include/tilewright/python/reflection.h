@@ -11,7 +11,7 @@
 #include <tuple>
 #include <utility>
 
-namespace tw::python {
+namespace tw::detail::python {
 
 struct AnyField {
   template <class T>
@@ -128,4 +128,4 @@ const auto& value_names() {
   return names;
 }
 
-}  // namespace tw::python
+}  // namespace tw::detail::python

@@ -213,7 +213,7 @@ class Packed {
     sizes.back() = ceil_div(sizes.back(), 128) * 128;
     const auto count = static_cast<std::size_t>(Operand(in).sizes[0] * sizes[N - 2] * sizes.back());
     T* data = static_cast<T*>(scratch_.emplace(stream, count * sizeof(T)).data());
-    const auto out = TensorRef<T, N>(data, sizes).slice(N - 1, 0, in.size(N - 1));
+    const auto out = TensorRef<T, N>(data, sizes).narrow(N - 1, 0, in.size(N - 1));
     launch_over(out, kernel, stream, {64, 64, 1}, out, in);
     view_ = out;
   }
@@ -237,7 +237,7 @@ void launch_product(const Stream& stream, const ProductPlan& plan, const Epilogu
   const auto [batches, m, n] = Operand(c).sizes;
   const std::int64_t pitch = ceil_div(n, 16) * 16, products = batches * std::int64_t{sizeof...(B)};
   const Scratch scratch(stream, static_cast<std::size_t>(plan.splits * products * m * pitch) * sizeof(Sum));
-  const auto parts = view(static_cast<Sum*>(scratch.data()), plan.splits, products, m, pitch).slice(3, 0, n);
+  const auto parts = view(static_cast<Sum*>(scratch.data()), plan.splits, products, m, pitch).narrow(3, 0, n);
   split.launch(stream, {plan.tiles, plan.splits}, plan.options, parts, plan.tile, a, b...);
   launch_over(c, join, stream, {4, 128, 4}, c, epilogue, parts);
 }
