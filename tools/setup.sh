@@ -91,14 +91,16 @@ debian_packages=(
   libmlir-22-dev mlir-22-tools llvm-22-dev llvm-22-tools libzstd-dev zlib1g-dev
   libfmt-dev libcli11-dev nlohmann-json3-dev libxxhash-dev catch2
 )
+# The solver takes the newest version of which the channel, or a mirror of it, has every part.
+llvm='>=21.1,<23'
 conda_packages=(
-  cmake ninja ccache pkg-config python=3.12 pip clangxx=22.1 lld=22.1
+  cmake ninja ccache pkg-config python=3.12 pip "clangxx$llvm" "lld$llvm"
   # The standard library's headers are those of Debian 12, with which the code is tested.
   libstdcxx-devel_linux-64=12 libgcc-devel_linux-64=12
-  mlir=22.1 llvmdev=22.1 lit zstd zlib
+  "mlir$llvm" "llvmdev$llvm" lit zstd zlib
   fmt=9 cli11 nlohmann_json xxhash catch2=2.13
 )
-$linters && debian_packages+=(clang-format-22 clang-tidy-22 git) && conda_packages+=(clang-tools=22.1 git)
+$linters && debian_packages+=(clang-format-22 clang-tidy-22 git) && conda_packages+=("clang-tools$llvm" git)
 $browser && debian_packages+=(chromium chromium-driver python3-selenium)
 $sanitizers && debian_packages+=(libclang-rt-22-dev)
 if $conda || [[ -f .deps/conda/.installed ]] || ! install_from_debian "${debian_packages[@]}"; then

@@ -1,6 +1,7 @@
-find_package(LLVM 22.1 CONFIG HINTS /usr/lib/llvm-22)
-if(NOT LLVM_FOUND)
-  message(FATAL_ERROR "LLVM 22.1 was not found. To install what the build needs, run ${PROJECT_SOURCE_DIR}/tools/setup.sh")
+# LLVM's own version check takes no range.
+find_package(LLVM CONFIG HINTS /usr/lib/llvm-22)
+if(NOT LLVM_FOUND OR NOT LLVM_VERSION_MAJOR MATCHES "^2[12]$")
+  message(FATAL_ERROR "LLVM 22 or 21 was not found. To install what the build needs, run ${PROJECT_SOURCE_DIR}/tools/setup.sh")
 endif()
 find_package(MLIR REQUIRED CONFIG HINTS ${LLVM_LIBRARY_DIR}/cmake/mlir)
 
