@@ -8,6 +8,9 @@
 
 namespace tw::compiler {
 
+/// With less room than this beside the rings of TMA, a tile that does not fit would take too many slabs.
+inline constexpr int64_t kLeastSlabBytes = 8 << 10;
+
 layout::SharedLayout rowMajor(layout::Shape shape);
 
 /// Whether `ldmatrix` or `stmatrix` can move a tile: as 8 x 8 matrices that lie along the buffer's rows, or across.

@@ -1,6 +1,7 @@
 // Replaces each op that takes elements from other places by the cheapest means that reaches them: the thread's own
 // registers, shuffles, or a new buffer. Buffers get their offsets and barriers from later passes.
 
+#include "compiler/analysis/accesses.h"
 #include "compiler/analysis/moves.h"
 #include "compiler/analysis/shape_maps.h"
 #include "compiler/analysis/shared_accesses.h"
@@ -44,6 +45,24 @@ Value spill(Rewriter& rewriter, Value tile, const layout::SharedLayout& layout) 
   return buffer;
 }
 
+/// How much shared memory a move may take at once, if it may not take all `bytes` of its tile.
+std::optional<int64_t> slabBytesFor(Operation* op, int64_t bytes) {
+  const int64_t all = targetOf(op).sharedBytes;
+  if (auto roles = op->getParentOfType<tgpu::SpecializeOp>()) {
+    constexpr int64_t kForAlignment = 1024;
+    int64_t besideRings = all - kForAlignment;
+    for (tgpu::AllocOp ring : roles->getBlock()->getOps<tgpu::AllocOp>()) besideRings -= ring.getType().getBytes();
+    if (bytes > besideRings + kForAlignment && besideRings >= kLeastSlabBytes) return std::min(besideRings, all / 3);
+  }
+  return bytes > all * 2 / 3 ? std::optional(all / 3) : std::nullopt;
+}
+
+layout::SharedLayout slabLayout(layout::Shape slab, int64_t bytes) {
+  const layout::SharedLayout plain = rowMajor(slab);
+  const bool canSwizzle = plain.rows(slab) > 1 && slab.back() * bytes % kVectorBytes == 0;
+  return canSwizzle ? layout::SharedLayout::standard(slab, plain.order, bytes) : plain;
+}
+
 /// For a tile that would take too much of shared memory: it goes through one slab at a time.
 Value moveInSlabs(Rewriter& rewriter, Value source, RankedTensorType to, AffineMap map, int64_t slabBytes) {
   const layout::Shape shape = tile::shapeOf(source.getType());
@@ -54,7 +73,7 @@ Value moveInSlabs(Rewriter& rewriter, Value source, RankedTensorType to, AffineM
   Value result;
   for (; origin[dim] < shape[dim]; origin[dim] += thickness) {
     slab[dim] = std::min(thickness, shape[dim] - origin[dim]);
-    const Value buffer = rewriter.allocate(slab, to.getElementType(), rowMajor(slab));
+    const Value buffer = rewriter.allocate(slab, to.getElementType(), slabLayout(slab, tgpu::bytesOf(to)));
     tgpu::WriteOp::create(rewriter, source, buffer, rewriter.getDenseI64ArrayAttr(origin));
     auto sources = llvm::to_vector(map.getResults());
     sources[dim] = sources[dim] - origin[dim];
@@ -88,9 +107,8 @@ class Planner {
     auto& [reach, shared] = entry->second;
     if (isNew) reach = staysInThreads(op, from, to) ? Travel::Thread : cheapestReach(from, to, map);
     if (reach != Travel::Program) return tgpu::MoveOp::create(rewriter, to, source, map, reach == Travel::Warp);
-    const int64_t room = targetOf(op).sharedBytes;
-    if (from.getNumElements() * tgpu::bytesOf(from) > room * 2 / 3)
-      return moveInSlabs(rewriter, source, to, map, room / 3);
+    if (const auto slabBytes = slabBytesFor(op, from.getNumElements() * tgpu::bytesOf(from)))
+      return moveInSlabs(rewriter, source, to, map, *slabBytes);
     if (isNew) shared = bestSharedLayout(from, to, map, targetOf(op).hasStoreMatrix());
     return tgpu::ReadOp::create(rewriter, to, spill(rewriter, source, shared), map, Value());
   }

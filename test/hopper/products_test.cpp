@@ -55,6 +55,13 @@ TEST_CASE("a grid of any shape is taken in bands, alone or in pairs") {
                               is_fast);
 }
 
+TEST_CASE("a result with misaligned rows is coalesced in slabs beside the rings") {
+  const auto keeps_rings = [](const Code& code) { code.has(kTensorLoad).has(kInFlight).has("ld.shared"); };
+  const Options options{.warps = 8, .stages = 4, .cluster = 1};
+  check_product<bf16, bf16>({{130, 515, 80}, {128, 256, 64}, options}, keeps_rings);
+  check_product<float, f16>({{130, 201, 80}, {128, 200, 64}, options}, keeps_rings);
+}
+
 void add_product(View<bf16, 2> c, View<const bf16, 2> a, View<const bf16, 2> b, View<const bf16, 2> addend) {
   auto sum = zeros<float>({128, 256});
   for (auto k : range(0, a.size(1), 64)) sum = dot(a.load({0, k}, {128, 64}), b.load({k, 0}, {64, 256}), sum);

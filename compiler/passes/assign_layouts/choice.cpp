@@ -3,6 +3,7 @@
 #include "compiler/analysis/accesses.h"
 #include "compiler/analysis/dots.h"
 #include "compiler/analysis/shape_maps.h"
+#include "compiler/analysis/shared_accesses.h"
 #include "compiler/analysis/tensor_copies.h"
 #include "compiler/options.h"
 #include "compiler/passes/rewriting.h"
@@ -130,7 +131,9 @@ void LayoutChoice::addWish(Operation* op, Wish wish) {
   const int node = nodeOf(wishedUses(op).front());
   for (const Wish::Option& option : wish.options) problem.propose(node, option.layout);
   // An access that could be coalesced only by giving up the rings, such as an epilogue's, takes its tile as it lies.
-  if (dataOf(op) && bytesOfTile(dataOf(op)) > room) wish.options.clear();
+  // Only a store of single elements repays going through what room there is, in slabs.
+  const bool repaysSlabs = isa<tile::StoreOp>(op) && !wish.hasVectors && room >= 2 * kLeastSlabBytes;
+  if (dataOf(op) && bytesOfTile(dataOf(op)) > room && !repaysSlabs) wish.options.clear();
   problem.addCost(node,
                   [wish, weight = weightOf(op)](const Layout& layout) { return weight * wish.decide(layout).cost; });
   wishes.try_emplace(op, std::move(wish));

@@ -74,7 +74,7 @@ Wish accessWish(Operation* access, const Facts& pointers) {
     while (*fastest > 0 && model.strides[*fastest] == 0) --*fastest;
     if (model.strides[*fastest] != 0) model.strides[*fastest] = 2 * bytes;
   }
-  Wish wish{.costIn = model};
+  Wish wish{.costIn = model, .hasVectors = model.vectors[*fastest] > 1};
   for (int64_t vector = model.vectors[*fastest]; vector >= 1; vector /= 2) {
     if (vector >= 2 * shape[*fastest]) continue;
     const Layout layout = layout::coalesced(shape, *fastest, vector, bytes, warpsOf(access));

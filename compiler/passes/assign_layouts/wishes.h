@@ -20,6 +20,8 @@ struct Wish {
   std::function<double(const layout::Layout&)> costIn;
   /// The element size of each tile that is converted if the op works in another layout.
   llvm::SmallVector<int64_t> convertedBytes;
+  /// It is an access that can move several elements at once.
+  bool hasVectors = false;
 };
 
 /// For a load, store or atomic.
