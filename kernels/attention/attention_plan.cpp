@@ -11,15 +11,54 @@ namespace {
 
 constexpr const char* kName = "attention";
 
+/// What the choice of tiles depends on. The lengths of a packed batch are its means.
+struct Workload {
+  /// Over all sequences.
+  int64_t heads;
+  int64_t queries;
+  /// That a query sees, on average.
+  int64_t keys;
+  int head_size;
+  bool is_causal;
+};
+
 /// A warp takes 16 queries.
-Config attention_config(int64_t queries, int head_size, int element_bytes, const DeviceInfo& device) {
-  if (element_bytes == 4) return {.tile_rows = 32, .tile_cols = head_size > 128 ? 16 : 32, .warps = 4, .stages = 2};
-  const bool is_hopper = device.compute_capability == 90;
-  if (is_hopper && head_size <= 80 && queries > 128)
-    return {.tile_rows = 192, .tile_cols = 96, .warps = 12, .stages = 3, .cluster = 1};
-  const int rows = queries <= 64 || (!is_hopper && head_size > 128) ? 64 : 128;
-  const int cols = (head_size > 128 ? 32 : 64) * (is_hopper ? 2 : 1);
-  return {.tile_rows = rows, .tile_cols = cols, .warps = rows / 16, .stages = 2, .cluster = 1};
+Config tiles_of(int queries, int keys, int stages) {
+  return {.tile_rows = queries, .tile_cols = keys, .warps = queries / 16, .stages = stages, .cluster = 1};
+}
+
+/// The limits are from sweeps of an H100.
+Config hopper_config(const Workload& work, int multiprocessors) {
+  const int cols = work.head_size > 128 ? 64 : 128;
+  const bool suits_one_group = work.head_size % 32 == 0 && cols == 128;
+  // In a single wave the longest program sets the time. Halving it pays if a mask or idle multiprocessors leave room.
+  if (const int64_t programs = work.heads * ceil_div(work.queries, 128); programs <= multiprocessors) {
+    const bool has_room = work.is_causal || 2 * programs <= multiprocessors;
+    return tiles_of(work.queries <= 64 || (has_room && suits_one_group) ? 64 : 128, cols, 2);
+  }
+  // Several small programs fit on a multiprocessor, so one's start and end are hidden by the others' loops.
+  if (work.head_size <= 64 ? work.keys <= 1280 : work.is_causal && work.keys <= 384 && suits_one_group) {
+    Config small = tiles_of(64, 64, work.head_size <= 96 ? 3 : 2);
+    small.persistent = false;
+    return small;
+  }
+  if (work.queries <= 64) return tiles_of(64, cols, 2);
+  const bool fills_three_groups = 7 * ceil_div(work.queries, 192) * 192 <= 8 * ceil_div(work.queries, 64) * 64;
+  if (work.head_size <= 96 && fills_three_groups)
+    return tiles_of(192, work.head_size == 96 && !work.is_causal ? 128 : 96, 3);
+  return tiles_of(128, cols, 2);
+}
+
+Config attention_config(const Workload& work, int element_bytes, const DeviceInfo& device) {
+  const bool is_wide = work.head_size > 128;
+  if (element_bytes == 4) return {.tile_rows = 32, .tile_cols = is_wide ? 16 : 32, .warps = 4, .stages = 2};
+  if (device.compute_capability == 90) return hopper_config(work, device.multiprocessors);
+  return tiles_of(work.queries <= 64 || is_wide ? 64 : 128, is_wide ? 32 : 64, 2);
+}
+
+int64_t mean_keys_seen(int64_t queries, int64_t keys, const AttentionOptions& options) {
+  const int64_t seen = options.causal ? keys - std::min(queries, keys) / 2 : keys;
+  return options.window > 0 ? std::min(seen, std::min(options.window, keys) * (options.causal ? 1 : 2)) : seen;
 }
 
 /// A divisor of `heads`. With two waves of programs in each set of heads, the longest of the last set does not end long
@@ -50,10 +89,12 @@ AttentionPlan<T> plan_for(const Device& device, TensorRef<T, 4> out, TensorRef<c
   const int head_size = checked_head_size(kName, q.size(3)), value_size = checked_head_size(kName, v.size(3));
   expect_apart(kName, "out", out, "k", k);
   expect_apart(kName, "out", out, "v", v);
-  const Config config =
-      overridden(attention_config(queries, std::max(head_size, value_size), sizeof(T), device.info()), overrides);
-  const float scale = checked_scale(kName, options, head_size);
   const int64_t sequences = batch ? batch->query_starts.size(0) - 1 : q.size(0);
+  const int64_t packed = batch ? std::max<int64_t>(sequences, 1) : 1;
+  const Workload work{sequences * q.size(1), queries / packed, mean_keys_seen(queries / packed, keys / packed, options),
+                      std::max(head_size, value_size), options.causal};
+  const Config config = overridden(attention_config(work, sizeof(T), device.info()), overrides);
+  const float scale = checked_scale(kName, options, head_size);
   const AttentionForm form{config.tile_rows, config.tile_cols,   head_size, value_size,
                            options.causal,   options.window > 0, scale > 0, batch ? count_halvings(sequences) : 0};
   const int64_t blocks = batch ? count_blocks(queries, sequences, form.queries) : ceil_div(queries, form.queries);

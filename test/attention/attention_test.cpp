@@ -49,6 +49,26 @@ TEST_CASE("attention takes every usual head size, with its own tiles") {
   check<float>({1, 1, 64, {40}, {70}, {.causal = true}});
 }
 
+TEST_CASE("attention picks its tiles by the work, and is right with those of large problems") {
+  const auto tiles_for = [](int heads, int length, int size, bool causal) {
+    const auto x = view<f16>(nullptr, 1, heads, length, size);
+    const auto plan = kernels::detail::AttentionPlan<f16>::of(Device::open("sim"), x, x, x, x, {.causal = causal}, {});
+    return std::pair(plan.form.queries, plan.form.keys);
+  };
+  CHECK(tiles_for(512, 512, 64, false) == std::pair(64, 64));
+  CHECK(tiles_for(512, 4096, 64, false) == std::pair(192, 96));
+  CHECK(tiles_for(512, 256, 80, false) == std::pair(128, 128));
+  CHECK(tiles_for(512, 4096, 96, false) == std::pair(192, 128));
+  CHECK(tiles_for(512, 4096, 128, true) == std::pair(128, 128));
+  CHECK(tiles_for(1, 256, 128, true) == std::pair(64, 128));
+
+  check<f16>({1, 1, 64, {200}, {400}}, {.tile_rows = 192, .tile_cols = 96, .warps = 12, .stages = 3});
+  check<f16>({1, 1, 96, {200}, {270}}, {.tile_rows = 192, .tile_cols = 128, .warps = 12, .stages = 2});
+  check<bf16>({1, 1, 128, {272}, {272}, {.causal = true}}, {.tile_rows = 128, .tile_cols = 128, .warps = 8});
+  check<f16>({1, 1, 64, {100}, {200}},
+             {.tile_rows = 64, .tile_cols = 64, .warps = 4, .stages = 3, .persistent = false});
+}
+
 TEST_CASE("attention shares key heads, and takes any strides and sizes") {
   check<bf16>({6, 2, 32, {33, 33}, {50, 50}, {.causal = true}}, kSmallTiles);
   check<bf16>({6, 2, 32, {33}, {50}, {.causal = true}}, {.tile_rows = 32, .tile_cols = 16, .warps = 2, .group = 2});
