@@ -20,7 +20,10 @@ template <class T>
 void run(const Stream& stream, Matrix<T> out, Matrix<const T> in, const Config& overrides) {
   static const Kernel kernel("cumsum", cumsum_kernel<T>);
   expect_sizes("cumsum", "out", out.sizes(), in.sizes());
-  const auto [grid, config, tile] = plan_rows(in.size(0), in.size(1), kMostHeld, overrides);
+  // A step waits for its loads, so each thread has many. Few rows need more threads to keep the memory busy.
+  const bool has_many_rows = in.size(0) >= 8 * int64_t{stream.device().info().multiprocessors};
+  const RowStep streamed{1024, has_many_rows ? 4 : 8};
+  const auto [grid, config, tile] = plan_rows(in.size(0), in.size(1), kMostHeld, overrides, streamed);
   launch(kernel, stream, grid, config, out, in, tile);
 }
 

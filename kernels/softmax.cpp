@@ -42,15 +42,6 @@ void streamed_softmax(View<T, 2> out, View<const T, 2> in, RowTile tile, bool fr
   }
 }
 
-/// Even steps, so large that a multiprocessor takes only one or two rows, and the L2 cache holds those of all.
-template <class T>
-Config streamed_config(int64_t cols, int most_warps) {
-  constexpr int kWarpCols = 32 * 64 / sizeof(T);
-  const int64_t shares = ceil_div(cols, kWarpCols);
-  const auto warps = static_cast<int>(ceil_div(shares, ceil_div(shares, most_warps)));
-  return {.tile_cols = warps * kWarpCols, .warps = warps};
-}
-
 template <class T>
 void run(const Stream& stream, Matrix<T> out, Matrix<const T> in, const Config& overrides) {
   static const Kernel held("softmax", held_softmax<T>);
@@ -59,9 +50,9 @@ void run(const Stream& stream, Matrix<T> out, Matrix<const T> in, const Config& 
   expect_sizes("softmax", "out", out.sizes(), in.sizes());
   const auto [rows, cols] = in.sizes();
   const bool is_vast = cols * int64_t{sizeof(T)} > kMostCachedBytes;
-  const auto [grid, config, tile] =
-      plan_rows(rows, cols, kMostHeld<T>,
-                cols > kMostHeld<T> ? overridden(streamed_config<T>(cols, is_vast ? 32 : 16), overrides) : overrides);
+  // Steps so large that a multiprocessor takes only one or two rows, and the L2 cache holds those of all.
+  const RowStep step{32 * 64 / sizeof(T), is_vast ? 32 : 16};
+  const auto [grid, config, tile] = plan_rows(rows, cols, kMostHeld<T>, overrides, step);
   if (tile.is_whole)
     launch(held, stream, grid, config, out, in, tile);
   else

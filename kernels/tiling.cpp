@@ -11,8 +11,12 @@ constexpr int kWarpVector = 256;
 constexpr int kVectorsPerThread = 4;
 
 /// Widths come from a set of about 50, so that rows of many lengths share a kernel.
-Config row_config(int64_t cols, int most_held) {
-  if (cols > most_held) return {.tile_rows = 1, .tile_cols = 4096, .warps = 16};
+Config row_config(int64_t cols, int most_held, RowStep streamed) {
+  if (cols > most_held) {
+    const int64_t shares = ceil_div(cols, streamed.warp_cols);
+    const auto warps = static_cast<int>(ceil_div(shares, ceil_div(shares, streamed.most_warps)));
+    return {.tile_rows = 1, .tile_cols = warps * streamed.warp_cols, .warps = warps};
+  }
   if (cols <= kWarpVector) {
     const int width = extent_for(cols, 8, kWarpVector);
     return {.tile_rows = 4 * kWarpVector / width, .tile_cols = width, .warps = 4};
@@ -39,8 +43,8 @@ int extent_for(int64_t size, int least, int most) {
   return std::min(most, static_cast<int>(std::bit_ceil(static_cast<uint64_t>(std::clamp<int64_t>(size, least, most)))));
 }
 
-RowPlan plan_rows(int64_t rows, int64_t cols, int most_held, const Config& overrides) {
-  const Config config = overridden(row_config(cols, most_held), overrides);
+RowPlan plan_rows(int64_t rows, int64_t cols, int most_held, const Config& overrides, RowStep streamed) {
+  const Config config = overridden(row_config(cols, most_held, streamed), overrides);
   return {ceil_div(rows, config.tile_rows), config, {config.tile_rows, config.tile_cols, cols <= config.tile_cols}};
 }
 

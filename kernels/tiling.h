@@ -28,8 +28,13 @@ struct RowPlan {
   RowTile tile;
 };
 
+/// How much of a long row a program takes at a time. It gets the warps that make its steps even.
+struct RowStep {
+  int warp_cols = 256, most_warps = 16;
+};
+
 /// Rows of up to `most_held` elements are held in registers, and longer ones are streamed.
-RowPlan plan_rows(int64_t rows, int64_t cols, int most_held, const Config& overrides);
+RowPlan plan_rows(int64_t rows, int64_t cols, int most_held, const Config& overrides, RowStep streamed = {});
 
 /// Calls `body(left)` with the first column of each tile of a row of `cols`.
 template <class Body>

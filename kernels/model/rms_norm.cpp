@@ -52,7 +52,8 @@ RowPlan plan(const char* name, Matrix<T> out, Matrix<const T> in, Vector<const T
   expect_finite_and_not_negative(name, "epsilon", epsilon);
   expect_sizes(name, "out", out.sizes(), in.sizes());
   expect_sizes(name, "weight", weight.sizes(), std::array{in.size(1)});
-  return plan_rows(in.size(0), in.size(1), kMostHeld, overrides);
+  // A step fills a multiprocessor, so few rows are under way and the L2 cache holds them for the second pass.
+  return plan_rows(in.size(0), in.size(1), kMostHeld, overrides, {32 * 64 / sizeof(T), 32});
 }
 
 template <class T>
