@@ -9,11 +9,9 @@ import argparse
 import importlib
 import json
 import math
-import random
 import re
-import statistics
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -26,9 +24,9 @@ from measuring import (
     TURN_MS,
     TURNS,
     capture,
+    median_ms,
     randn,
     relative_error,
-    replay_ms,
     size_in_bytes,
 )
 from torch import Tensor
@@ -49,16 +47,18 @@ class Case:
         return f"{self.function} {self.label}"
 
 
+def layer_norm(r: int, c: int) -> Case:
+    return Case("layer_norm", f"bf16 {r}x{c}", lambda: (randn(BF16, r, c), randn(BF16, c), randn(BF16, c)), 4e-3)
+
+
 def memory_cases() -> Iterator[Case]:
     yield Case("copy", "bf16 2^26", lambda: (randn(BF16, 1 << 26),), 0)
     yield Case("relu_add", "f32 2^26", lambda: (randn(F32, 1 << 26), randn(F32, 1 << 26)), 1e-6)
     yield Case("relu_add", "bf16 2^26+1", lambda: (randn(BF16, (1 << 26) + 1), randn(BF16, (1 << 26) + 1)), 4e-3)
     for r, c in ((32768, 1024), (8192, 8192), (16384, 4099), (2048, 32768), (1024, 50257)):
         yield Case("softmax", f"bf16 {r}x{c}", lambda r=r, c=c: (randn(BF16, r, c),), 4e-3)
-    for r, c in ((65536, 768), (16384, 5120)):
-        yield Case(
-            "layer_norm", f"bf16 {r}x{c}", lambda r=r, c=c: (randn(BF16, r, c), randn(BF16, c), randn(BF16, c)), 4e-3
-        )
+    yield layer_norm(65536, 768)
+    yield layer_norm(16384, 5120)
     yield Case("masked_mean", "f32 4096x1024", lambda: (randn(F32, 4096, 1024), randn(F32, 4096, 1024) > 0), 1e-5)
     yield Case("cumsum", "f32 8192x4096", lambda: (randn(F32, 8192, 4096),), 1e-5)
     yield Case("transpose", "bf16 8192x8192", lambda: (randn(BF16, 8192, 8192),), 0)
@@ -106,22 +106,39 @@ def transformer_cases() -> Iterator[Case]:
         )
 
 
+def attention(batch: int, heads: int, seq: int, dim: int, causal: bool = False) -> Case:
+    return Case(
+        "attention",
+        f"bf16 {batch}x{heads}x{seq}x{dim}{' causal' * causal}",
+        lambda: (*(randn(BF16, batch, heads, seq, dim) for _ in "qkv"), causal),
+        8e-3,
+        4 * batch * heads * seq * seq * dim / (1 + causal),
+    )
+
+
 def attention_cases() -> Iterator[Case]:
-    for *shape, causal in (
-        (4, 16, 4096, 128, False), (4, 16, 4096, 128, True), (1, 16, 16384, 128, True), (4, 32, 4096, 64, False),
-    ):  # fmt: skip
-        batch, heads, seq, dim = shape
-        yield Case(
-            "attention",
-            f"bf16 {'x'.join(map(str, shape))}{' causal' * causal}",
-            lambda shape=shape, causal=causal: (*(randn(BF16, *shape) for _ in "qkv"), causal),
-            8e-3,
-            4 * batch * heads * seq * seq * dim / (1 + causal),
-        )
+    yield attention(4, 16, 4096, 128)
+    yield attention(4, 16, 4096, 128, causal=True)
+    yield attention(1, 16, 16384, 128, causal=True)
+    yield attention(4, 32, 4096, 64)
+
+
+def awkward_cases() -> Iterator[Case]:
+    """Short sequences, ragged or very long rows, and products whose sizes suit no tile."""
+    for case in (
+        attention(32, 32, 512, 64, causal=True),
+        attention(32, 16, 512, 128, causal=True),
+        product("matmul", BF16, 2048, 50257, 768),
+        product("matmul", BF16, 777, 11008, 4096),
+        layer_norm(16384, 4099),
+        layer_norm(2048, 32768),
+        Case("cumsum", "f32 2048x20000", lambda: (randn(F32, 2048, 20000),), 1e-5),
+    ):
+        yield replace(case, label=f"{case.label} awkward")
 
 
 def all_cases() -> Iterator[Case]:
-    for cases in (memory_cases, product_cases, transformer_cases, attention_cases):
+    for cases in (memory_cases, product_cases, transformer_cases, attention_cases, awkward_cases):
         yield from cases()
 
 
@@ -154,15 +171,8 @@ def measure(case: Case, runs: dict[str, Run], turns: int = TURNS, turn_ms: float
             continue
         work = case.flops / 1e9 or size_in_bytes(out, *sets[0]) / 1e6
         out.fill_(math.nan)  # the next contender may be handed this memory
-        graph = capture(run, sets, pool)
-        replay_ms(graph, 1)
-        graphs[name] = (graph, math.ceil(turn_ms / replay_ms(graph, 2)))
-    taken: dict[str, list[float]] = {name: [] for name in graphs}
-    order = random.Random(0)  # a GPU's clock sinks as it warms, so no contender may always go first
-    for _ in range(turns):
-        for name, (graph, times) in order.sample(list(graphs.items()), len(graphs)):
-            taken[name].append(replay_ms(graph, times) / len(sets))
-    return rates | {name: round(work / statistics.median(ms), 2) for name, ms in taken.items()}
+        graphs[name] = capture(run, sets, pool)
+    return rates | {name: round(work * len(sets) / ms, 2) for name, ms in median_ms(graphs, turns, turn_ms).items()}
 
 
 def main() -> None:
@@ -185,6 +195,8 @@ def main() -> None:
     if options.json:
         with open(options.json, "w") as file:
             json.dump({"device": torch.cuda.get_device_name(), "results": results}, file, indent=1)
+    if any(isinstance(rates.get("ours"), str) for rates in results.values()):
+        raise SystemExit("error: a result of ours was wrong, or failed")
 
 
 if __name__ == "__main__":

@@ -86,7 +86,8 @@ def microseconds(calls: dict[str, list[peer.Call]], turn_ms: float) -> dict[str,
     return race(runs, [(i,) for i in range(len(next(iter(calls.values()))))], turn_ms) if calls else {}
 
 
-def measure(case: Case, configs: list[dict[str, int]], has_peers: bool, copy_rate: float, turn_ms: float) -> None:
+def measure(case: Case, configs: list[dict[str, int]], has_peers: bool, copy_rate: float, turn_ms: float) -> bool:
+    """Prints a row for each contender, and says whether our default was right."""
     sets = [case.inputs()]
     size = size_in_bytes(*sets[0])
     sets += [case.inputs() for _ in range(max(1, COLD_BYTES // size))]
@@ -113,6 +114,7 @@ def measure(case: Case, configs: list[dict[str, int]], has_peers: bool, copy_rat
         if case.flops:
             rated = f"{case.flops / time / 1e6:7.0f} TFLOP/s"
         print(f"{title:46}{name:62}{time:9.1f} us{rated}", flush=True)
+    return "ours" in calls
 
 
 def main() -> None:
@@ -125,12 +127,14 @@ def main() -> None:
     source.clone()
     copy_rate = 2 * size_in_bytes(source) / microseconds({"copy": [source.clone] * 2}, options.turn_ms)["copy"] / 1e3
     print(f"{torch.cuda.get_device_name()}: a copy moves {copy_rate:.0f} GB/s")
+    verdicts = []
     for at, pattern in enumerate(options.cases):
         words = itertools.takewhile(lambda word: "=" in word, options.cases[at + 1 :])
         configs = [config for word in words for config in combinations(word)]
         for case in cases():
             if "=" not in pattern and re.search(pattern, f"{case.function} {case.label}"):
-                measure(case, configs, not options.no_peers, copy_rate, options.turn_ms)
+                verdicts.append(measure(case, configs, not options.no_peers, copy_rate, options.turn_ms))
+    raise SystemExit(0 if all(verdicts) else 1)
 
 
 if __name__ == "__main__":

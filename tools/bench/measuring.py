@@ -2,6 +2,7 @@
 
 import functools
 import math
+import random
 import statistics
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -62,12 +63,21 @@ def replay_ms(graph: torch.cuda.CUDAGraph, times: int) -> float:
     return start.elapsed_time(end) / times
 
 
+def median_ms(graphs: dict[str, torch.cuda.CUDAGraph], turns: int, turn_ms: float) -> dict[str, float]:
+    """Of one replay of each graph, over turns that they take."""
+    repeats = {}
+    for name, graph in graphs.items():
+        replay_ms(graph, 1)
+        repeats[name] = math.ceil(turn_ms / replay_ms(graph, 2))
+    taken: dict[str, list[float]] = {name: [] for name in graphs}
+    order = random.Random(0)  # a GPU's clock sinks as it warms, so no contender may always go first
+    for _ in range(turns):
+        for name in order.sample(list(graphs), len(graphs)):
+            taken[name].append(replay_ms(graphs[name], repeats[name]))
+    return {name: statistics.median(times) for name, times in taken.items()}
+
+
 def race(runs: dict[str, Callable[..., Any]], sets: Sequence[Sequence[Any]], turn_ms: float) -> dict[str, float]:
     """Each contender's microseconds for one set of inputs, from a CUDA graph over all the sets."""
-    graphs = {}
-    for name, run in runs.items():
-        graph = capture(run, sets, torch.cuda.graph_pool_handle())
-        replay_ms(graph, 1)
-        graphs[name] = (graph, math.ceil(turn_ms / replay_ms(graph, 2)))
-    turns = [{name: replay_ms(graph, times) for name, (graph, times) in graphs.items()} for _ in range(TURNS)]
-    return {name: statistics.median(turn[name] for turn in turns) * 1000 / len(sets) for name in runs}
+    graphs = {name: capture(run, sets, torch.cuda.graph_pool_handle()) for name, run in runs.items()}
+    return {name: ms * 1000 / len(sets) for name, ms in median_ms(graphs, TURNS, turn_ms).items()}

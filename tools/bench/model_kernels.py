@@ -67,7 +67,7 @@ def cases() -> Iterator[Case]:
                 lambda r, c, settings: (3 * randn(BF16, r, c), indices(r), *settings), r, c, settings, tolerance=0,
             )  # fmt: skip
     for function, is_centred in (("rms_norm_backward", False), ("layer_norm_backward", True)):
-        for r, c in (rows, (65536, 768), (16384, 5120), (8192, 8192), (8192, 12288)):
+        for r, c in (rows, (65536, 768), (16384, 5120), (8192, 8192), (8192, 12288), (4096, 16384)):
             yield case(function, f"{r}x{c}", backward_inputs, r, c, is_centred)
     for r, c in ((4096, 32000), (4096, 50257), (2048, 128256)):
         yield case("cross_entropy", f"{r}x{c}", lambda r, c: (randn(BF16, r, c), indices(r, c)), r, c)
@@ -130,6 +130,7 @@ def main() -> None:
     rate = copy_rate(options.turn_ms)
     print(f"{torch.cuda.get_device_name()}: a copy moves {rate / 1000:.0f} GB/s")
     print(f"{'':44}{'eager':>10}{'compiled':>10}{'ours':>10}{'of a copy':>10}")
+    verdicts = []
     for case in cases():
         title = f"{case.function} {case.label}"
         if not re.search(options.only, title):
@@ -139,9 +140,11 @@ def main() -> None:
             torch.compiler.reset()
             runs["compiled"] = torch.compile(runs["eager"], dynamic=False)
         times, moved = measure(case, runs, options.turn_ms)
-        share = f"{moved / times['ours'] / rate:.2f}" if isinstance(times["ours"], float) else ""
+        verdicts.append(isinstance(times["ours"], float))
+        share = f"{moved / times['ours'] / rate:.2f}" if verdicts[-1] else ""
         cells = "".join(f"{times.get(name, ''):>10}" for name in ("eager", "compiled", "ours"))
         print(f"{title:44}{cells}{share:>10}", flush=True)
+    raise SystemExit(0 if all(verdicts) else 1)
 
 
 if __name__ == "__main__":

@@ -21,6 +21,11 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 WIDTH, HEADS, KEY_HEADS, HEAD_SIZE, HIDDEN, ROPE_BASE = 4096, 32, 8, 128, 14336, 500000
 CONTEXT, PAGE_SIZE, LAYERS = 4096, 16, 4
 TOLERANCE = 2e-2
+COMPILE_OPTIONS = {
+    "default": {},
+    "tuned": {"coordinate_descent_tuning": True},
+    "max-autotune": {"coordinate_descent_tuning": True, "max_autotune": True},
+}
 
 
 class Layer(NamedTuple):
@@ -156,11 +161,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="regular expression that picks cases")
     parser.add_argument(
-        "--compile", choices=("off", "default", "tuned"), default="default",
-        help="`tuned` turns on coordinate descent, with which torch.compile writes its own products for one sequence",
+        "--compile", choices=("off", *COMPILE_OPTIONS), default="default",
+        help="`tuned` lets torch.compile write its own products for one sequence, and `max-autotune` for all",
     )  # fmt: skip
     options = parser.parse_args()
-    compile_options = None if options.compile == "off" else {"coordinate_descent_tuning": options.compile == "tuned"}
+    compile_options = COMPILE_OPTIONS.get(options.compile)
     print(torch.cuda.get_device_name())
     cases = (("prefill 4096", 1, True), ("decode 1", 1, False), ("decode 32", 32, False))
     verdicts = [measure(*case, compile_options) for case in cases if re.search(options.only, case[0])]

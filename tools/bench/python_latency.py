@@ -40,11 +40,16 @@ def main() -> None:
     def op(x: torch.Tensor, y: torch.Tensor, out: torch.Tensor) -> None:
         ours[(1,)](x, y, out, 1024, 1024)
 
+    @torch.library.custom_op("bench::triton_relu_add", mutates_args=["out"])
+    def triton_op(x: torch.Tensor, y: torch.Tensor, out: torch.Tensor) -> None:
+        theirs[(1,)](x, y, out, 1024, TILE=1024)
+
     launches: dict[str, Callable[[], object]] = {
         "Triton": lambda: theirs[(1,)](x, y, out, 1024, TILE=1024),
         "Tilewright, own kernel": lambda: ours[(1,)](x, y, out, 1024, 1024),
         "Tilewright, library": lambda: tw.kernels.relu_add(out, x, y),
         "Tilewright, as a custom op": lambda: op(x, y, out),
+        "Triton, as a custom op": lambda: triton_op(x, y, out),
         "torch.add": lambda: torch.add(x, y, out=out),
     }
     # They take turns, so that all see the same state of the machine. The first round compiles.
