@@ -9,6 +9,7 @@ tw_component(tw_compiler MLIR
   analysis/dots.cpp
   analysis/fact_rules.cpp
   analysis/facts.cpp
+  analysis/flows.cpp
   analysis/host_formulas.cpp
   analysis/moves.cpp
   analysis/row_groups.cpp

@@ -100,7 +100,7 @@ conda_packages=(
   "mlir$llvm" "llvmdev$llvm" lit zstd zlib
   fmt=9 cli11 nlohmann_json xxhash catch2=2.13
 )
-$linters && debian_packages+=(clang-format-22 clang-tidy-22 git) && conda_packages+=("clang-tools$llvm" git)
+$linters && debian_packages+=(clang-format-22 clang-tidy-22 git) && conda_packages+=(clang-tools=22.1 git)
 $browser && debian_packages+=(chromium chromium-driver python3-selenium)
 $sanitizers && debian_packages+=(libclang-rt-22-dev)
 if $conda || [[ -f .deps/conda/.installed ]] || ! install_from_debian "${debian_packages[@]}"; then

@@ -120,8 +120,8 @@ class Rules {
     ArrayRef<int64_t> to = tile::shapeOf(type);
     for (const size_t dim : dims())
       for (const size_t source : llvm::seq(from.size())) {
-        if (from[source] == 1 ||
-            llvm::product_of(from.drop_front(source + 1)) != llvm::product_of(to.drop_front(dim + 1)))
+        if (from[source] == 1 || ShapedType::getNumElements(from.drop_front(source + 1)) !=
+                                     ShapedType::getNumElements(to.drop_front(dim + 1)))
           continue;
         const int64_t limit = from[source] == to[dim] ? kUnbounded : powerOfTwoIn(from[source] | to[dim]);
         result.runs[dim] = operand(0).runOf(source, limit);

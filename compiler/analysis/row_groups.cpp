@@ -1,6 +1,7 @@
 #include "compiler/analysis/row_groups.h"
 
 #include "compiler/analysis/accesses.h"
+#include "compiler/analysis/flows.h"
 
 using namespace mlir;
 
@@ -22,9 +23,9 @@ std::optional<int64_t> resultAxis(Operation* op, int64_t axis) {
   if (!isa<tile::ReduceOp, tile::BroadcastOp, tile::ReshapeOp>(op)) return std::nullopt;
   const layout::Shape from = tile::shapeOf(op->getOperand(0).getType()), to = tile::shapeOf(op->getResult(0).getType());
   for (const int64_t dim : llvm::seq<int64_t>(std::ssize(to))) {
-    const bool isInPlace = isa<tile::ReshapeOp>(op)
-                               ? llvm::product_of(to.drop_front(dim)) == llvm::product_of(from.drop_front(axis))
-                               : dim == axis;
+    const bool isInPlace = isa<tile::ReshapeOp>(op) ? ShapedType::getNumElements(to.drop_front(dim)) ==
+                                                          ShapedType::getNumElements(from.drop_front(axis))
+                                                    : dim == axis;
     if (isInPlace && to[dim] == from[axis]) return dim;
   }
   return std::nullopt;
@@ -106,9 +107,10 @@ class RowGroups::Search {
 RowGroups::RowGroups(func::FuncOp kernel, const FactTable& facts) : facts(facts) {
   kernel.walk<WalkOrder::PreOrder>([&](Operation* op) {
     cheap.note(op);
-    if (auto branch = dyn_cast<RegionBranchOpInterface>(op)) branch.getSuccessorOperandInputMapping(targets);
-    for (OpOperand& use : op->getOpOperands())
-      for (const Value target : targets.lookup(&use)) sources[target].push_back(&use);
+    forEachFlow(op, [&](OpOperand& use, Value target) {
+      targets[&use].push_back(target);
+      sources[target].push_back(&use);
+    });
   });
 }
 

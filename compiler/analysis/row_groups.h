@@ -1,7 +1,6 @@
 #pragma once
 
 #include <llvm/ADT/MapVector.h>
-#include <mlir/Interfaces/ControlFlowInterfaces.h>
 
 #include "compiler/analysis/cheap.h"
 #include "compiler/analysis/facts.h"
@@ -37,8 +36,8 @@ class RowGroups {
   const FactTable& facts;
   CheapTiles cheap;
   /// What loops and branches pass on, in both directions.
-  mlir::RegionBranchSuccessorMapping targets;
-  mlir::RegionBranchInverseSuccessorMapping sources;
+  llvm::DenseMap<mlir::OpOperand*, llvm::SmallVector<mlir::Value>> targets;
+  llvm::DenseMap<mlir::Value, llvm::SmallVector<mlir::OpOperand*>> sources;
 };
 
 }  // namespace tw::compiler

@@ -88,7 +88,7 @@ bool Span::isApartFrom(const Span& other) const {
 bool Span::isApartAcrossSteps(const Span& later, scf::ForOp loop) const {
   const auto step = modestConstant(loop.getStep());
   const auto isSteady = [&](Value term) { return term == loop.getInductionVar() || isSameInEachStep(term, loop); };
-  if (!step || terms != later.terms || !llvm::all_of(terms.keys(), isSteady)) return false;
+  if (!step || terms != later.terms || !llvm::all_of(llvm::make_first_range(terms), isSteady)) return false;
   const int64_t advance = terms.lookup(loop.getInductionVar()) * *step;
   return (advance >= 0 && later.low + advance >= high) || (advance <= 0 && later.high + advance <= low);
 }

@@ -91,7 +91,8 @@ std::vector<layout::Layout> tensorStoreLayouts(Type tile, int64_t warps) {
 }
 
 int64_t panelsOfWarp(tgpu::StoreTensorOp store) {
-  return store.getValue().getType().getNumElements() / llvm::product_of(store.getScratch().getType().getShape());
+  return store.getValue().getType().getNumElements() /
+         ShapedType::getNumElements(store.getScratch().getType().getShape());
 }
 
 }  // namespace tw::compiler

@@ -84,6 +84,14 @@ Error linkLibdevice(Module& module, TargetMachine& machine) {
 
 }  // namespace
 
+void aimAtPtx(Module& module, const Target& target) {
+  module.setTargetTriple(Triple("nvptx64-nvidia-cuda"));
+  // All targets have the same. Not "shortptr": with that, LLVM aborts on a stack slot, which libdevice's sine has.
+  static const std::string layout =
+      createMachine(module.getTargetTriple(), target)->createDataLayout().getStringRepresentation();
+  module.setDataLayout(layout);
+}
+
 Expected<std::string> emitPtx(Module& module, const Target& target, std::string* optimized) {
   std::string faults;
   if (raw_string_ostream stream(faults); verifyModule(module, &stream)) return createStringError(faults);

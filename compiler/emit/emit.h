@@ -14,6 +14,9 @@ inline constexpr llvm::StringLiteral kKeepInLoops = "tw-keep-in-loops";
 /// The kernel's name with only what PTX allows in one.
 std::string entryName(mlir::func::FuncOp kernel);
 
+/// Gives a new module its triple and data layout.
+void aimAtPtx(llvm::Module& module, const Target& target);
+
 /// LLVM IR for a kernel that has been through every pass. Null after a diagnostic.
 std::unique_ptr<llvm::Module> emitLlvm(mlir::func::FuncOp kernel, const TensorMaps& tensorMaps,
                                        llvm::LLVMContext& context);

@@ -50,7 +50,7 @@ Value* approximation(Emitter& emitter, Operation* op, Value* a, Value* b) {
       .Case([&](math::TanhOp) { return unit("tanh.approx", a); })
       .Case([&](math::SqrtOp) { return unit("sqrt.approx.ftz", a); })
       .Case([&](math::RsqrtOp) { return unit("rsqrt.approx.ftz", a); })
-      .Default(nullptr);
+      .Default([](mlir::Operation*) { return nullptr; });
 }
 
 Value* callLibrary(Emitter& emitter, std::string_view name, llvm::ArrayRef<Value*> operands) {
@@ -82,7 +82,7 @@ Value* wideResult(Emitter& emitter, Operation* op, llvm::ArrayRef<Value*> operan
       .Case([&](math::RoundEvenOp) { return unary(ids::roundeven); })
       .Case([&](math::FmaOp) { return builder.CreateIntrinsic(ids::fma, a->getType(), operands); })
       .Case([&](tile::MathOp function) { return callLibrary(emitter, function.getFunction(), operands); })
-      .Default(nullptr);
+      .Default([](mlir::Operation*) { return nullptr; });
 }
 
 }  // namespace

@@ -18,9 +18,8 @@ void attachLineTable(llvm::Function& function) {
   module.addModuleFlag(llvm::Module::Warning, "Debug Info Version", llvm::DEBUG_METADATA_VERSION);
   llvm::DIBuilder builder(module);
   llvm::DIFile* file = builder.createFile("<kernel>", "");
-  llvm::DICompileUnit* unit =
-      builder.createCompileUnit(llvm::DISourceLanguageName(llvm::dwarf::DW_LANG_C), file, "tilewright", true, "", 0, "",
-                                llvm::DICompileUnit::DebugDirectivesOnly);
+  llvm::DICompileUnit* unit = builder.createCompileUnit(llvm::dwarf::DW_LANG_C, file, "tilewright", true, "", 0, "",
+                                                        llvm::DICompileUnit::DebugDirectivesOnly);
   function.setSubprogram(builder.createFunction(unit, function.getName(), "", file, 0, builder.createSubroutineType({}),
                                                 0, llvm::DINode::FlagZero, llvm::DISubprogram::SPFlagDefinition));
   builder.finalize();
@@ -101,9 +100,7 @@ std::string entryName(mlir::func::FuncOp kernel) {
 std::unique_ptr<llvm::Module> emitLlvm(mlir::func::FuncOp kernel, const TensorMaps& tensorMaps,
                                        llvm::LLVMContext& context) {
   auto module = std::make_unique<llvm::Module>("kernel", context);
-  module->setTargetTriple(llvm::Triple("nvptx64-nvidia-cuda"));
-  // Not "shortptr": with 32-bit local pointers, LLVM aborts on a stack slot, which libdevice's sine has.
-  module->setDataLayout(module->getTargetTriple().computeDataLayout());
+  aimAtPtx(*module, targetOf(kernel));
   Emitter emitter(kernel, *module);
   llvm::IRBuilder<>& builder = emitter.builder;
   llvm::Function* function = declareKernel(emitter, tensorMaps.maps.size());

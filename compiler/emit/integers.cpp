@@ -107,7 +107,7 @@ Value* integerResult(Emitter& emitter, Operation* op, llvm::ArrayRef<Value*> ope
                            fmt::format("dp4a.{}32.{}32", sign(dot.getLhsUnsigned()), sign(dot.getRhsUnsigned())), type,
                            operands);
       })
-      .Default(nullptr);
+      .Default([](mlir::Operation*) { return nullptr; });
 }
 
 }  // namespace tw::compiler

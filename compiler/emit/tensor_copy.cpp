@@ -30,7 +30,7 @@ void emitCopy(Emitter& emitter, tgpu::CopyTensorOp op) {
   llvm::IRBuilder<>& builder = emitter.builder;
   const TensorPieces pieces = piecesOf(op);
   const int64_t count = std::ssize(pieces.origins);
-  const int64_t pieceBytes = llvm::product_of(pieces.box) * op.getBuffer().getType().getElementBytes();
+  const int64_t pieceBytes = mlir::ShapedType::getNumElements(pieces.box) * op.getBuffer().getType().getElementBytes();
   // Copies piece `first + half`, for this program or for both.
   const auto copy = [&](int64_t first, Index half, bool toBoth) {
     const int64_t second = std::min(first + 1, count - 1);

@@ -98,7 +98,8 @@ class Decoder {
     if (independent) emit([loop = op.getOperation()](Program& program) { program.history.loops.push_back({loop}); });
 
     const Slot index = slots_(op.getInductionVar()), end = slots_(op.getUpperBound()), step = slots_(op.getStep());
-    auto read = [format = Format::of(op.getStep()), isUnsigned = op.getUnsignedCmp()](Program& program, Slot slot) {
+    auto read = [format = Format::of(op.getStep()), isUnsigned = op->hasAttr("unsignedCmp")](Program& program,
+                                                                                             Slot slot) {
       const Word word = program[slot].words[0];
       return isUnsigned ? __int128{word} : __int128{format.toSigned(word)};
     };

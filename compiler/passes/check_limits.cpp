@@ -40,7 +40,8 @@ LogicalResult checkType(Operation* op, Type type) {
 }
 
 LogicalResult checkOp(Operation* op) {
-  if (auto loop = dyn_cast<scf::ForOp>(op); loop && (!loop.getStep().getType().isInteger(64) || loop.getUnsignedCmp()))
+  if (auto loop = dyn_cast<scf::ForOp>(op);
+      loop && (!loop.getStep().getType().isInteger(64) || loop->hasAttr("unsignedCmp")))
     return refuse(op) << "a loop counts in signed i64";
   if (isa<scf::ForOp, func::FuncOp>(op) && failed(checkOption(op, tile::kStages, "stages", 1, 16))) return failure();
   if ((op->getNumRegions() != 0 && isa<scf::SCFDialect>(op->getDialect()) &&

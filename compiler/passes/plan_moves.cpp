@@ -67,7 +67,7 @@ layout::SharedLayout slabLayout(layout::Shape slab, int64_t bytes) {
 Value moveInSlabs(Rewriter& rewriter, Value source, RankedTensorType to, AffineMap map, int64_t slabBytes) {
   const layout::Shape shape = tile::shapeOf(source.getType());
   const size_t dim = llvm::max_element(shape) - shape.begin();
-  const int64_t sliceBytes = llvm::product_of(shape) / shape[dim] * tgpu::bytesOf(to);
+  const int64_t sliceBytes = ShapedType::getNumElements(shape) / shape[dim] * tgpu::bytesOf(to);
   layout::Point slab(shape), origin(shape.size(), 0);
   const auto thickness = static_cast<int64_t>(llvm::bit_floor<uint64_t>(std::max<int64_t>(slabBytes / sliceBytes, 1)));
   Value result;

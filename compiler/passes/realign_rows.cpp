@@ -151,7 +151,7 @@ class Realigner {
     if (!start.add(pointersOf(anchor.op), 1)) return {};
     Rewriter rewriter(before);
     rewriter.setLoc(anchor.op->getLoc());
-    const bool isShared = llvm::none_of(start.terms.keys(), isTile);
+    const bool isShared = llvm::none_of(llvm::make_first_range(start.terms), isTile);
     const Type type = isShared ? rewriter.getI64Type() : tile::withElement(anchor.type, rewriter.getI64Type());
     IRMapping copies;
     Value gap = rewriter.zero(type);

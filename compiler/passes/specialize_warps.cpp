@@ -175,7 +175,8 @@ class Specializer {
     if (group == groups.end()) return;
     const Queue& queue = queues[group->queue];
     int64_t bytes = 0;
-    for (const Load& each : group->loads) bytes += llvm::product_of(each.slot.getShape()) * each.slot.getElementBytes();
+    for (const Load& each : group->loads)
+      bytes += ShapedType::getNumElements(each.slot.getShape()) * each.slot.getElementBytes();
     const Value slot = tgpu::ReserveOp::create(rewriter, queue.barriers, bytes);
     const auto twinsOf = [&](ValueRange values) {
       return llvm::map_to_vector(values, [&](Value value) { return twins.lookupOrDefault(value); });

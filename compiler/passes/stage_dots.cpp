@@ -109,7 +109,8 @@ void stage(tile::DotOp dot) {
   Point lhsShape = llvm::map_to_vector<4>(llvm::seq(n + 1), [&](int64_t dim) { return accumulator.cover(dim); });
   Point rhsShape = lhsShape;
   lhsShape[n] = rhsShape[m] = step;
-  const int64_t stepBytes = (llvm::product_of(lhsShape) + llvm::product_of(rhsShape)) * tgpu::bytesOf(lhsType);
+  const int64_t stepBytes =
+      (ShapedType::getNumElements(lhsShape) + ShapedType::getNumElements(rhsShape)) * tgpu::bytesOf(lhsType);
   const int64_t steps = llvm::divideCeilSigned(lhsType.getDimSize(n), step), room = targetOf(dot).sharedBytes;
   // Operands that would crowd out everything else go through shared memory a part of K at a time.
   const bool isWhole = steps * stepBytes <= room * 3 / 4;

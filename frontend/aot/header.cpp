@@ -15,7 +15,7 @@ constexpr std::string_view kReserved =
     " reinterpret_cast requires restrict return short signed sizeof static static_assert static_cast struct switch"
     " template this thread_local throw true try typedef typeid typename typeof typeof_unqual union unsigned using"
     " virtual void volatile wchar_t while xor xor_eq assert errno linux offsetof stderr stdin stdout unix NULL"
-    " std tw Bundle embedded load twb_bytes twb_size ";
+    " main std tw Bundle embedded load twb_bytes twb_size ";
 
 constexpr std::string_view kPreamble = "// Written by tw aot. Do not edit it.\n// clang-format off\n";
 

@@ -2,6 +2,7 @@
 
 #include "compiler/analysis/accesses.h"
 #include "compiler/analysis/dots.h"
+#include "compiler/analysis/flows.h"
 #include "compiler/analysis/shape_maps.h"
 #include "compiler/analysis/shared_accesses.h"
 #include "compiler/analysis/tensor_copies.h"
@@ -31,7 +32,7 @@ int64_t threadsAlong(const Layout& layout, int64_t dim) {
 }
 
 int64_t bytesOfTile(Value tile) {
-  return llvm::product_of(tile::shapeOf(tile.getType())) * tgpu::bytesOf(tile.getType());
+  return ShapedType::getNumElements(tile::shapeOf(tile.getType())) * tgpu::bytesOf(tile.getType());
 }
 
 /// At most this much shared memory is left beside the rings of TMA loads, which are held throughout.
@@ -92,10 +93,6 @@ void LayoutChoice::unite(MutableArrayRef<OpOperand> uses, ValueRange values) {
   for (const int node : nodes) problem.unite(nodes.front(), node);
 }
 
-void LayoutChoice::unitePairs(MutableArrayRef<OpOperand> uses, ValueRange values) {
-  for (auto [use, value] : llvm::zip(uses, values)) unite(use, value);
-}
-
 void LayoutChoice::group(Operation* op) {
   for (OpOperand& use : op->getOpOperands()) unite(use, {});
   for (const Value result : op->getResults()) unite({}, result);
@@ -107,20 +104,8 @@ void LayoutChoice::group(Operation* op) {
         unite({}, op->getResults());
       })
       .Case([&](tile::DotOp dot) { unite(dot.getAccMutable(), dot.getResult()); })
-      .Case([&](tile::GatherOp gather) { unite(gather.getIndicesMutable(), gather.getResult()); })
-      .Case([&](scf::ForOp loop) {
-        unitePairs(loop.getInitsMutable(), loop.getRegionIterArgs());
-        unitePairs(loop.getInitsMutable(), loop.getResults());
-      })
-      .Case([&](scf::WhileOp loop) { unitePairs(loop.getInitsMutable(), loop.getBeforeArguments()); })
-      .Case([&](scf::ConditionOp condition) {
-        unitePairs(condition.getArgsMutable(), condition.getParentOp().getAfterArguments());
-        unitePairs(condition.getArgsMutable(), condition.getParentOp().getResults());
-      })
-      .Case([&](scf::YieldOp) {
-        auto loop = dyn_cast<scf::WhileOp>(op->getParentOp());
-        unitePairs(op->getOpOperands(), loop ? ValueRange(loop.getBeforeArguments()) : op->getParentOp()->getResults());
-      });
+      .Case([&](tile::GatherOp gather) { unite(gather.getIndicesMutable(), gather.getResult()); });
+  forEachFlow(op, [&](OpOperand& use, Value target) { unite(use, target); });
 }
 
 void LayoutChoice::addWish(Operation* op, Wish wish) {

@@ -30,7 +30,6 @@ class LayoutChoice {
   int nodeOf(mlir::Value tile);
   int nodeOf(mlir::OpOperand& use);
   void unite(llvm::MutableArrayRef<mlir::OpOperand> uses, mlir::ValueRange values);
-  void unitePairs(llvm::MutableArrayRef<mlir::OpOperand> uses, mlir::ValueRange values);
   /// Unites the tiles that `op` needs in one layout.
   void group(mlir::Operation* op);
 

@@ -17,7 +17,7 @@ double conversionCost(const Layout& from, const Layout& to, int64_t bytes) {
 
 int LayoutProblem::addNode(layout::Shape shape, int64_t bytes) {
   const int node = static_cast<int>(nodes.size());
-  nodes.push_back({layout::Point(shape), llvm::product_of(shape), bytes, node});
+  nodes.push_back({layout::Point(shape), mlir::ShapedType::getNumElements(shape), bytes, node});
   return node;
 }
 
