@@ -47,7 +47,8 @@ detail::BuiltBundle tuned(const TunedConfigs<Tiling>& configs, const char* name 
 }
 
 TEST_CASE("a name that would not be a name in the header is refused") {
-  for (const char* name : {"a b", "x); evil(", "*/", "9lives", "class", "restrict", "tw_free", "int64_t", "embedded"}) {
+  for (const char* name :
+       {"a b", "x); evil(", "*/", "9lives", "class", "restrict", "tw_free", "int64_t", "embedded", "main"}) {
     CAPTURE(name);
     CHECK_THROWS_WITH(filling({.name = name}), Contains("aot_test.cpp:") && Contains("cannot call its function"));
     CHECK_THROWS_WITH(filling({.parameters = {name, "value", "count"}}), Contains("cannot call a parameter"));
