@@ -15,17 +15,13 @@ using llvm::Value;
 
 constexpr int64_t kMostColumns = 256;
 
-/// An instruction that the compilers must not move past whatever reads or writes `registers`.
-Values pinned(Emitter& emitter, const std::string& text, const Values& registers, llvm::ArrayRef<Value*> read = {}) {
-  Assembly ptx(emitter.builder);
-  ptx.inOut(registers);
-  ptx.in(read);
-  return ptx.emit(text);
-}
-
-/// `fragments` count as read here, so that nothing takes their registers sooner.
+/// `sums` count as written here, so that no use moves above the wait, and `fragments` as read, so that nothing takes
+/// their registers sooner.
 Values await(Emitter& emitter, int64_t pending, const Values& sums, llvm::ArrayRef<Value*> fragments) {
-  return pinned(emitter, fmt::format("wgmma.wait_group.sync.aligned {};", pending), sums, fragments);
+  Assembly ptx(emitter.builder);
+  ptx.inOut(sums);
+  ptx.in(fragments);
+  return ptx.emit(fmt::format("wgmma.wait_group.sync.aligned {};", pending));
 }
 
 class GroupProduct {
@@ -63,7 +59,9 @@ class GroupProduct {
   Values finish(const Values& sums) { return await(emitter, 0, sums, emitter.fragments.lookup(op.getLhs())); }
 
   /// Starts steps `from` to `to` of K as one group. With no `sums`, the first starts from zero.
-  Values start(int64_t from, int64_t to, Values sums) {
+  ///
+  /// They are one piece of assembly: for each that names the sums, LLVM takes time in the square of their number.
+  Values start(int64_t from, int64_t to, const Values& sums) {
     std::vector<Point> blocks;
     for (const int64_t reg : llvm::seq(accumulator.registerCount()))
       if (Point point = layout::pointOf(accumulator.registers(), reg, rank); point[n] == 0 && point[m] % 16 == 0)
@@ -73,21 +71,24 @@ class GroupProduct {
       for (const int64_t step : llvm::seq(from, to))
         for (const Point& block : blocks) fragments.append(lhsWords(block, step));
     emitter.fragments[op.getLhs()] = fragments;
-    sums = pinned(emitter, "wgmma.fence.sync.aligned;", sums, fragments);
-    sums.resize(accumulator.registerCount());
 
+    Assembly ptx(emitter.builder);
+    const auto names = llvm::map_to_vector(llvm::seq(accumulator.registerCount()), [&](int64_t reg) {
+      return sums.empty() ? ptx.out(emitter.typeOf(op.getType())) : ptx.inOut(sums[reg]);
+    });
+    std::string text = "wgmma.fence.sync.aligned;\n\t";
     const int64_t columns = columnsOfWarp(op.getType());
     llvm::ArrayRef<Value*> words = fragments;
     for (const int64_t step : llvm::seq(from, to))
       for (Point block : blocks) {
         for (int64_t width = 0; block[n] < columns; block[n] += width) {
           width = widthFor(columns - block[n]);
-          multiply(block, width, step, words.take_front(4), sums);
+          const bool adds = !sums.empty() || step != from;
+          text += multiply(ptx, block, width, step, words.take_front(4), names, adds) + "\n\t";
         }
         words = words.drop_front(isLhsInRegisters() ? 4 : 0);
       }
-    emitter.effect("wgmma.commit_group.sync.aligned;");
-    return sums;
+    return ptx.emit(text + "wgmma.commit_group.sync.aligned;");
   }
 
   /// How many of the `columns` that are left the next instruction takes. Even shares keep any from being narrow.
@@ -141,12 +142,12 @@ class GroupProduct {
   }
 
   /// One instruction: 64 rows by `width` columns.
-  void multiply(const Point& block, int64_t width, int64_t step, llvm::ArrayRef<Value*> words, Values& sums) {
-    const Point registers = sumRegisters(accumulator, block, width);
-    const bool adds = sums[registers.front()] != nullptr, isInteger = op.getType().getElementType().isInteger();
-    Assembly ptx(emitter.builder);
-    const std::string into =
-        adds ? ptx.inOut(pick(sums, registers)) : ptx.out(emitter.typeOf(op.getType()), registers.size());
+  std::string multiply(Assembly& ptx, const Point& block, int64_t width, int64_t step, llvm::ArrayRef<Value*> words,
+                       llvm::ArrayRef<std::string> sums, bool adds) {
+    std::string into;
+    for (const int64_t reg : sumRegisters(accumulator, block, width)) into += (into.empty() ? "{" : ", ") + sums[reg];
+    into += "}";
+    const bool isInteger = op.getType().getElementType().isInteger();
     std::string text = describe(ptx, "b", op.getRhs(), m, block, step);
     if (!isLhsInRegisters()) text += describe(ptx, "a", op.getLhs(), n, block, step);
     const mlir::Type lhsType = isLhsInRegisters() ? getElementTypeOrSelf(op.getLhs())
@@ -158,7 +159,7 @@ class GroupProduct {
     if (!isInteger) text += ", 1, 1";
     if (bytes == 2 && !isLhsInRegisters()) text += fmt::format(", {:d}", isTransposed(op.getLhs(), n));
     if (bytes == 2) text += fmt::format(", {:d}", isTransposed(op.getRhs(), m));
-    for (auto [reg, sum] : llvm::zip(registers, ptx.emit("{ " + text + "; }"))) sums[reg] = sum;
+    return "{ " + text + "; }";
   }
 
   Emitter& emitter;
