@@ -39,7 +39,7 @@ TEST_CASE("a store to some of a matrix's columns leaves the others") {
     out.store({row, 0}, cast<f16>(multiplied(in.load({0, 0}, {kSide, kSide}))));
   });
   const HostMatrix<f16> matrix(kSide, kSide, 1);
-  const int columns = GENERATE(13, 16, 0), row = GENERATE(0, 40, -16);
+  const int columns = GENERATE(13, 16, 0), row = GENERATE(0, 40, -16, INT32_MAX);
   on_each_device([&](const Device& device) {
     const auto in = device.upload(matrix.values), out = device.upload(std::vector(kSide * kSide, f16(kUntouched)));
     const Code code = run(kernel, device, {1}, {}, out.view(kSide, kSide).narrow(1, 0, columns), matrix.view(in), row);

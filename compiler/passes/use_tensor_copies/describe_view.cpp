@@ -140,8 +140,8 @@ class Describer {
     size = withoutEmptying(size);
     if (facts[size].max > INT32_MAX) return decline("its sizes are not known to be under 2^31");
     if (isOnHost(size)) {
-      // A coordinate is cut to 32 bits.
-      if (facts[offset].max > INT32_MAX)
+      // A coordinate is cut to 32 bits. If a later piece of a box wraps round, a load gives zeros but a store traps.
+      if (facts[offset].max > INT32_MAX - (isStore ? shape[dim] : 0))
         isLive = rewriter.both(isLive, arith::CmpIOp::create(rewriter, Predicate::slt, offset, size));
       const bool isNear = facts[offset].min >= kOutsideArray;
       addDimension(size, stride,
