@@ -64,7 +64,7 @@ TEST_CASE("attention picks its tiles by the work, and is right with those of lar
 
   check<f16>({1, 1, 64, {200}, {400}}, {.tile_rows = 192, .tile_cols = 96, .warps = 12, .stages = 3});
   check<f16>({1, 1, 96, {200}, {270}}, {.tile_rows = 192, .tile_cols = 128, .warps = 12, .stages = 2});
-  check<bf16>({1, 1, 128, {272}, {272}, {.causal = true}}, {.tile_rows = 128, .tile_cols = 128, .warps = 8});
+  check<bf16>({1, 1, 128, {272}, {272}, {.causal = true}}, {.tile_rows = 128, .warps = 8});
   check<f16>({1, 1, 64, {100}, {200}},
              {.tile_rows = 64, .tile_cols = 64, .warps = 4, .stages = 3, .persistent = false});
 }

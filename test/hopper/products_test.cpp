@@ -18,6 +18,8 @@ struct Product {
   Options options;
   bool transposes_a = false, transposes_b = true;
   Precision precision = Precision::exact;
+  /// Its stages are too many for the shared memory of other GPUs.
+  bool fills_hopper = false;
 };
 
 template <class C, class A, class B = A>
@@ -32,7 +34,9 @@ void check_product(const Product& p, const std::function<void(const Code&)>& che
     const auto left = device.upload(a.values);
     const auto right = device.upload(b.values);
     const auto c = device.upload(std::vector<C>(expected.size(), C(7)));
-    check_code(run(kernel, device, {ceil_div(b.cols, p.tile.n), ceil_div(a.rows, p.tile.m)}, p.options,
+    Options options = p.options;
+    if (p.fills_hopper && device.info().compute_capability != 90) options.stages = 2;
+    check_code(run(kernel, device, {ceil_div(b.cols, p.tile.n), ceil_div(a.rows, p.tile.m)}, options,
                    c.view(a.rows, b.cols), a.view(left), b.view(right), p.tile, p.precision));
     check_elements(c.download(), [&](int i) { return expected[i]; });
   });
@@ -58,8 +62,10 @@ TEST_CASE("a grid of any shape is taken in bands, alone or in pairs") {
 TEST_CASE("a result with misaligned rows is coalesced in slabs beside the rings") {
   const auto keeps_rings = [](const Code& code) { code.has(kTensorLoad).has(kInFlight).has("ld.shared"); };
   const Options options{.warps = 8, .stages = 4, .cluster = 1};
-  check_product<bf16, bf16>({{130, 515, 80}, {128, 256, 64}, options}, keeps_rings);
-  check_product<float, f16>({{130, 201, 80}, {128, 200, 64}, options}, keeps_rings);
+  check_product<bf16, bf16>({.sizes = {130, 515, 80}, .tile = {128, 256, 64}, .options = options, .fills_hopper = true},
+                            keeps_rings);
+  check_product<float, f16>({.sizes = {130, 201, 80}, .tile = {128, 200, 64}, .options = options, .fills_hopper = true},
+                            keeps_rings);
 }
 
 void add_product(View<bf16, 2> c, View<const bf16, 2> a, View<const bf16, 2> b, View<const bf16, 2> addend) {
