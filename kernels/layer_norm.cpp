@@ -4,7 +4,6 @@ namespace tw::kernels {
 namespace {
 
 constexpr int kMostHeld = 16384;
-constexpr RowStep kStreamed{.warp_cols = 512};
 
 /// Of some elements of each row.
 struct Moments {
@@ -70,7 +69,8 @@ void run(const Stream& stream, Matrix<T> out, Matrix<const T> in, Vector<const T
   expect_sizes("layer_norm", "weight", weight.sizes(), std::array{in.size(1)});
   expect_sizes("layer_norm", "bias", bias.sizes(), std::array{in.size(1)});
   expect_finite_and_not_negative("layer_norm", "epsilon", epsilon);
-  const auto [grid, config, tile] = plan_rows(in.size(0), in.size(1), kMostHeld, overrides, kStreamed);
+  const RowStep step{512, in.size(0) > stream.device().info().multiprocessors ? 16 : 32};
+  const auto [grid, config, tile] = plan_rows(in.size(0), in.size(1), kMostHeld, overrides, step);
   launch(tile.is_whole ? held : streamed, stream, grid, config, out, in, weight, bias, epsilon, tile);
 }
 

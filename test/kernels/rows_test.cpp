@@ -51,6 +51,11 @@ TEST_CASE("row kernels stream longer rows") {
   check_rows<float>(random_table(5, 300), Layout::backward, {.tile_rows = 2, .tile_cols = 96, .warps = 3});
 }
 
+TEST_CASE("programs share the rows of a cumsum, even if some get nothing") {
+  for (const int splits : {3, 4, 5000})
+    check_rows<float>(random_table(3, 300), Layout::padded, {.tile_rows = 2, .tile_cols = 64, .splits = splits}, true);
+}
+
 TEST_CASE("row kernels take no rows, no columns and one column") {
   check_rows<float>(random_table(0, 7), Layout::dense);
   check_rows<float>(random_table(2, 0), Layout::dense);
@@ -69,6 +74,7 @@ TEST_CASE("row kernels work in place, on NaN, infinity and large values") {
   }
   check_rows<float>(x, Layout::dense, {}, true);
   check_rows<float>(x, Layout::dense, {.tile_cols = 256}, true);
+  check_rows<float>(x, Layout::dense, {.tile_cols = 256, .splits = 4}, true);
 }
 
 }  // namespace tw::test
