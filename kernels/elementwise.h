@@ -20,8 +20,12 @@ Config flat_config(int64_t cols) {
   return {.tile_rows = kElements / width, .tile_cols = width, .warps = 4};
 }
 
-/// For arrays of which some are dense along rows and some along columns.
-inline Config crosswise_config() { return {.tile_rows = 64, .tile_cols = 64, .warps = 4}; }
+/// For arrays of which some are dense along rows and some along columns. Tiles are square unless the matrix is thin.
+inline Config crosswise_config(int64_t rows, int64_t cols) {
+  constexpr int kSide = 64;
+  const int narrow = extent_for(std::min(rows, cols), 2, kSide), wide = kSide * kSide / narrow;
+  return {.tile_rows = rows < cols ? narrow : wide, .tile_cols = rows < cols ? wide : narrow, .warps = 4};
+}
 
 template <class T>
 bool is_column_major(const Matrix<T>& matrix) {
@@ -37,8 +41,9 @@ void launch_tiles(const Kernel<Signature>& kernel, const Stream& stream, const C
     out = out.transposed();
     ((in = in.transposed()), ...);
   }
+  const bool is_crosswise = (is_column_major(in) || ...);
   const Config config =
-      overridden((is_column_major(in) || ...) ? crosswise_config() : flat_config<T>(out.size(1)), overrides);
+      overridden(is_crosswise ? crosswise_config(out.size(0), out.size(1)) : flat_config<T>(out.size(1)), overrides);
   const int64_t band = int64_t{65535} * config.tile_rows;  // the most that a grid holds in y
   int64_t top = 0;
   do {

@@ -44,6 +44,7 @@ TEST_CASE("transpose and relu_add take matrices of any layout") {
   check_matrices<bf16>(128, 192, Layout::dense, Layout::dense);
   check_matrices<float>(67, 131, Layout::padded, Layout::column_major);
   check_matrices<f16>(96, 3, Layout::backward, Layout::padded);
+  check_matrices<bf16>(3, 2100, Layout::dense, Layout::dense);
   check_matrices<float>(1, 70, Layout::dense, Layout::dense);
   check_matrices<float>(0, 5, Layout::dense, Layout::dense);
 }
