@@ -56,6 +56,12 @@ Config attention_config(const Workload& work, int element_bytes, const DeviceInf
   return tiles_of(work.queries <= 64 || is_wide ? 64 : 128, is_wide ? 32 : 64, 2);
 }
 
+/// Tensor cores take 16 of a head at a time. Loads give zeros past its end.
+template <class T>
+int padded(int head_size) {
+  return sizeof(T) == 2 ? ceil_div(head_size, 16) * 16 : head_size;
+}
+
 int64_t mean_keys_seen(int64_t queries, int64_t keys, const AttentionOptions& options) {
   const int64_t seen = options.causal ? keys - std::min(queries, keys) / 2 : keys;
   return options.window > 0 ? std::min(seen, std::min(options.window, keys) * (options.causal ? 1 : 2)) : seen;
@@ -86,7 +92,8 @@ AttentionPlan<T> plan_for(const Device& device, TensorRef<T, 4> out, TensorRef<c
   if (std::max(queries, keys) >= INT32_MAX)
     throw LaunchError("tw::kernels::attention takes fewer than 2^31 - 1 queries and keys");
   heads_in_group(kName, q.size(1), k.size(1));
-  const int head_size = checked_head_size(kName, q.size(3)), value_size = checked_head_size(kName, v.size(3));
+  const int true_size = checked_head_size(kName, q.size(3));
+  const int head_size = padded<T>(true_size), value_size = padded<T>(checked_head_size(kName, v.size(3)));
   expect_apart(kName, "out", out, "k", k);
   expect_apart(kName, "out", out, "v", v);
   const int64_t sequences = batch ? batch->query_starts.size(0) - 1 : q.size(0);
@@ -94,7 +101,7 @@ AttentionPlan<T> plan_for(const Device& device, TensorRef<T, 4> out, TensorRef<c
   const Workload work{sequences * q.size(1), queries / packed, mean_keys_seen(queries / packed, keys / packed, options),
                       std::max(head_size, value_size), options.causal};
   const Config config = overridden(attention_config(work, sizeof(T), device.info()), overrides);
-  const float scale = checked_scale(kName, options, head_size);
+  const float scale = checked_scale(kName, options, true_size);
   const AttentionForm form{config.tile_rows, config.tile_cols,   head_size, value_size,
                            options.causal,   options.window > 0, scale > 0, batch ? count_halvings(sequences) : 0};
   const int64_t blocks = batch ? count_blocks(queries, sequences, form.queries) : ceil_div(queries, form.queries);

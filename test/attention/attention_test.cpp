@@ -44,6 +44,7 @@ TEST_CASE("attention takes every usual head size, with its own tiles") {
   check<bf16>({1, 1, 128, {272}, {272}, {.causal = true}});
   check<f16>({1, 1, 64, {200}, {400}});
   check<f16>({1, 1, 80, {70}, {140}, {.causal = true}});
+  check<f16>({2, 1, 40, {70}, {140}});
   check<bf16>({1, 1, 96, {20}, {140}});
   check<f16>({1, 1, 256, {70}, {90}, {.causal = true}});
   check<float>({1, 1, 64, {40}, {70}, {.causal = true}});
