@@ -1,3 +1,5 @@
+#include <tilewright/warm_up.h>
+
 #include "test/kernels/operand.h"
 #include "test/support/printed.h"
 
@@ -27,7 +29,18 @@ TEST_CASE("matmul takes any sizes and layouts") {
   check_matmul<f16>(80, 96, 80, Layout::column_major, Layout::dense);
   check_matmul<f16>(67, 35, 131, Layout::padded, Layout::backward);
   check_matmul<float>(70, 65, 37, Layout::dense, Layout::dense);
+  check_matmul<bf16>(144, 1, 272, Layout::dense, Layout::dense);
+  check_matmul<f16>(1, 96, 80, Layout::column_major, Layout::dense);
   check_matmul<bf16>(1, 1, 1, Layout::dense, Layout::dense);
+}
+
+TEST_CASE("a single column is aligned, whatever its unused stride") {
+  const WarmUp warm_up(WarmUp::Variant::specialized);
+  const auto column = view<bf16>(nullptr, 4096, 1);
+  kernels::matmul(Device::open("sim"), column, view<bf16>(nullptr, 4096, 4096), column, {.splits = 1});
+  const auto compiled = warm_up.wait();
+  REQUIRE(compiled.size() == 1);
+  for (const std::string& remark : compiled.front().remarks()) CHECK_THAT(remark, !Catch::Contains("this load"));
 }
 
 TEST_CASE("matmul is right with the tiles of large problems, and with more than one group of rows") {

@@ -14,6 +14,11 @@ struct Handles {
   static int memory(const Memory& memory) {
     return memory.memory_;
   }
+
+  template <class T, int N>
+  static auto& strides(TensorRef<T, N>& view) {
+    return view.strides_;
+  }
 };
 
 }  // namespace tw::detail

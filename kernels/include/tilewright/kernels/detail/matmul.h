@@ -1,6 +1,7 @@
 // The kernels behind <tilewright/kernels/matmul.h>, and their launch.
 #pragma once
 
+#include <tilewright/detail/handles.h>
 #include <tilewright/kernels/config.h>
 #include <tilewright/scratch.h>
 #include <tilewright/tilewright.h>
@@ -246,13 +247,23 @@ void launch_product(const Stream& stream, const ProductPlan& plan, const Epilogu
 template <class T>
 using Plain = typename tw::detail::OwnName<T>::Plain;
 
+/// A single dense row or column never uses its other stride, which must not make it look misaligned.
+template <class T, int N>
+TensorRef<T, N> without_unused_stride(TensorRef<T, N> view) {
+  auto& strides = tw::detail::Handles::strides(view);
+  for (const auto [dense, single] : {std::array{N - 1, N - 2}, std::array{N - 2, N - 1}})
+    if (strides[dense] == 1 && view.size(single) == 1) strides[single] = 0;
+  return view;
+}
+
 template <class Epilogue, int N, class C, class A, class... B>
 void multiply(const ProductCall& call, const Epilogue& epilogue, const TensorRef<C, N>& c, const TensorRef<A, N>& a,
               const TensorRef<B, N>&... b) {
-  const ProductPlan plan = plan_product(call, dtype_of<A>, c, a, {b...});
-  launch_product(call.stream, plan, epilogue, TensorRef<Plain<C>, N>(c),
-                 Packed<Plain<A>, N>(call.stream, a, plan.packs_a).view(),
-                 Packed<Plain<B>, N>(call.stream, b.transposed(), plan.packs_b).view().transposed()...);
+  const ProductPlan plan = plan_product(call, dtype_of<A>, c, without_unused_stride(a), {without_unused_stride(b)...});
+  launch_product(
+      call.stream, plan, epilogue, TensorRef<Plain<C>, N>(c),
+      Packed<Plain<A>, N>(call.stream, without_unused_stride(a), plan.packs_a).view(),
+      Packed<Plain<B>, N>(call.stream, without_unused_stride(b).transposed(), plan.packs_b).view().transposed()...);
 }
 
 }  // namespace detail
