@@ -56,9 +56,10 @@ void PagedAttention<T>::trace(View<T, 3> out, View<float, 4> partials, View<floa
   const int step = form.runs * form.keys;
   wait_for_prior_grid();
   release_next_grid();
-  Index length = lengths.load({sequence});
+  const bool is_paged = form.page_size > 0;
+  Index length = is_paged ? Index(lengths.load({sequence})) : keys.size(2);
   auto oldest = form.has_window ? maximum(length - window, 0) : Index(0), start = oldest / step * step;
-  auto stored = minimum(length, page_table.size(1) * form.page_size);
+  Index stored = is_paged ? Index(minimum(length, page_table.size(1) * form.page_size)) : length;
   auto share = ceil_div(maximum(stored - start, 0), num_programs(2) * step) * step;
   auto first = maximum(start + split * share, 0), end = minimum(first + share, stored);
 
@@ -72,13 +73,15 @@ void PagedAttention<T>::trace(View<T, 3> out, View<float, 4> partials, View<floa
   for (auto left : range(first, end, step)) {
     auto run = left + reshape(arange(form.runs), {form.runs, 1, 1}) * form.keys;
     const auto find = [&](const Tile<int64_t>& offset) {
+      auto key = run + offset;
+      auto is_seen = form.has_window ? key < end && key >= oldest : key < end;
+      if (!is_paged) return Place{cast<int32_t>(sequence), key, is_seen};
       const bool is_on_one_page = form.page_size % form.keys == 0;
-      auto key = run + offset, leader = is_on_one_page ? run : key;
+      auto leader = is_on_one_page ? run : key;
       auto entry = page_table.data() + sequence * page_table.stride(0) + leader / form.page_size * page_table.stride(1);
       auto page = load(entry, leader < end, -1);
-      auto is_seen = page >= 0 && page < keys.size(0) && key < end;
       return Place{page, is_on_one_page ? run % form.page_size + offset : key % form.page_size,
-                   form.has_window ? is_seen && key >= oldest : is_seen};
+                   page >= 0 && page < keys.size(0) && is_seen};
     };
     const Place down = find(expand_dims(arange(form.keys), 1)), across = find(arange(form.keys));
     const auto load_rows = [&](const View<const T, 4>& pages, int width) {

@@ -23,6 +23,38 @@ Config paged_config(int64_t group, int head_size, int element_bytes) {
   return {.tile_rows = heads, .tile_cols = 16 * warps, .warps = warps, .stages = head_size > 64 ? 2 : 4};
 }
 
+/// Completes a plan whose arguments have been checked.
+template <class T>
+detail::PagedPlan<T> with_tiles(detail::PagedPlan<T> plan, int page_size, const DeviceInfo& device,
+                                const Config& overrides) {
+  const int64_t sequences = plan.q.size(0), heads = plan.q.size(1), key_heads = plan.keys.size(1);
+  const int64_t group = heads_in_group(kName, heads, key_heads);
+  const int head_size = static_cast<int>(plan.q.size(2)), value_size = static_cast<int>(plan.out.size(2));
+  const Config config = overridden(paged_config(group, std::max(head_size, value_size), sizeof(T)), overrides);
+
+  const int64_t blocks = heads == 0 ? 0 : key_heads * ceil_div(group, config.tile_rows);
+  const int64_t stored = page_size == 0 ? plan.keys.size(2) : plan.page_table.size(1) * page_size;
+  const int64_t most_keys = std::min(stored, plan.window > 0 ? plan.window : INT32_MAX);
+  const int64_t wanted = config.splits > 0
+                             ? config.splits
+                             : std::min(splits_for(sequences * blocks, device), ceil_div(most_keys, config.tile_cols));
+  const int64_t splits = std::clamp<int64_t>(wanted, 1, kMostSplits);
+
+  plan.form = {config.tile_rows, config.warps, ceil_div(config.tile_cols, config.warps),
+               head_size,        value_size,   page_size,
+               plan.window > 0,  splits > 1};
+  plan.grid = Grid(blocks, sequences, splits);
+  plan.options = options_of(config);
+  plan.options.dependent_launch = true;
+  return plan;
+}
+
+/// [batch, heads, 1, head size] as [batch, heads, head size].
+template <class T>
+TensorRef<T, 3> only_query(const TensorRef<T, 4>& it) {
+  return {it.data(), {it.size(0), it.size(1), it.size(3)}, {it.stride(0), it.stride(1), it.stride(3)}};
+}
+
 }  // namespace
 
 namespace detail {
@@ -39,7 +71,7 @@ template <class T>
 PagedPlan<T> PagedPlan<T>::of(const Device& device, TensorRef<T, 3> out, TensorRef<const T, 3> q,
                               const PagedCache<T>& cache, Vector<const int32_t> lengths,
                               const AttentionOptions& options, const Config& overrides) {
-  const int64_t sequences = q.size(0), heads = q.size(1), key_heads = cache.keys.size(1);
+  const int64_t sequences = q.size(0), heads = q.size(1);
   const int page_size = checked_page_size(kName, cache.keys.sizes(), cache.values.sizes());
   expect_sizes(kName, "q", q.sizes(), std::array{sequences, heads, cache.keys.size(3)});
   expect_sizes(kName, "out", out.sizes(), std::array{sequences, heads, cache.values.size(3)});
@@ -47,26 +79,18 @@ PagedPlan<T> PagedPlan<T>::of(const Device& device, TensorRef<T, 3> out, TensorR
   expect_sizes(kName, "lengths", lengths.sizes(), std::array{sequences});
   expect_apart(kName, "out", out, "cache.keys", cache.keys);
   expect_apart(kName, "out", out, "cache.values", cache.values);
-  const int64_t group = heads_in_group(kName, heads, key_heads);
-  const int head_size = checked_head_size(kName, q.size(2)), value_size = checked_head_size(kName, out.size(2));
-  const int64_t window = checked_window(kName, options, INT32_MAX);
-  const Config config = overridden(paged_config(group, std::max(head_size, value_size), sizeof(T)), overrides);
+  const int head_size = checked_head_size(kName, q.size(2));
+  checked_head_size(kName, out.size(2));
+  return with_tiles<T>({out, q, cache.keys, cache.values, cache.page_table, lengths,
+                        checked_scale(kName, options, head_size), checked_window(kName, options, INT32_MAX)},
+                       page_size, device.info(), overrides);
+}
 
-  const int64_t blocks = heads == 0 ? 0 : key_heads * ceil_div(group, config.tile_rows);
-  const int64_t most_keys = std::min(cache.page_table.size(1) * page_size, window > 0 ? window : INT32_MAX);
-  const int64_t wanted = config.splits > 0 ? config.splits
-                                           : std::min(splits_for(sequences * blocks, device.info()),
-                                                      ceil_div(most_keys, config.tile_cols));
-  const int64_t splits = std::clamp<int64_t>(wanted, 1, kMostSplits);
-
-  Options compiler = options_of(config);
-  compiler.dependent_launch = true;
-  return {checked_scale(kName, options, head_size),
-          window,
-          {config.tile_rows, config.warps, ceil_div(config.tile_cols, config.warps), head_size, value_size, page_size,
-           window > 0, splits > 1},
-          Grid(blocks, sequences, splits),
-          compiler};
+template <class T>
+PagedPlan<T> PagedPlan<T>::of(const Device& device, const AttentionPlan<T>& dense, const Config& overrides) {
+  return with_tiles<T>({only_query(dense.out), only_query(dense.q), dense.k, dense.v,
+                        view<const int32_t>(nullptr, 0, 0), view<const int32_t>(nullptr, 0), dense.scale, dense.window},
+                       0, device.info(), overrides);
 }
 
 template struct TW_API PagedPlan<f16>;

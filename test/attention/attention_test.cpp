@@ -79,6 +79,23 @@ TEST_CASE("attention shares key heads, and takes any strides and sizes") {
   check<f16>({1, 1, 1, {1}, {1}});
 }
 
+TEST_CASE("attention divides the keys among programs for a single query") {
+  const auto q = view<f16>(nullptr, 2, 8, 1, 128), k = view<f16>(nullptr, 2, 2, 4096, 128);
+  const WarmUp warm_up(WarmUp::Variant::specialized);
+  kernels::attention(Device::open("sim"), q, q, k, k);
+  CHECK(warm_up.wait().size() == 2);
+}
+
+TEST_CASE("a single query sees what the last of many would") {
+  check<bf16>({8, 2, 128, {1, 1}, {300, 300}});
+  check<f16>({3, 3, 40, {1}, {150}, {.causal = true, .window = 70, .scale = -0.25F}, 24}, {}, Layout::padded);
+  check<f16>({2, 1, 64, {1, 1, 1}, {77, 77, 77}}, {.splits = 1});
+  check<float>({2, 1, 7, {1}, {45}}, {}, Layout::backward);
+  check<f16>({2, 1, 16, {1}, {45}}, kSmallTiles);
+  check<bf16>({2, 2, 16, {1}, {0}, {.window = 5}});
+  check<f16>({4, 2, 16, {1, 1}, {95, 95}, {}, 16, capped_alibi_at_8}, {}, Layout::dense, bind(capped_alibi, 8.0F));
+}
+
 TEST_CASE("a window hides keys on both sides, or with causal on one") {
   for (const bool causal : {false, true})
     for (const int64_t window : {int64_t{1}, int64_t{17}, int64_t{57}, INT64_MAX})

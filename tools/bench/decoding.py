@@ -1,4 +1,4 @@
-"""Checks and times paged attention and the products with quantised or grouped weights, beside their peers.
+"""Checks and times attention for one query and the products with quantised or grouped weights, beside their peers.
 
 The method is that of compare.py. Every contender is rated by the bytes of our inputs, whatever it reads itself.
 """
@@ -32,6 +32,10 @@ def paged_attention(q: Tensor, *cache_and_lengths: Tensor, **config: int) -> Ten
     return launch("paged_attention", torch.empty_like(q), q, *cache_and_lengths, numbers=(), **config)
 
 
+def dense_attention(q: Tensor, k: Tensor, v: Tensor, **config: int) -> Tensor:
+    return launch("attention", torch.empty_like(q), q, k, v, numbers=[False], **config)
+
+
 def quantized_matmul(blocks: Tensor, x: Tensor, **config: int) -> Tensor:
     return launch("quantized_matmul", x.new_empty(len(x), len(blocks)), blocks, x, numbers=(), **config)
 
@@ -46,6 +50,10 @@ def paged_inputs(sequences: int, keys: int) -> tuple[Tensor, ...]:
     table = torch.randperm(pages, device="cuda").int().view(sequences, -1)
     cache = (randn(BF16, pages, 8, 16, 128) for _ in "kv")
     return randn(BF16, sequences, 32, 128), *cache, table, table.new_full((sequences,), keys)
+
+
+def dense_inputs(sequences: int, key_heads: int, keys: int, size: int) -> tuple[Tensor, ...]:
+    return randn(BF16, sequences, 32, 1, size), *(randn(BF16, sequences, key_heads, keys, size) for _ in "kv")
 
 
 def quantized_inputs(size: int, m: int, n: int, k: int) -> tuple[Tensor, ...]:
@@ -65,6 +73,9 @@ def cases() -> Iterator[Case]:
     for sequences, keys in ((32, 4096), (1, 4096), (40, 2048)):
         inputs = functools.partial(paged_inputs, sequences, keys)
         yield Case("paged_attention", f"{sequences}x{keys}", inputs, ("cudnn_unpaged", "flash_unpaged", "triton_paged"))
+    for shape in ((32, 8, 4096, 128), (1, 8, 32768, 128), (1, 32, 4096, 128), (64, 32, 512, 64)):
+        inputs = functools.partial(dense_inputs, *shape)
+        yield Case("dense_attention", "x".join(map(str, shape)), inputs, ("cudnn_dense", "flash_dense"))
     for name, size in (("Q4_0", peer.Q4_0), ("Q4_K", peer.Q4_K), ("Q8_0", peer.Q8_0)):
         for m, n, k in ((1, 28672, 8192), (1, 4096, 4096), (16, 14336, 4096), (2048, 14336, 4096)):
             peers = ["cublas_dequantized"]

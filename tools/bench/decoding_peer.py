@@ -3,6 +3,7 @@
 A peer takes a workload's inputs, may first lay them out as it likes, and returns the call that is timed.
 """
 
+import functools
 from collections.abc import Callable
 
 import torch
@@ -21,27 +22,32 @@ def unpaged(pages: Tensor, table: Tensor) -> Tensor:
     return pages[table.long()].transpose(1, 2).flatten(2, 3)
 
 
+def dense_attention_reference(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    scores = q.double().view(*k.shape[:2], -1, q.shape[3]) @ k.double().mT * q.shape[3] ** -0.5
+    return (scores.softmax(-1) @ v.double()).view(q.shape)
+
+
 def paged_attention_reference(q: Tensor, keys: Tensor, values: Tensor, table: Tensor, _lengths: Tensor) -> Tensor:
-    k, v = (unpaged(pages, table).double() for pages in (keys, values))
-    scores = q.double().unflatten(1, (k.shape[1], -1)) @ k.mT * q.shape[2] ** -0.5
-    return (scores.softmax(-1) @ v).flatten(1, 2)
+    return dense_attention_reference(q.unsqueeze(2), unpaged(keys, table), unpaged(values, table)).squeeze(2)
 
 
-def _unpaged_attention(backend: SDPBackend) -> Callable[..., Call]:
-    def prepare(q: Tensor, keys: Tensor, values: Tensor, table: Tensor, _lengths: Tensor) -> Call:
-        k, v = (unpaged(pages, table).contiguous() for pages in (keys, values))
+def _dense_attention(backend: SDPBackend, q: Tensor, k: Tensor, v: Tensor) -> Call:
+    def run() -> Tensor:
+        with sdpa_kernel(backend):
+            return F.scaled_dot_product_attention(q, k, v, enable_gqa=True)
 
-        def run() -> Tensor:
-            with sdpa_kernel(backend):
-                return F.scaled_dot_product_attention(q.unsqueeze(2), k, v, enable_gqa=True).squeeze(2)
-
-        return run
-
-    return prepare
+    return run
 
 
-cudnn_unpaged = _unpaged_attention(SDPBackend.CUDNN_ATTENTION)
-flash_unpaged = _unpaged_attention(SDPBackend.FLASH_ATTENTION)
+def _unpaged_attention(backend: SDPBackend, q: Tensor, keys: Tensor, values: Tensor, table: Tensor, _: Tensor) -> Call:
+    run = _dense_attention(backend, q.unsqueeze(2), *(unpaged(pages, table).contiguous() for pages in (keys, values)))
+    return lambda: run().squeeze(2)
+
+
+cudnn_dense = functools.partial(_dense_attention, SDPBackend.CUDNN_ATTENTION)
+flash_dense = functools.partial(_dense_attention, SDPBackend.FLASH_ATTENTION)
+cudnn_unpaged = functools.partial(_unpaged_attention, SDPBackend.CUDNN_ATTENTION)
+flash_unpaged = functools.partial(_unpaged_attention, SDPBackend.FLASH_ATTENTION)
 
 
 @triton.autotune(

@@ -89,7 +89,7 @@ void launch(const Stream& stream, const AttentionPlan<T>& plan, const Change& ch
                 plan.batch.key_starts, plan.scale, plan.window, plan.form, change);
 }
 
-/// A step takes `runs` runs of `keys` keys.
+/// A step takes `runs` runs of `keys` keys. With a page size of 0, each sequence is all of the page of its number.
 struct PagedForm {
   int heads, runs, keys, head_size, value_size, page_size;
   bool has_window, is_split;
@@ -110,14 +110,21 @@ class TW_API Partials {
 
 template <class T>
 struct TW_API PagedPlan {
+  TensorRef<T, 3> out;
+  TensorRef<const T, 3> q;
+  TensorRef<const T, 4> keys, values;
+  Matrix<const std::int32_t> page_table;
+  Vector<const std::int32_t> lengths;
   float scale;
   std::int64_t window;
-  PagedForm form;
-  Grid grid;
-  Options options;
+  PagedForm form = {};
+  Grid grid = {};
+  Options options = {};
 
   static PagedPlan of(const Device& device, TensorRef<T, 3> out, TensorRef<const T, 3> q, const PagedCache<T>& cache,
                       Vector<const std::int32_t> lengths, const AttentionOptions& options, const Config& config);
+  /// For a batch with one query in each sequence.
+  static PagedPlan of(const Device& device, const AttentionPlan<T>& dense, const Config& config);
 };
 
 template <class T>
@@ -138,6 +145,15 @@ void paged_attention_kernel(View<T, 3> out, View<float, 4> partials, View<float,
                            erased(change));
 }
 
+template <class T, class Change>
+void launch(const Stream& stream, const PagedPlan<T>& plan, const Change& change) {
+  static const Kernel kernel("paged_attention", paged_attention_kernel<T, Change>);
+  const Partials partials(stream, plan.out.sizes(), plan.form.is_split ? plan.grid.z : 0);
+  kernel.launch(stream, plan.grid, plan.options, plan.out, partials.values, partials.log_totals, plan.q, plan.keys,
+                plan.values, plan.page_table, plan.lengths, plan.scale, plan.window, plan.form, change);
+  if (plan.form.is_split) PagedAttention<T>::merge(stream, plan.out, partials);
+}
+
 }  // namespace detail
 
 /// `attention`, with `change(scores, place)` in place of each tile of scaled scores. `change` is a function, a lambda
@@ -146,8 +162,12 @@ template <class T, class Change>
 void attention_with(const Stream& stream, TensorRef<T, 4> out, TensorRef<const detail::Own<T>, 4> q,
                     TensorRef<const detail::Own<T>, 4> k, TensorRef<const detail::Own<T>, 4> v, Change change,
                     const AttentionOptions& options = {}, const Config& config = {}) {
-  detail::launch(stream, detail::AttentionPlan<detail::Own<T>>::of(stream.device(), out, q, k, v, options, config),
-                 change);
+  const auto plan = detail::AttentionPlan<detail::Own<T>>::of(stream.device(), out, q, k, v, options, config);
+  // A single query would leave most of each tile, and often of the GPU, idle.
+  if (q.size(2) == 1 && config.tile_rows == 0)
+    detail::launch(stream, detail::PagedPlan<detail::Own<T>>::of(stream.device(), plan, config), change);
+  else
+    detail::launch(stream, plan, change);
 }
 
 template <class T, class Change>
@@ -164,13 +184,8 @@ template <class T, class Change>
 void paged_attention_with(const Stream& stream, TensorRef<T, 3> out, TensorRef<const detail::Own<T>, 3> q,
                           const PagedCache<detail::Own<T>>& cache, Vector<const std::int32_t> lengths, Change change,
                           const AttentionOptions& options = {}, const Config& config = {}) {
-  using Element = detail::Own<T>;
-  static const Kernel kernel("paged_attention", detail::paged_attention_kernel<Element, Change>);
-  const auto plan = detail::PagedPlan<Element>::of(stream.device(), out, q, cache, lengths, options, config);
-  const detail::Partials partials(stream, out.sizes(), plan.form.is_split ? plan.grid.z : 0);
-  kernel.launch(stream, plan.grid, plan.options, out, partials.values, partials.log_totals, q, cache.keys, cache.values,
-                cache.page_table, lengths, plan.scale, plan.window, plan.form, change);
-  if (plan.form.is_split) detail::PagedAttention<Element>::merge(stream, out, partials);
+  detail::launch(
+      stream, detail::PagedPlan<detail::Own<T>>::of(stream.device(), out, q, cache, lengths, options, config), change);
 }
 
 }  // namespace tw::kernels
