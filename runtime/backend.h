@@ -62,8 +62,12 @@ class Backend {
   /// Zeroed, and aligned to 256 bytes.
   virtual std::shared_ptr<void> allocate(size_t bytes) = 0;
   virtual std::shared_ptr<void> allocate_pinned(size_t bytes) = 0;
-  /// For tw::Scratch.
-  virtual std::shared_ptr<void> borrow_scratch(CUstream_st*, size_t bytes) { return allocate(bytes); }
+  /// For tw::Scratch. Its bits are set, which makes NaNs, so that a kernel that counts on zeros fails off a GPU too.
+  virtual std::shared_ptr<void> borrow_scratch(CUstream_st* stream, size_t bytes) {
+    auto memory = allocate(bytes);
+    fill(stream, memory.get(), 0xFF, bytes);
+    return memory;
+  }
   virtual std::shared_ptr<void> borrow(void* data, size_t bytes) = 0;
   /// The whole allocation that holds `address`, in the device's memory; empty if there is none.
   virtual std::span<const std::byte> allocation_at(const void* address) = 0;

@@ -1,5 +1,9 @@
 #include <tilewright/scratch.h>
 
+#include <algorithm>
+#include <cmath>
+#include <span>
+
 #include "test/runtime/support.h"
 #include "test/support/devices.h"
 
@@ -102,6 +106,12 @@ TEST_CASE("PTX from elsewhere is launched, and its accesses are recorded") {
   CHECK(recorder.report().lines[0].sectors == 4);
   CHECK_THROWS_WITH(kernel.launch(device, {.threads = 32}, out, 7), Contains("[4, 8] bytes"));
   CHECK_THROWS_WITH(kernel.launch(device, {.threads = 2048}, 7, out), Contains("1 to 1024"));
+}
+
+TEST_CASE("scratch does not start as zeros off a GPU") {
+  const tw::Scratch scratch(tw::Device::open("sim"), 5 * sizeof(float));
+  const std::span values(static_cast<const float*>(scratch.data()), 5);
+  CHECK(std::ranges::all_of(values, [](float value) { return std::isnan(value); }));
 }
 
 TEST_CASE("scratch of a size that would wrap around is refused") {
