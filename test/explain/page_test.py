@@ -219,6 +219,16 @@ class PageTest(unittest.TestCase):
         self.open("failed.html")
         self.visit_every_view()
 
+    def test_a_description_that_was_cut_short_costs_only_its_own_kernel(self):
+        cut = "import json, os; open(json.loads(os.environ['TW_EXPLAIN'])['file'], 'a').write('{\"name')"
+        both = '"$0" && "$1" -c "$2"'
+        run = self.explain("-o", "cut.html", "--", "sh", "-c", both, BIN / "explain_subject", sys.executable, cut)
+        self.assertEqual((run.returncode, "cut short" in run.stderr), (0, True), run.stderr)
+        self.open("cut.html")
+        self.visit_every_view()
+        run = self.explain("-o", "none.html", "--", sys.executable, "-c", cut)
+        self.assertEqual((run.returncode, "no kernel's description is whole" in run.stderr), (1, True), run.stderr)
+
     def test_mistakes(self):
         for words, status, message in (
             ("softmax", 2, "--output is required"),

@@ -17,12 +17,16 @@ namespace fs = std::filesystem;
 using Json = nlohmann::json;
 
 /// Launched kernels first. A launch's description replaces that of the same variant when it was only prepared.
-std::vector<Json> read_kernels(const std::string& descriptions) {
+std::vector<Json> read_kernels(const std::string& descriptions, std::vector<std::string>& warnings) {
   std::vector<Json> kernels;
   std::istringstream lines(descriptions);
   ptrdiff_t launched = 0;
   for (std::string line; std::getline(lines, line);) {
-    Json kernel = Json::parse(line);
+    Json kernel = Json::parse(line, nullptr, /*allow_exceptions=*/false);
+    if (kernel.is_discarded()) {
+      warnings.emplace_back("a kernel is left out: its description was cut short, as by a full disk or a kill");
+      continue;
+    }
     const auto place = kernel.contains("grid") ? kernels.begin() + launched++ : kernels.end();
     kernels.insert(place, std::move(kernel));
   }
@@ -79,7 +83,8 @@ std::string to_variable(const ExplainRequest& request, const std::string& file) 
 
 Page make_page(const std::string& descriptions, const std::vector<std::string>& source_folders) {
   Page page;
-  std::vector<Json> kernels = read_kernels(descriptions);
+  std::vector<Json> kernels = read_kernels(descriptions, page.warnings);
+  if (kernels.empty()) throw std::runtime_error("no kernel's description is whole, as after a full disk or a kill");
   Json sources = Json::object();
   for (Json& kernel : kernels) {
     std::vector<std::string> folders = source_folders;
