@@ -38,7 +38,7 @@ struct FarOperand {
     }
     std::optional<TensorMap> map =
         decode_tensor_map(locate(warp, lane, space, at, sizeof(EncodedTensorMap), 64, Verb::Load));
-    if (space == Space::Local || space == Space::ClusterShared)
+    if (space == Space::Local || space == Space::Shared || space == Space::ClusterShared)
       warp.fail(lane, "a tensor map must be a parameter, or in global or constant memory");
     if (!map) warp.fail(lane, "this is not a tensor map that was made for the simulator");
     if (map->rank != corner.size())
