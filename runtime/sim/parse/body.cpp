@@ -197,7 +197,8 @@ class BodyParser {
     operand.is_negated = negated;
     if (tokens_.take("+") || tokens_.is("-")) {
       Literal offset = tokens_.literal();
-      if (offset.kind != Literal::Kind::Integer || operand.bits == 1) tokens_.fail("this cannot be an offset");
+      if (offset.kind != Literal::Kind::Integer || operand.bits == 1 || operand.bits > 64)
+        tokens_.fail("this cannot be an offset");
       operand.literal.bits += offset.bits;
     }
     return operand;
