@@ -53,7 +53,8 @@ void decode_move(Decoder& d) {
     emit_unpack(d, type);
   } else if (is_vector(1)) {
     emit_pack(d, type);
-  } else if (d.operand(1).name == "%is_explicit_cluster") {
+  } else if (type == Pred && d.operand(1).is_special && d.operand(1).name == "%is_explicit_cluster") {
+    // The one special register that is a predicate, which `source` would refuse for its width.
     d.emit_move(d.result(0, type), d.operand(1).row);
   } else {
     d.emit_move(d.result(0, type), d.source(1, type), bits_of(type));
