@@ -2,7 +2,7 @@
 
 #include <tilewright/error.h>
 
-#include "runtime/sim/parse/kernel_builder.h"
+#include "runtime/sim/parse/module.h"
 #include "runtime/sim/run/scheduler.h"
 #include "runtime/sim/text.h"
 

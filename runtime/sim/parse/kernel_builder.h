@@ -61,9 +61,6 @@ class KernelBuilder {
   uint64_t dynamic_shared_alignment_ = 1;
 };
 
-/// Decodes the entries of `code.ptx` into `code.kernels`.
-void parse_module(Code& code);
-
 /// Appends the steps of one function, whose callees are already decoded.
 void parse_body(KernelBuilder& builder, const Function& function);
 
