@@ -112,9 +112,7 @@ class BodyParser {
     } else if (tokens_.take(".reg")) {
       parse_registers();
     } else if (tokens_.take(".pragma")) {
-      do tokens_.string();
-      while (tokens_.take(","));
-      tokens_.expect(";");
+      skip_pragma(tokens_);
     } else if (std::optional<Space> space = take_space_directive(tokens_)) {
       for (const Variable& variable : parse_variables(tokens_, *space, builder_.declarations, builder_.code))
         declare(variable, builder_.place(variable));

@@ -137,12 +137,6 @@ Dim3 parse_sizes(Tokens& tokens) {
   return sizes;
 }
 
-void skip_pragma(Tokens& tokens) {
-  do tokens.string();
-  while (tokens.take(","));
-  tokens.expect(";");
-}
-
 void parse_directives(Tokens& tokens, Kernel& kernel, const Code& code) {
   while (tokens.is(Kind::Directive)) {
     if (tokens.peek().text.find("cluster") != std::string_view::npos && code.capability < 90)
@@ -242,6 +236,12 @@ std::optional<Space> take_space_directive(Tokens& tokens) {
   if (tokens.take(".local")) return Space::Local;
   if (tokens.take(".param")) return Space::Parameter;
   return std::nullopt;
+}
+
+void skip_pragma(Tokens& tokens) {
+  do tokens.string();
+  while (tokens.take(","));
+  tokens.expect(";");
 }
 
 std::vector<Variable> parse_variables(Tokens& tokens, Space space, const Declarations& declarations, Code& code) {

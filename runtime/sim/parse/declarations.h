@@ -50,6 +50,9 @@ Declarations parse_declarations(Tokens& tokens, Code& code);
 /// Takes ".global", ".shared" and the like.
 std::optional<Space> take_space_directive(Tokens& tokens);
 
+/// From after ".pragma" to the semicolon. No pragma changes a result.
+void skip_pragma(Tokens& tokens);
+
 /// Reads from after the space to the semicolon, and gives .global and .const variables their memory.
 std::vector<Variable> parse_variables(Tokens& tokens, Space space, const Declarations& declarations, Code& code);
 
