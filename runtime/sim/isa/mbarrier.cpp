@@ -138,26 +138,27 @@ void decode_wait(Decoder& d) {
 }
 
 void decode_mbarrier(Decoder& d) {
+  enum Operation { kInit, kInvalidate, kArrive, kArriveAndDrop, kTestWait, kTryWait, kExpectBytes, kCompleteBytes };
   d.need_sm(80);
   d.take_type({B64});
   switch (
       d.take_one_of({"init", "inval", "arrive", "arrive_drop", "test_wait", "try_wait", "expect_tx", "complete_tx"})) {
-    case 0:
+    case kInit:
       return decode_initialize(d);
-    case 1:
+    case kInvalidate:
       return decode_invalidate(d);
-    case 2:
+    case kArrive:
       return decode_arrive(d, false);
-    case 3:
+    case kArriveAndDrop:
       return decode_arrive(d, true);
-    case 5:
+    case kTryWait:
       d.need_sm(90);
       [[fallthrough]];
-    case 4:
+    case kTestWait:
       return decode_wait(d);
-    case 6:
+    case kExpectBytes:
       return decode_count_bytes(d, 1);
-    case 7:
+    case kCompleteBytes:
       return decode_count_bytes(d, -1);
     default:
       d.require("pending_count");
