@@ -55,7 +55,7 @@ SharedChecker::Access SharedChecker::record(const Accessor& who, uint32_t addres
 void SharedChecker::remember(std::vector<Access>& accesses, const Access& access) {
   if (!accesses.empty()) {
     Access& last = accesses.back();
-    if (last.agent == access.agent && last.bytes == access.bytes && last.how == access.how) {
+    if (last.agent == access.agent && last.byte_mask == access.byte_mask && last.how == access.how) {
       if (last.time == access.time && last.site == access.site) {
         last.lanes |= access.lanes;
         return;
@@ -68,7 +68,7 @@ void SharedChecker::remember(std::vector<Access>& accesses, const Access& access
   }
   // Only a thread's latest access matters. Dropping the others when the list is full keeps that cheap.
   if (accesses.size() == accesses.capacity() && accesses.size() >= 32) {
-    auto who = [](const Access& a) { return std::tuple(a.agent, a.bytes, a.how); };
+    auto who = [](const Access& a) { return std::tuple(a.agent, a.byte_mask, a.how); };
     std::ranges::sort(accesses, [&](const Access& a, const Access& b) {
       return who(a) != who(b) ? who(a) < who(b) : a.time > b.time;
     });
@@ -117,7 +117,7 @@ void SharedChecker::check_fenced(const Accessor& who, uint32_t address, const Ac
 void SharedChecker::read(const Accessor& who, uint32_t address, uint32_t bytes) {
   Chunk& chunk = chunk_at(address);
   Access access = record(who, address, bytes);
-  if (uint32_t unwritten = access.bytes & ~chunk.written) {
+  if (uint32_t unwritten = access.byte_mask & ~chunk.written) {
     uint32_t offset = shared_offset(address) / kChunkBytes * kChunkBytes + std::countr_zero(unwritten) - kSharedStart;
     who.warp.fail(who.lane, text("read of shared memory that nothing wrote, at byte {}; if another thread is to write "
                                  "it, a barrier is missing",
@@ -125,18 +125,18 @@ void SharedChecker::read(const Accessor& who, uint32_t address, uint32_t bytes) 
   }
   uint32_t known = 0, unknown = 0;
   for (const Access& write : chunk.writes) {
-    if ((write.bytes & access.bytes) == 0) continue;
+    if ((write.byte_mask & access.byte_mask) == 0) continue;
     Mask lanes = unseen(who, write);
-    (lanes != write.lanes ? known : unknown) |= write.bytes;
+    (lanes != write.lanes ? known : unknown) |= write.byte_mask;
     if (lanes == 0 && is_async_proxy(who.how)) check_fenced(who, address, write, "reads");
   }
-  if (uint32_t racing = unknown & ~known & access.bytes)
+  if (uint32_t racing = unknown & ~known & access.byte_mask)
     for (const Access& write : chunk.writes)
-      if ((write.bytes & racing) != 0) fail_race(who, address, "reads", write, "written");
+      if ((write.byte_mask & racing) != 0) fail_race(who, address, "reads", write, "written");
 
   if (who.how != How::Strong) {
     for (const Access& write : chunk.strong_writes) {
-      if ((write.bytes & access.bytes) == 0) continue;
+      if ((write.byte_mask & access.byte_mask) == 0) continue;
       if (unseen(who, write) != 0) fail_race(who, address, "reads", write, "written");
       if (is_async_proxy(who.how)) check_fenced(who, address, write, "reads");
     }
@@ -144,10 +144,10 @@ void SharedChecker::read(const Accessor& who, uint32_t address, uint32_t bytes) 
   remember(chunk.reads, access);
 }
 
-inline bool SharedChecker::is_settled(const Accessor& who, const Chunk& chunk, uint32_t bytes) const {
-  return (bytes & ~chunk.written) == 0 && chunk.strong_writes.empty() &&
+inline bool SharedChecker::is_settled(const Accessor& who, const Chunk& chunk, uint32_t byte_mask) const {
+  return (byte_mask & ~chunk.written) == 0 && chunk.strong_writes.empty() &&
          std::ranges::all_of(chunk.writes,
-                             [&](const Access& w) { return (w.bytes & bytes) == 0 || unseen(who, w) == 0; });
+                             [&](const Access& w) { return (w.byte_mask & byte_mask) == 0 || unseen(who, w) == 0; });
 }
 
 void SharedChecker::read_each(Warp& warp, const LaneAddresses& addresses, Mask lanes, uint32_t bytes) {
@@ -167,7 +167,7 @@ void SharedChecker::read_each(Warp& warp, const LaneAddresses& addresses, Mask l
     auto address = static_cast<uint32_t>(addresses[leader]);
     Chunk& chunk = chunk_at(address);
     who.lanes = readers[leader];
-    if (Access access = record(who, address, bytes); is_settled(who, chunk, access.bytes)) {
+    if (Access access = record(who, address, bytes); is_settled(who, chunk, access.byte_mask)) {
       remember(chunk.reads, access);
       continue;
     }
@@ -180,12 +180,13 @@ void SharedChecker::write(const Accessor& who, uint32_t address, uint32_t bytes,
   Access access = record(who, address, bytes);
   access.tag = tag;
   if (chunk.written == 0) touched_.push_back(&chunk);
-  chunk.written |= access.bytes;
+  chunk.written |= access.byte_mask;
 
   auto repeats = [&](const Access& earlier) {
-    if (who.how == How::Copy) return earlier.how == How::Copy && earlier.tag == tag && earlier.bytes == access.bytes;
+    if (who.how == How::Copy)
+      return earlier.how == How::Copy && earlier.tag == tag && earlier.byte_mask == access.byte_mask;
     if (data == nullptr || earlier.how != How::Plain) return false;
-    uint32_t both = earlier.bytes & access.bytes;
+    uint32_t both = earlier.byte_mask & access.byte_mask;
     uint32_t skipped = std::countr_zero(both) - address % kChunkBytes;
     const std::byte* old = cluster_.shared_memory(address);
     return std::memcmp(data + skipped, old + skipped, std::bit_width(both) - std::countr_zero(both)) == 0;
@@ -196,18 +197,18 @@ void SharedChecker::write(const Accessor& who, uint32_t address, uint32_t bytes,
   auto check = [&](std::vector<Access>& accesses, const char* verb) {
     bool are_reads = &accesses == &chunk.reads, any_replaced = false;
     for (Access& earlier : accesses) {
-      if ((earlier.bytes & access.bytes) == 0 || (is_strong && earlier.how == How::Strong)) continue;
+      if ((earlier.byte_mask & access.byte_mask) == 0 || (is_strong && earlier.how == How::Strong)) continue;
       if (unseen(who, earlier) == 0) {
         if (!are_reads && is_async_proxy(who.how)) check_fenced(who, address, earlier, "writes");
-        if (!is_strong) earlier.bytes &= ~access.bytes;
-        any_replaced |= earlier.bytes == 0;
+        if (!is_strong) earlier.byte_mask &= ~access.byte_mask;
+        any_replaced |= earlier.byte_mask == 0;
       } else if (!are_reads && !is_strong && repeats(earlier)) {
-        repeated |= earlier.bytes;
-      } else if (!are_reads || (earlier.bytes & access.bytes & ~repeated) != 0) {
+        repeated |= earlier.byte_mask;
+      } else if (!are_reads || (earlier.byte_mask & access.byte_mask & ~repeated) != 0) {
         fail_race(who, address, "writes", earlier, verb);
       }
     }
-    if (any_replaced) std::erase_if(accesses, [](const Access& earlier) { return earlier.bytes == 0; });
+    if (any_replaced) std::erase_if(accesses, [](const Access& earlier) { return earlier.byte_mask == 0; });
   };
   check(chunk.writes, "written");
   if (!is_strong) check(chunk.strong_writes, "written");
@@ -237,7 +238,7 @@ void SharedChecker::fail_race(const Accessor& who, uint32_t address, const char*
   Mask lanes = unseen(who, earlier);
   Agent agent = earlier.agent + first_lane(lanes);
   uint32_t offset = std::max(shared_offset(address),
-                             shared_offset(address) / kChunkBytes * kChunkBytes + std::countr_zero(earlier.bytes)) -
+                             shared_offset(address) / kChunkBytes * kChunkBytes + std::countr_zero(earlier.byte_mask)) -
                     kSharedStart;
   if (!ordering_.is_thread(agent) && ordering_.completed[agent] < earlier.time)
     who.warp.fail(who.lane,

@@ -59,7 +59,7 @@ class SharedChecker {
     Mask lanes;
     Time time;
     uint32_t site, tag;
-    uint16_t bytes;
+    uint16_t byte_mask;
     How how;
   };
   /// 16 bytes of memory. Plain writes that overlap here wrote the same.
@@ -72,7 +72,7 @@ class SharedChecker {
   Access record(const Accessor& who, uint32_t address, uint32_t bytes) const;
   static void remember(std::vector<Access>& accesses, const Access& access);
   /// Whether the bytes are written, by writes that `who` knows of.
-  bool is_settled(const Accessor& who, const Chunk& chunk, uint32_t bytes) const;
+  bool is_settled(const Accessor& who, const Chunk& chunk, uint32_t byte_mask) const;
   /// The lanes of `earlier` that `who` does not know to be over.
   Mask unseen(const Accessor& who, const Access& earlier) const;
   void check_fenced(const Accessor& who, uint32_t address, const Access& write, const char* verb) const;
