@@ -104,11 +104,11 @@ void decode_grid_dependency(Decoder& d) {
   d.require_one_of({"launch_dependents", "wait"});
 }
 
-/// What each thread has at the start: ptxas gives a kernel with setmaxnreg all that its launch bounds allow.
+/// What each thread has now. Until its first setmaxnreg, that is all that the launch bounds allow, as ptxas arranges.
 uint32_t register_limit(const Warp& warp) {
+  if (warp.register_limit != 0) return warp.register_limit;
   const Kernel& kernel = warp.launch.kernel;
   uint64_t threads = uint64_t{warp.launch.warps_per_program} * kLanes * kernel.min_programs_per_sm;
-  if (warp.register_limit != 0) return warp.register_limit;
   auto fits = static_cast<uint32_t>(std::min<uint64_t>(kRegistersPerSm / threads, 256)) / 8 * 8;
   return kernel.max_registers != 0 ? static_cast<uint32_t>(round_up(kernel.max_registers, 8)) : fits;
 }
