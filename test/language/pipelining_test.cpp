@@ -46,7 +46,7 @@ TEST_CASE("loops shorter than their pipeline read nothing past their end") {
     for (const int steps : {-2, 0, 1, 2, 3, 6}) {
       CAPTURE(step, steps);
       const auto values = whole<f16>(std::max(steps, 0) * kBlock, 0, 9);
-      const auto out = device.allocate<float>(kBlock);
+      const auto out = device.upload(std::vector<float>(kBlock, -1));
       const int begin = step > 0 ? 0 : steps - 1, end = step > 0 ? steps : -1;
       kernel.launch(device, {1}, out, device.upload(values), unspecialized(begin), unspecialized(end));
       CHECK(out.download() == tabulate<float>(kBlock, [&](int i) {

@@ -1,5 +1,6 @@
 #include "runtime/sim/float_formats.h"
 
+#include <algorithm>
 #include <catch2/catch.hpp>
 #include <cmath>
 
@@ -33,14 +34,15 @@ TEST_CASE("every narrow float, and every point between two, rounds as its mode s
 
 TEST_CASE("the vectorised conversions equal the general ones") {
   // .ftz takes the general path. Thread t tries the floats from t * 2^22, at and beside each tie.
+  // It stores the number, from 1, of the last try at which the two differ.
   std::string type = GENERATE("f16", "bf16");
   Snippet snippet{.body = R"(
     .reg .b16 fast, general; shl.b32 %r0, %t, 22; mov.u32 %r1, 0;
     next: rem.u32 %r2, %r1, 3; div.u32 %r3, %r1, 3; mad.lo.u32 %r3, %r3, 4096, %r0; add.u32 %r3, %r3, %r2; sub.u32 %r3, %r3, 1;
     testp.subnormal.f32 %p2, %r3; cvt.rn.)" +
                           type + ".f32 fast, %r3; cvt.rn.ftz." + type + R"(.f32 general, %r3;
-    setp.ne.and.b16 %p0, fast, general, !%p2; @%p0 st.global.u32 [%out], %r3;
-    add.u32 %r1, %r1, 1; setp.lt.u32 %p1, %r1, 3072; @%p1 bra next;)",
+    setp.ne.and.b16 %p0, fast, general, !%p2;
+    add.u32 %r1, %r1, 1; @%p0 st.global.u32 [%out], %r1; setp.lt.u32 %p1, %r1, 3072; @%p1 bra next;)",
                   .threads = 1024};
   snippet.run();
   CHECK(*std::max_element(snippet.global.data(), snippet.global.data() + 1024) == 0);

@@ -132,7 +132,7 @@ TEST_CASE("wgmma needs its whole warpgroup", "[hopper]") {
 
 TEST_CASE("another program's shared memory needs the cluster's barrier before and after", "[hopper]") {
   expect_needed(neighbours(), "barrier.cluster", {"user.cpp:3:", "nothing wrote"});
-  expect_needed(neighbours(), "barrier.cluster", {"program (", "end"}, 1);
+  expect_needed(neighbours(), "barrier.cluster", {"shared memory", "end"}, 1);
   expect_fault({.body = "barrier.cluster.wait;"}, {"without having arrived"});
   expect_fault(
       {.body = "mapa.shared::cluster.u32 %r1, %own, 2; st.shared::cluster.u32 [%r1], 1;", .grid = 2, .cluster = 2},
