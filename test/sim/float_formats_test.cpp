@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <catch2/catch.hpp>
+#include <cfenv>
 #include <cmath>
 
 #include "test/sim/ptx_fixture.h"
@@ -46,4 +47,15 @@ TEST_CASE("the vectorised conversions equal the general ones") {
                   .threads = 1024};
   snippet.run();
   CHECK(*std::max_element(snippet.global.data(), snippet.global.data() + 1024) == 0);
+}
+
+TEST_CASE("the caller's rounding mode neither matters nor changes") {
+  Snippet snippet{.body = "add.rn.f32 %r0, 0f3F800000, 0f30000000; st.global.u32 [%global], %r0;"};
+  std::fesetround(FE_UPWARD);
+  std::string fault = snippet.fault();
+  int after = std::fegetround();
+  std::fesetround(FE_TONEAREST);
+  CHECK(fault.empty());
+  CHECK(after == FE_UPWARD);
+  CHECK(snippet.global[0] == 0x3f800000);
 }

@@ -1,7 +1,5 @@
 // Threads and programs that wait for each other, and deadlocks.
 
-#include <cfenv>
-
 #include "test/sim/expect_fault.h"
 
 namespace {
@@ -120,15 +118,4 @@ TEST_CASE("diverged threads rejoin however the blocks are laid out") {
     rare: mov.u32 %r2, 1; bra joined;)"};
   snippet.run();
   for (int t = 0; t < 64; ++t) CHECK(snippet.global[t] == UINT32_MAX);
-}
-
-TEST_CASE("the caller's rounding mode neither matters nor changes") {
-  Snippet snippet{.body = "add.rn.f32 %r0, 0f3F800000, 0f30000000; st.global.u32 [%global], %r0;"};
-  std::fesetround(FE_UPWARD);
-  std::string fault = snippet.fault();
-  int after = std::fegetround();
-  std::fesetround(FE_TONEAREST);
-  CHECK(fault.empty());
-  CHECK(after == FE_UPWARD);
-  CHECK(snippet.global[0] == 0x3f800000);
 }
