@@ -10,7 +10,7 @@ struct FactCheck {
   /// Describes the first fact that a value broke; empty if none did.
   std::string broken;
   int64_t values = 0;
-  /// Values for which the compiler knew of a run of more than one element.
+  /// Values for which the compiler knew of a run of more than one element, with a step other than 0.
   int64_t values_with_runs = 0;
 };
 

@@ -26,6 +26,6 @@ void check_seeds(uint64_t first, uint64_t count) {
 
 TEST_CASE("the compiler's facts hold for every value of random kernels") { check_seeds(0, 600); }
 
-TEST_CASE("the same, for many more", "[.long]") { check_seeds(1000, 40000); }
+TEST_CASE("the compiler's facts hold for many more random kernels", "[.long]") { check_seeds(1000, 40000); }
 
 }  // namespace tw::test

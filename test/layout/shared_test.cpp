@@ -6,7 +6,7 @@
 namespace tw::layout::test {
 namespace {
 
-constexpr int64_t kBankBytes = 128, kVectorBytes = 16;
+constexpr int64_t kAllBanksBytes = 128, kVectorBytes = 16;
 
 SharedLayout any_layout(Random& random, size_t rank) {
   const Numbers order = random.order(rank);
@@ -69,7 +69,7 @@ TEST_CASE("the standard swizzle puts the 8 rows of each ldmatrix in different ba
     for (int64_t column = 0; column < shape[1]; column += kVectorBytes / bytes) {
       std::set<int64_t> banks;
       for (int64_t row = top; row < top + 8; ++row)
-        banks.insert(layout.offsetOf({row, column}, shape) * bytes % kBankBytes / kVectorBytes);
+        banks.insert(layout.offsetOf({row, column}, shape) * bytes % kAllBanksBytes / kVectorBytes);
       REQUIRE(banks.size() == 8);
     }
 }

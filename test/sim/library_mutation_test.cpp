@@ -106,7 +106,7 @@ TEST_CASE("a library kernel without one of its barriers or waits faults, unless 
   CHECK_FALSE(needed_synchronization(name, assignments, GENERATE(false, true)).empty());
 }
 
-TEST_CASE("each kind of wait, fence and arrival in Hopper's schedule is missed", "[library]") {
+TEST_CASE("each kind of wait, fence and arrival in Hopper's schedule is needed", "[library]") {
   const auto needed = needed_synchronization("matmul",
                                              {"m=384", "n=384", "k=128", "dtype=bf16", "tile_rows=128", "tile_cols=128",
                                               "tile_depth=32", "warps=8", "stages=2", "cluster=2", "splits=1"},
