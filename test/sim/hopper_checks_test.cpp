@@ -152,6 +152,14 @@ TEST_CASE("setmaxnreg waits for registers that others give up", "[hopper]") {
   expect_fault(snippet(176), {"cannot lower 168 registers to 176"});
 }
 
+TEST_CASE("a tensor map cannot lie in shared memory", "[hopper]") {
+  expect_fault({.body = R"(
+    .shared .align 64 .b8 map[128];
+    cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [map, {0, 0}], [%shared];)",
+                .threads = 1},
+               {"user.cpp:2:", "must be a parameter"});
+}
+
 TEST_CASE("a tensor copy checks its map and the memory behind it", "[hopper]") {
   Snippet snippet{.body = R"(
     mbarrier.init.shared.b64 [%shared+1024], 1; mbarrier.arrive.expect_tx.shared.b64 _, [%shared+1024], 128;

@@ -36,6 +36,8 @@ TEST_CASE("a wrong instruction is refused by name, with its line") {
       {"twice: twice: exit;", "defined twice"},
       {"call malloc;", "'malloc' is not a function"},
       {"elect.sync _|%p0, -1;", "needs sm_90, but the .target is sm_80"},
+      {"mov.pred %p0, %is_explicit_cluster;", "%is_explicit_cluster"},
+      {"{ .reg .b128 a, b; mov.b128 a, b+1; }", "this cannot be an offset"},
       {"wgmma.fence.sync.aligned;", "needs sm_90a"},
       {"mov.u32 %r0, 99999999999999999999;", "is not a number"},
   }));
