@@ -18,8 +18,11 @@ using layout::Layout;
 struct AccessModel {
   double operator()(const Layout& layout) const {
     int64_t vector = 1;
-    for (auto [dim, widest] : llvm::enumerate(vectors))
+    bool halvesSectors = false;
+    for (auto [dim, widest] : llvm::enumerate(vectors)) {
       vector = std::max(vector, std::min(widest, powerOfTwoIn(layout.run(dim))));
+      halvesSectors |= widest * storedBytes == kVectorBytes && layout.run(dim) % (2 * widest) == 0;
+    }
     std::array<int64_t, layout::kLanes> addresses{};
     int64_t filled = 1;
     for (const layout::Digit& digit : layout.lanes()) {
@@ -35,10 +38,14 @@ struct AccessModel {
       return count;
     };
     const int64_t instructions = layout.registerCount() / vector;
-    return static_cast<double>(instructions) * (2 + distinct(32) / 4 + distinct(128) / 2);
+    // The L1 cache serves a load the other half of a sector, but each half of a store goes to L2 alone. Storing runs of
+    // 64 bytes from each lane took an H100 twice as long as a trip through shared memory.
+    return static_cast<double>(instructions) * (2 + distinct(32) * (halvesSectors ? 0.75 : 0.25) + distinct(128) / 2);
   }
 
   layout::Point vectors, strides;
+  /// Of an element; 0 for any access but a store.
+  int64_t storedBytes = 0;
 };
 
 }  // namespace
@@ -58,7 +65,7 @@ Wish accessWish(Operation* access, const Facts& pointers) {
   const layout::Shape shape = tile::shapeOf(type);
   const int64_t bytes = tgpu::bytesOf(type);
   const bool canVectorize = isa<tile::LoadOp, tile::StoreOp>(access);
-  AccessModel model;
+  AccessModel model{.storedBytes = isa<tile::StoreOp>(access) ? bytes : 0};
   std::optional<int64_t> fastest;
   for (auto [dim, run] : llvm::enumerate(pointers.runs)) {
     model.vectors.push_back(canVectorize ? widestVector(pointers, dim, bytes) : 1);
