@@ -114,7 +114,7 @@ void time_first_result(std::string_view name, std::string_view cache) {
     result = out.download()[0];
   });
   if (result != (name == "softmax" ? 1.0F / 4096 : 64)) throw std::runtime_error("the first result is wrong");
-  fmt::print("{}: first result in a fresh process, {} cache, {:.1f} ms\n", name, cache, time);
+  fmt::print("{}: first result in a fresh process, cache {}, {:.1f} ms\n", name, cache, time);
 }
 
 void run_self(const char* name, const char* cache) {
@@ -259,13 +259,18 @@ int main(int argc, char** argv) try {
   std::string cache = std::filesystem::temp_directory_path() / "tw-latency-XXXXXX";
   if (!mkdtemp(cache.data())) throw std::runtime_error("cannot make a folder for the cache");
   setenv("TW_CACHE_DIR", cache.c_str(), 1);
-  setenv("CUDA_CACHE_DISABLE", "1", 1);
+  setenv("CUDA_CACHE_PATH", (cache + "/driver").c_str(), 1);
+  setenv("CUDA_CACHE_DISABLE", "0", 1);
   time_to_ptx();
   time_our_side();
   if (tw::Device::gpu_count() > 0) {
     for (const char* name : {"softmax", "matmul"}) {
       tw::clear_disk_cache();
+      std::filesystem::remove_all(cache + "/driver");
       for (const char* state : {"cold", "warm", "warm"}) run_self(name, state);
+      setenv("CUDA_CACHE_DISABLE", "1", 1);
+      run_self(name, "warm, but without the driver's");
+      setenv("CUDA_CACHE_DISABLE", "0", 1);
     }
     time_launches();
     time_tma_launches();
