@@ -20,6 +20,11 @@ void add_levels(WeightGroup& group, const std::vector<Word>& words, int low, int
     }
 }
 
+Tile<float> stack(const std::vector<Tile<float>>& parts, size_t first, size_t count) {
+  if (count == 1) return expand_dims(parts[first], -1);
+  return concat(stack(parts, first, count / 2), stack(parts, first + count / 2, count - count / 2), -1);
+}
+
 std::vector<Word> words_of_halves(const Halves& at, int count) {
   std::vector<Word> words;
   for (int i = 0; i < count; ++i) words.push_back(Word(load(at + 2 * i)) | Word(load(at + 2 * i + 1)) << 16);
@@ -118,6 +123,15 @@ std::vector<WeightGroup> load_chunks(const View<const uint16_t, 2>& blocks, cons
   auto step = is_aligned ? Index(format.block_bytes / 2) : blocks.stride(1);
   auto block = blocks.data() + minimum(row, blocks.size(0) - 1) * blocks.stride(0) + number / in_block * step;
   return format.load({block, number, is_aligned});
+}
+
+Tile<float> load_weights(const View<const uint16_t, 2>& blocks, const Storage& storage, const Tile<int64_t>& row,
+                         const Tile<int64_t>& chunk) {
+  std::vector<Tile<float>> weights;
+  for (const WeightGroup& group : load_chunks(blocks, storage, row, chunk))
+    for (const Level& level : group.levels)
+      weights.push_back(fma(level.scaled(-22), group.scale * 0x1p22F, -group.offset));
+  return stack(weights, 0, weights.size());
 }
 
 }  // namespace tw::kernels

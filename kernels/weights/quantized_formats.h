@@ -77,6 +77,10 @@ struct Weights {
 std::vector<WeightGroup> load_chunks(const View<const uint16_t, 2>& blocks, const Storage& storage,
                                      const Tile<int64_t>& row, const Tile<int64_t>& chunk);
 
+/// The same chunks as numbers, with a last dimension for the weights of each.
+Tile<float> load_weights(const View<const uint16_t, 2>& blocks, const Storage& storage, const Tile<int64_t>& row,
+                         const Tile<int64_t>& chunk);
+
 /// `DEFINE(T, Block)` for each type of element and each format.
 #define TW_FOR_EACH_FORMAT_WITH(DEFINE, T) DEFINE(T, BlockQ4_0) DEFINE(T, BlockQ4_K) DEFINE(T, BlockQ8_0)
 #define TW_FOR_EACH_FORMAT(DEFINE) \

@@ -1,4 +1,5 @@
 // Products with quantised weights, and with one matrix for each group of rows.
+#include <tilewright/access_report.h>
 #include <tilewright/kernels/grouped_matmul.h>
 #include <tilewright/kernels/quantized.h>
 #include <tilewright/warm_up.h>
@@ -140,6 +141,38 @@ TEST_CASE("quantized_matmul rounds each weight once") {
   check<f16, BlockQ4_K>(140, 9, 1);
   check<bf16, BlockQ8_0>(2, 3, 0);
   check<float, BlockQ8_0>(9, 70, 3);
+}
+
+TEST_CASE("quantized_matmul divides a long K among programs for a few rows") {
+  const WarmUp warm_up(WarmUp::Variant::specialized);
+  kernels::quantized_matmul(Device::open("sim"), view<f16>(nullptr, 8, 64), view<const BlockQ4_0>(nullptr, 64, 128),
+                            view<f16>(nullptr, 8, 4096));
+  CHECK(warm_up.wait().size() == 3);
+}
+
+TEST_CASE("the shares of K may be uneven, or empty") {
+  check<bf16, BlockQ4_0>(3, 70, 50);
+  check<f16, BlockQ4_K>(17, 9, 9, Layout::padded);
+  check<float, BlockQ8_0>(2, 5, 19);
+}
+
+TEST_CASE("quantized_matmul unpacks the weights once for many rows") {
+  check<bf16, BlockQ4_0>(512, 9, 3, Layout::padded, {.gap = 1});
+  check<f16, BlockQ4_K>(513, 5, 1);
+  check<float, BlockQ8_0>(512, 3, 17);
+}
+
+TEST_CASE("unpacked weights are stored in whole sectors, though each thread makes a long run of them") {
+  const Device device = Device::open("sim:unchecked");
+  const auto blocks = device.upload(random_blocks<BlockQ4_0>(4 * 64));
+  const auto x = device.allocate<f16>(512 * 2048), y = device.allocate<f16>(512 * 4);
+  const sim::AccessRecorder recorder;
+  kernels::quantized_matmul(device, y.view(512, 4), view<const BlockQ4_0>(blocks.data(), 4, 64), x.view(512, 2048));
+  uint64_t sectors = 0;
+  for (const sim::LineAccesses& line : recorder.report().lines)
+    if (line.kind == sim::AccessKind::GlobalStore && line.file.ends_with("unpacked_matmul.cpp"))
+      sectors += line.sectors;
+  CHECK(sectors == 4 * 2048 * sizeof(f16) / 32);
 }
 
 TEST_CASE("grouped_matmul takes groups of any size, and leaves the other rows") {

@@ -77,7 +77,14 @@ def cases() -> Iterator[Case]:
         inputs = functools.partial(dense_inputs, *shape)
         yield Case("dense_attention", "x".join(map(str, shape)), inputs, ("cudnn_dense", "flash_dense"))
     for name, size in (("Q4_0", peer.Q4_0), ("Q4_K", peer.Q4_K), ("Q8_0", peer.Q8_0)):
-        for m, n, k in ((1, 28672, 8192), (1, 4096, 4096), (16, 14336, 4096), (2048, 14336, 4096)):
+        for m, n, k in (
+            (1, 28672, 8192),
+            (1, 4096, 4096),
+            (16, 14336, 4096),
+            (32, 4096, 14336),
+            (512, 14336, 4096),
+            (2048, 14336, 4096),
+        ):
             peers = ["cublas_dequantized"]
             peers += ["torch_int4_repacked"] * (size == peer.Q4_0 and m <= 16)
             peers += ["triton_q4_0"] * (size == peer.Q4_0 and m == 1)
