@@ -26,7 +26,7 @@ using OpSet = llvm::SetVector<Operation*>;
 OpSet dependents(Block& block, Value value) {
   DenseSet<Value> tainted{value};
   OpSet found;
-  for (Operation& op : block.without_terminator())
+  for (Operation& op : tgpu::workOf(block))
     op.walk([&](Operation* inner) {
       if (llvm::any_of(inner->getOperands(), [&](Value operand) { return tainted.contains(operand); }) &&
           found.insert(&op))

@@ -58,6 +58,16 @@ TEST_CASE("operators on each integer type agree with C++, and define what it lea
   for_each_integer([]<class T>(T) { check_kernel(check_operators<T>); });
 }
 
+TEST_CASE("bytes keep their signs when they arrive four to a word") {
+  check_kernel([](Probe& p) {
+    const auto x = awkward<std::int8_t>(2048, 1), y = awkward<std::int8_t>(2048, 2);
+    const auto a = p.input(x), b = p.input(y);
+    p.expect(a < b, [&](int i) { return x[i] < y[i]; });
+    p.expect(cast<std::int16_t>(a) >= cast<std::int16_t>(b), [&](int i) { return x[i] >= y[i]; });
+    p.expect(argmin(a), std::ranges::min_element(x) - x.begin());
+  });
+}
+
 TEST_CASE("mixed integer types convert without loss") {
   check_kernel([](Probe& p) {
     const auto bytes = awkward<std::uint8_t>(96);
