@@ -15,10 +15,18 @@ std::string describe(Diagnostic& diagnostic, std::string_view severity) {
   return fmt::format("{}{}: {}", prefix, severity, diagnostic.str());
 }
 
+/// MLIR's folder erases the line of a constant that it hoists, so that takes the line of a use.
+Location lineOf(Operation* op) {
+  if (isa<UnknownLoc>(op->getLoc()))
+    for (Operation* user : op->getUsers())
+      if (!isa<UnknownLoc>(user->getLoc())) return user->getLoc();
+  return op->getLoc();
+}
+
 }  // namespace
 
 InFlightDiagnostic refuse(Operation* op) {
-  InFlightDiagnostic diagnostic = emitError(op->getLoc());
+  InFlightDiagnostic diagnostic = emitError(lineOf(op));
   diagnostic.getUnderlyingDiagnostic()->getMetadata().emplace_back(StringRef(kRefusal));
   return diagnostic;
 }
