@@ -63,6 +63,8 @@ install_from_conda() {
   # A program needs a libstdc++ as new as the library's, so it is built with the same compiler.
   ln -sf clang++ "$folder/bin/c++"
   ln -sf clang "$folder/bin/cc"
+  # The original pkg-config does not escape a space in a path.
+  ln -sf pkgconf "$folder/bin/pkg-config"
   # The linker looks here first, and would give each library a static libstdc++ of its own.
   for archive in "$folder"/lib/gcc/*/*/libstdc++.a; do ln -sf "$folder/lib/libstdc++.so" "${archive%.a}.so"; done
   printf '%s\n' "${missing[@]}" >>"$folder/.installed"
@@ -94,7 +96,7 @@ debian_packages=(
 # The solver takes the newest version of which the channel, or a mirror of it, has every part.
 llvm='>=21.1,<23'
 conda_packages=(
-  cmake ninja ccache pkg-config python=3.12 pip "clangxx$llvm" "lld$llvm"
+  cmake ninja ccache pkgconf python=3.12 pip "clangxx$llvm" "lld$llvm"
   # The standard library's headers are those of Debian 12, with which the code is tested.
   libstdcxx-devel_linux-64=12 libgcc-devel_linux-64=12
   "mlir$llvm" "llvmdev$llvm" lit zstd zlib

@@ -8,7 +8,9 @@ function(tw_example_test source compiler_name devices)
            COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/build_and_run.sh ${PROJECT_BINARY_DIR}/tilewright.pc ${source} "${devices}" ${ARGN})
 endfunction()
 
-find_program(gxx g++ NO_CACHE)
+# Only the g++ that lies beside clang has the libstdc++ that the library needs.
+get_filename_component(compilers ${CMAKE_CXX_COMPILER} DIRECTORY)
+find_program(gxx g++ PATHS ${compilers} NO_DEFAULT_PATH NO_CACHE)
 file(GLOB examples CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/docs/examples/*.cpp)
 foreach(source ${examples})
   tw_example_test(${source} default "interp sim:sm_80 sim cuda" ${CMAKE_CXX_COMPILER} -std=c++20 -Wall -Wextra -Werror)
