@@ -55,6 +55,10 @@ def test_mistakes_in_loading(tmp_path, monkeypatch):
         tw.load(wrong)
     with pytest.raises(ValueError, match="not the name of a C"):
         tw.load(wrong, 'f")); exit(1); //')
+    for name in "two\n#error lines.cpp", 'a">.cpp':
+        (tmp_path / name).touch()
+        with pytest.raises(ValueError, match="cannot include"):
+            tw.load(tmp_path / name, "f")
     monkeypatch.setenv("CXX", "no-such-compiler")
     with pytest.raises(tw.KernelError, match="install g\\+\\+, or set CXX"):
         tw.load(wrong, "f")

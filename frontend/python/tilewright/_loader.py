@@ -37,14 +37,14 @@ def load(path: str | os.PathLike[str], *names: str, flags: Sequence[str] = ()) -
     source = Path(path).resolve(strict=True)
     if isinstance(flags, str):
         raise TypeError("flags is a list of strings")
-    entries = _entries_text(names)
+    entries = _include_line(source) + _entries_text(names)
     compiler = shlex.split(os.environ.get("CXX") or "c++")
     program = shutil.which(compiler[0])
     if program is None:
         raise _core.KernelError(f"{source}: there is no C++ compiler named '{compiler[0]}'; install g++, or set CXX")
     library = next((_PACKAGE / "lib").glob("libtilewright.so*"))
     command = [*compiler, "-std=c++20", "-O1", "-fPIC", "-fvisibility=hidden", f"-I{_PACKAGE / 'include'}"]
-    command += ["-include", str(source), "-x", "c++", "-", "-x", "none", *flags]
+    command += ["-x", "c++", "-", "-x", "none", *flags]
 
     # The preprocessor's output covers every header, so an edit anywhere gives another key.
     key = hashlib.sha256(_run([*command, "-E"], entries, source))
@@ -61,6 +61,15 @@ def load(path: str | os.PathLike[str], *names: str, flags: Sequence[str] = ()) -
         built = Path(scratch, f"{key.hexdigest()}.so")
         _run([*command, "-shared", str(library), "-Wl,-z,defs", "-o", str(built)], entries, source)
         return Module(_core.open(bytes((folder and _keep(built, folder)) or built)))
+
+
+def _include_line(source: Path) -> bytes:
+    """A header's name has no escapes, and clang's -include does not check for that."""
+    path = bytes(source)
+    for opening, closing in (b'"', b'"'), (b"<", b">"):
+        if not any(mark in path for mark in (closing, b"\n", b"\r")):
+            return b"#include " + opening + path + closing + b"\n"
+    raise ValueError(f"C++ cannot include {str(source)!r}: its path has a line break, or both '\"' and '>'")
 
 
 def _entries_text(names: Sequence[str]) -> bytes:
