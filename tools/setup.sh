@@ -63,6 +63,8 @@ install_from_conda() {
   # A program needs a libstdc++ as new as the library's, so it is built with the same compiler.
   ln -sf clang++ "$folder/bin/c++"
   ln -sf clang "$folder/bin/cc"
+  # The system's g++, and so nvcc, would take this linker, which does not find the system's libraries.
+  rm -f "$folder/bin/ld"
   # The original pkg-config does not escape a space in a path.
   ln -sf pkgconf "$folder/bin/pkg-config"
   # The linker looks here first, and would give each library a static libstdc++ of its own.

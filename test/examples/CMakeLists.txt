@@ -8,7 +8,7 @@ function(tw_example_test source compiler_name devices)
            COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/build_and_run.sh ${PROJECT_BINARY_DIR}/tilewright.pc ${source} "${devices}" ${ARGN})
 endfunction()
 
-# Only the g++ that lies beside clang has the libstdc++ that the library needs.
+# Only the g++ that lies beside clang is sure to have a libstdc++ as new as the library needs.
 get_filename_component(compilers ${CMAKE_CXX_COMPILER} DIRECTORY)
 find_program(gxx g++ PATHS ${compilers} NO_DEFAULT_PATH NO_CACHE)
 file(GLOB examples CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/docs/examples/*.cpp)
@@ -33,7 +33,7 @@ add_test(NAME example_llama COMMAND llama)
 
 # NVIDIA's wheels, as the set-up installs them, lack the headers that nvcc needs.
 get_filename_component(toolkit ${TW_CUDA_INCLUDE} DIRECTORY)
-if(EXISTS ${toolkit}/bin/nvcc AND EXISTS ${toolkit}/include/crt/host_config.h)
+if(gxx AND EXISTS ${toolkit}/bin/nvcc AND EXISTS ${toolkit}/include/crt/host_config.h)
   tw_example_test(${PROJECT_SOURCE_DIR}/docs/examples/cuda_stream.cu nvcc "cuda" ${toolkit}/bin/nvcc -std=c++17 -arch=sm_80)
   if(EXISTS /dev/nvidiactl)  # all that nvcc adds to this one is a CUDA graph
     tw_example_test(${llama} nvcc "cuda" ${toolkit}/bin/nvcc -x cu -std=c++20 -arch=sm_80)
