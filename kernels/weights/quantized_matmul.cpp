@@ -98,7 +98,6 @@ void multiply(const Stream& stream, Matrix<T> y, Matrix<const Block> blocks, Mat
   static const auto reorder = chained_kernel("reorder_for_blocks", reorder_kernel<T>);
   static const auto kernel = chained_kernel(kName, matmul_kernel<T>);
   static const auto split = chained_kernel("quantized_matmul_split", split_kernel<T>);
-  static const Kernel join("matmul_join", detail::join_product<float, 1, detail::Unchanged, 2, T>);
   const Weights w(blocks);
   const int64_t m = x.size(0);
   expect_sizes(kName, "x", x.sizes(), std::array{m, w.cols()});
@@ -121,12 +120,9 @@ void multiply(const Stream& stream, Matrix<T> y, Matrix<const Block> blocks, Mat
                          ? config.splits
                          : splits_for(tiles * config.warps, ceil_div(cols, tile.k), stream.device().info());
   if (splits == 1) return launch(kernel, stream, tiles, config, y, w.blocks, reordered, w.storage, tile);
-
-  const int64_t pitch = ceil_div(w.rows(), 16) * 16;
-  const Scratch shares(stream, splits * m * pitch * sizeof(float));
-  const auto parts = view(static_cast<float*>(shares.data()), splits, 1, m, pitch).narrow(3, 0, w.rows());
-  launch(split, stream, {tiles, splits}, config, parts, w.blocks, reordered, w.storage, tile);
-  detail::launch_over(y, join, stream, {4, 128, 4}, y, detail::Unchanged(), parts);
+  detail::split_and_join<float, 1>(stream, splits, y, detail::Unchanged(), [&](const TensorRef<float, 4>& parts) {
+    launch(split, stream, {tiles, splits}, config, parts, w.blocks, reordered, w.storage, tile);
+  });
 }
 
 }  // namespace

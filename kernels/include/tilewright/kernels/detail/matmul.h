@@ -226,21 +226,29 @@ class Packed {
   std::optional<Scratch> scratch_;
 };
 
+/// Has `fill` launch a kernel that stores `parts` as `split_product` does, and joins those into `c`.
+template <class Sum, std::size_t kProducts, class Epilogue, int N, class C, class Fill>
+void split_and_join(const Stream& stream, std::int64_t splits, const TensorRef<C, N>& c, const Epilogue& epilogue,
+                    const Fill& fill) {
+  static const Kernel join("matmul_join", join_product<Sum, kProducts, Epilogue, N, C>);
+  const auto [batches, m, n] = Operand(c).sizes;
+  const std::int64_t pitch = ceil_div(n, 16) * 16, products = batches * std::int64_t{kProducts};
+  const Scratch scratch(stream, static_cast<std::size_t>(splits * products * m * pitch) * sizeof(Sum));
+  const auto parts = view(static_cast<Sum*>(scratch.data()), splits, products, m, pitch).narrow(3, 0, n);
+  fill(parts);
+  launch_over(c, join, stream, {4, 128, 4}, c, epilogue, parts);
+}
+
 template <class Epilogue, int N, class C, class A, class... B>
 void launch_product(const Stream& stream, const ProductPlan& plan, const Epilogue& epilogue, const TensorRef<C, N>& c,
                     const TensorRef<const A, N>& a, const TensorRef<const B, N>&... b) {
   using Sum = tw::detail::Accumulator<A>;
   static const Kernel whole("matmul", whole_product<Sum, Epilogue, N, C, const A, const B...>);
   static const Kernel split("matmul_split", split_product<Sum, N, const A, const B...>);
-  static const Kernel join("matmul_join", join_product<Sum, sizeof...(B), Epilogue, N, C>);
   if (plan.splits == 1) return whole.launch(stream, plan.tiles, plan.options, c, epilogue, plan.tile, a, b...);
-
-  const auto [batches, m, n] = Operand(c).sizes;
-  const std::int64_t pitch = ceil_div(n, 16) * 16, products = batches * std::int64_t{sizeof...(B)};
-  const Scratch scratch(stream, static_cast<std::size_t>(plan.splits * products * m * pitch) * sizeof(Sum));
-  const auto parts = view(static_cast<Sum*>(scratch.data()), plan.splits, products, m, pitch).narrow(3, 0, n);
-  split.launch(stream, {plan.tiles, plan.splits}, plan.options, parts, plan.tile, a, b...);
-  launch_over(c, join, stream, {4, 128, 4}, c, epilogue, parts);
+  split_and_join<Sum, sizeof...(B)>(stream, plan.splits, c, epilogue, [&](const TensorRef<Sum, 4>& parts) {
+    split.launch(stream, {plan.tiles, plan.splits}, plan.options, parts, plan.tile, a, b...);
+  });
 }
 
 /// T by our name for it, without const.
