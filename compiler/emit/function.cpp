@@ -54,20 +54,17 @@ void guideRegisterUse(mlir::func::FuncOp kernel, llvm::Function& function) {
   });
 }
 
-/// Makes parameters grid constants. LLVM would copy them to local memory otherwise, where TMA takes no tensor map.
-void keepInPlace(llvm::Function& function, unsigned first) {
-  llvm::LLVMContext& context = function.getContext();
+/// LLVM 21 ignores the attribute "nvvm.grid_constant", and reads a list that counts from 1. Without that it copies a
+/// tensor map to local memory, where TMA takes none.
+void listGridConstants(llvm::Function* function, unsigned first) {
+  llvm::LLVMContext& context = function->getContext();
   llvm::SmallVector<llvm::Metadata*> positions;
-  for (llvm::Argument& parameter : llvm::drop_begin(function.args(), first)) {
-    parameter.addAttr(llvm::Attribute::get(context, "nvvm.grid_constant"));
+  for (const llvm::Argument& parameter : llvm::drop_begin(function->args(), first))
     positions.push_back(llvm::ConstantAsMetadata::get(llvm::IRBuilder<>(context).getInt32(parameter.getArgNo() + 1)));
-  }
-  // LLVM 21 ignores that attribute, and reads a list that counts from 1.
-  if (LLVM_VERSION_MAJOR > 21 || positions.empty()) return;
   auto* entry =
-      llvm::MDNode::get(context, {llvm::ValueAsMetadata::get(&function), llvm::MDString::get(context, "grid_constant"),
+      llvm::MDNode::get(context, {llvm::ValueAsMetadata::get(function), llvm::MDString::get(context, "grid_constant"),
                                   llvm::MDNode::get(context, positions)});
-  function.getParent()->getOrInsertNamedMetadata("nvvm.annotations")->addOperand(entry);
+  function->getParent()->getOrInsertNamedMetadata("nvvm.annotations")->addOperand(entry);
 }
 
 llvm::Function* declareKernel(Emitter& emitter, size_t tensorMaps) {
@@ -84,12 +81,12 @@ llvm::Function* declareKernel(Emitter& emitter, size_t tensorMaps) {
   function->addFnAttr("nvvm.reqntid", std::to_string(threadsOf(kernel)));
   if (clusterOf(kernel) > 1) function->addFnAttr("nvvm.cluster_dim", std::to_string(clusterOf(kernel)));
   for (llvm::Argument& map : llvm::drop_begin(function->args(), kernel.getNumArguments())) {
-    llvm::AttrBuilder byValue(function->getContext());
-    byValue.addByValAttr(llvm::ArrayType::get(emitter.builder.getInt8Ty(), kTensorMapBytes));
-    map.addAttrs(byValue.addAlignmentAttr(64));
+    llvm::AttrBuilder inPlace(function->getContext());
+    inPlace.addByValAttr(llvm::ArrayType::get(emitter.builder.getInt8Ty(), kTensorMapBytes));
+    map.addAttrs(inPlace.addAlignmentAttr(64).addAttribute("nvvm.grid_constant"));
     emitter.tensorMaps.push_back(&map);
   }
-  keepInPlace(*function, kernel.getNumArguments());
+  if (LLVM_VERSION_MAJOR == 21 && tensorMaps > 0) listGridConstants(function, kernel.getNumArguments());
   guideRegisterUse(kernel, *function);
   attachLineTable(*function);
   return function;
