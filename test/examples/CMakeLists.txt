@@ -8,9 +8,12 @@ function(tw_example_test source compiler_name devices)
            COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/build_and_run.sh ${PROJECT_BINARY_DIR}/tilewright.pc ${source} "${devices}" ${ARGN})
 endfunction()
 
-# Only the g++ that lies beside clang is sure to have a libstdc++ as new as the library needs.
-get_filename_component(compilers ${CMAKE_CXX_COMPILER} DIRECTORY)
-find_program(gxx g++ PATHS ${compilers} NO_DEFAULT_PATH NO_CACHE)
+# After a set-up from conda-forge, the system's g++ may be older than the library's libstdc++.
+find_program(gxx g++ NO_CACHE)
+execute_process(COMMAND ${gxx} -dumpversion OUTPUT_VARIABLE gxx_version)
+if(NOT gxx_version VERSION_GREATER_EQUAL 12)
+  set(gxx FALSE)
+endif()
 file(GLOB examples CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/docs/examples/*.cpp)
 foreach(source ${examples})
   tw_example_test(${source} default "interp sim:sm_80 sim cuda" ${CMAKE_CXX_COMPILER} -std=c++20 -Wall -Wextra -Werror)
