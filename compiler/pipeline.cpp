@@ -21,7 +21,7 @@ constexpr auto kLowering = std::to_array<Pass>({
      "Turns `acc + dot(a, b)` into `dot(a, b, acc)`, so that the tensor cores accumulate in place"},
     {"orient-dots", orientDots,
      "Transposes a loop's dot if its right operand is computed, as from quantised weights, so that wgmma takes that "
-     "from registers"},
+     "from registers; or if wgmma would pad its rows and not its columns"},
     {"sink-reductions", sinkReductions,
      "Moves a reduction whose result a loop only accumulates to after that loop, which accumulates element by element "
      "instead"},
@@ -66,6 +66,9 @@ constexpr auto kLowering = std::to_array<Pass>({
     {"vectorize", vectorize,
      "Picks the vector width of each load and store, now that masks are final, and records how the mask can cut a "
      "vector. It also marks loads of memory that the kernel never writes"},
+    {"carry-partial-sums", carryPartialSums,
+     "Lets each thread carry its own part of a running sum, such as online softmax's, and adds the parts after the "
+     "loop"},
     {"split-reductions", splitReductions, "Splits reductions and scans into a part within warps and one across them"},
     {"stage-dots", stageDots,
      "Puts the operands of each dot in swizzled shared memory, and picks wgmma, mma.sync or FMA"},
@@ -78,6 +81,8 @@ constexpr auto kLowering = std::to_array<Pass>({
     {"pipeline-loads", pipelineLoads,
      "Software pipelining: turns the other loads that feed a loop's dots into cp.async copies that run several "
      "iterations ahead, or leaves a remark on why not"},
+    {"prefetch-loads", prefetchLoads,
+     "Runs the small loads that are left in a loop of dots, such as scales and page numbers, one iteration early"},
     {"lower-conversions", lowerConversions,
      "Lowers each layout conversion and shape op to register moves, warp shuffles, or a round trip through shared "
      "memory. It comes late, since earlier passes add conversions and look through them"},

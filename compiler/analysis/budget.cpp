@@ -1,5 +1,6 @@
 #include "compiler/analysis/budget.h"
 
+#include "compiler/analysis/shared_placement.h"
 #include "compiler/analysis/tensor_copies.h"
 #include "compiler/analysis/warp_roles.h"
 #include "compiler/options.h"
@@ -30,6 +31,15 @@ constexpr int64_t kPageBytes = 1024;
 /// TMA stores are slow through less.
 constexpr int64_t kStagingBytes = 16 << 10;
 
+/// Whether `buffer`, or any view of it, is used by the consumers from `op` on.
+bool isUsedFrom(Value buffer, Operation* op) {
+  return llvm::any_of(buffer.getUsers(), [&](Operation* user) {
+    Operation* position = op->getBlock()->findAncestorOpInBlock(*user);
+    const bool isView = isa<tgpu::SlotOp, tgpu::ReinterpretOp>(user);
+    return (position && !position->isBeforeInBlock(op)) || (isView && isUsedFrom(user->getResult(0), op));
+  });
+}
+
 }  // namespace
 
 int64_t registersFor(Counted tiles, Operation* op) {
@@ -49,11 +59,8 @@ std::optional<int64_t> sharedBesideRings(func::FuncOp kernel) {
   } else {
     // The multi-buffers are yet to be made. Those of different blocks may share memory.
     DenseMap<Block*, int64_t> rings;
-    for (auto [load, stages] : slotsOfLoads(kernel)) {
-      const Type type = load->getResult(0).getType();
-      const int64_t stageBytes = ShapedType::getNumElements(tile::shapeOf(type)) * tgpu::bytesOf(type);
-      bytes = std::max(bytes, rings[load->getBlock()] += stages * stageBytes);
-    }
+    for (auto [load, stages] : slotsOfLoads(kernel))
+      bytes = std::max(bytes, rings[load->getBlock()] += stages * bytesOfTile(load->getResult(0)));
   }
   return bytes == 0 ? std::nullopt : std::optional(targetOf(kernel).shared_bytes - bytes);
 }
@@ -62,6 +69,26 @@ int64_t sharedBesideBuffers(func::FuncOp kernel) {
   int64_t left = targetOf(kernel).shared_bytes;
   kernel.walk([&](tgpu::AllocOp alloc) { left -= alloc.getType().getBytes(); });
   return left;
+}
+
+int64_t sharedForStaging(func::FuncOp kernel) {
+  return std::max(sharedBesideBuffers(kernel),
+                  targetOf(kernel).shared_bytes - SharedPlacement(kernel).total - kPageBytes);
+}
+
+tgpu::AllocOp ringForStaging(func::FuncOp kernel) {
+  SmallVector<Operation*> ends;
+  kernel.walk([&](Operation* op) {
+    if (isa<tgpu::StoreTensorOp, tile::ExitOp>(op)) ends.push_back(op);
+  });
+  tgpu::AllocOp largest;
+  if (ends.size() != 1 || !isa<tgpu::StoreTensorOp>(ends[0]) || !isa<tgpu::SpecializeOp>(ends[0]->getParentOp()))
+    return largest;
+  for (tgpu::AllocOp ring : kernel.getOps<tgpu::AllocOp>())
+    if (ring.getType().getAlignment() == kPageBytes && !isUsedFrom(ring, ends[0]) &&
+        ring.getType().getBytes() >= (largest ? largest.getType().getBytes() : kStagingBytes))
+      largest = ring;
+  return largest;
 }
 
 std::optional<int64_t> chunkOfOperands(Operation* dot, int64_t bytes) {
@@ -84,7 +111,7 @@ LoopBudget::LoopBudget(func::FuncOp kernel) : warps(threadsOf(kernel) / layout::
   registers = hasProducer(kernel) ? registersFor(Counted::Loop, kernel) : own - reserveBeside(Counted::Loop);
   const TargetInfo& target = targetOf(kernel);
   const bool stores = kernel.walk([](tgpu::StoreTensorOp) { return WalkResult::interrupt(); }).wasInterrupted();
-  const int64_t left = sharedBesideBuffers(kernel), staging = stores ? kStagingBytes : 0;
+  const int64_t left = sharedBesideBuffers(kernel), staging = stores && !ringForStaging(kernel) ? kStagingBytes : 0;
   hasSpareShared = left >= staging;
   registersOfScheduler = target.resident_registers / target.lanes / kGroupWarps;
   const int64_t taken = target.shared_bytes - left + staging + kPageBytes;
@@ -92,6 +119,11 @@ LoopBudget::LoopBudget(func::FuncOp kernel) : warps(threadsOf(kernel) / layout::
       {(target.shared_bytes + kPageBytes) / taken, target.resident_warps / warps, int64_t{target.resident_programs}});
   // `setmaxnreg` hands out all of a multiprocessor's registers.
   if (hasProducer(kernel) && WarpRoles::of(kernel).movesRegisters()) mostPrograms = 1;
+}
+
+bool LoopBudget::maySpill(int64_t tileRegisters) const {
+  constexpr int64_t kMargin = 4;
+  return tileRegisters > registers - kMargin;
 }
 
 bool LoopBudget::surelySpills(int64_t tileRegisters) const {

@@ -17,6 +17,13 @@ inline int64_t registersOf(mlir::Value tile) {
   return llvm::divideCeilSigned(tgpu::layoutOf(tile).registerCount() * tgpu::bytesOf(tile.getType()), 4);
 }
 
+inline int64_t bytesOfTile(mlir::Value tile) {
+  return mlir::ShapedType::getNumElements(tile::shapeOf(tile.getType())) * tgpu::bytesOf(tile.getType());
+}
+
+/// A tile of up to this size, such as a vector of scales, is no reason for a pipeline of its own.
+inline constexpr int64_t kMostSmallBytes = 2048;
+
 /// The tiles that a pass has counted. The fewer they are, the larger the reserve.
 enum class Counted : uint8_t {
   /// All that a loop uses.
@@ -47,6 +54,13 @@ std::optional<int64_t> sharedBesideRings(mlir::func::FuncOp kernel);
 /// What is left beside every buffer so far, counted as if none shared its bytes. It may be negative.
 int64_t sharedBesideBuffers(mlir::func::FuncOp kernel);
 
+/// What is left for buffers that are held throughout, once those so far share their bytes as they can.
+int64_t sharedForStaging(mlir::func::FuncOp kernel);
+
+/// A multi-buffer that the program has finished with when it comes to its one TMA store, which can then be staged
+/// there. Null if there is none.
+tgpu::AllocOp ringForStaging(mlir::func::FuncOp kernel);
+
 /// How much of its `bytes` a dot's operands may stage at once, if not all.
 std::optional<int64_t> chunkOfOperands(mlir::Operation* dot, int64_t bytes);
 
@@ -60,7 +74,8 @@ struct LoopBudget {
   /// How many programs a multiprocessor holds if a loop's tiles take that many registers.
   int64_t residentPrograms(int64_t tileRegisters) const;
 
-  /// Whether tiles of that many registers would leave nothing of the reserve.
+  /// Whether tiles of that many registers would leave so little that ptxas may give up; and nothing of the reserve.
+  bool maySpill(int64_t tileRegisters) const;
   bool surelySpills(int64_t tileRegisters) const;
 
   int64_t registers;

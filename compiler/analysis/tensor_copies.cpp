@@ -115,17 +115,31 @@ SharedLayout tensorBufferLayout(Shape shape, int64_t inner, int64_t bytes) {
   return piecesOf(shape, standard, bytes) ? standard : plain;
 }
 
-int64_t narrowestPanel(Type tile) { return std::max<int64_t>(8, kVectorBytes / tgpu::bytesOf(tile)); }
+int64_t narrowestPanel(Type tile, bool isAlongRows) {
+  return std::max<int64_t>(8, isAlongRows ? kVectorBytes / tgpu::bytesOf(tile) : 1);
+}
 
-std::vector<layout::Layout> tensorStoreLayouts(Type tile, int64_t warps) {
+std::vector<layout::Layout> tensorStoreLayouts(Type tile, int64_t inner, int64_t warps) {
   const Shape shape = tile::shapeOf(tile);
   std::vector<layout::Layout> layouts;
   if (shape.size() != 2) return layouts;
-  const int64_t leastColumns = narrowestPanel(tile);
-  for (const int64_t down : llvm::seq_inclusive<int64_t>(1, warps))
-    if (warps % down == 0 && shape[0] % (kWarpRows * down) == 0 && shape[1] % (leastColumns * (warps / down)) == 0)
-      layouts.push_back(layout::accumulator(shape, {down, warps / down}, warps));
+  for (const int64_t across : {inner, 1 - inner}) {
+    const int64_t rows = shape[1 - across], columns = shape[across], least = narrowestPanel(tile, across == inner);
+    for (const int64_t down : llvm::seq_inclusive<int64_t>(1, warps))
+      if (warps % down == 0 && rows % (kWarpRows * down) == 0 && columns % (least * (warps / down)) == 0)
+        layouts.push_back(
+            layout::accumulator({rows, columns}, {down, warps / down}, warps).permuted({1 - across, across}));
+  }
   return layouts;
+}
+
+StoredAccumulator::StoredAccumulator(tgpu::StoreTensorOp store)
+    : type(store.getValue().getType()),
+      isTransposed(tgpu::layoutOf(type).lanes().front().isAlong(0)),
+      isAlongRows(isTransposed == (store.getInner() == 0)) {
+  if (isTransposed)
+    type = tgpu::withLayout(RankedTensorType::get({type.getDimSize(1), type.getDimSize(0)}, type.getElementType()),
+                            tgpu::layoutOf(type).permuted({1, 0}));
 }
 
 int64_t panelsOfWarp(tgpu::StoreTensorOp store) {

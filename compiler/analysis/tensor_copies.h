@@ -45,11 +45,22 @@ llvm::DenseMap<mlir::Operation*, int64_t> slotsOfLoads(mlir::Operation* kernel);
 /// The layout for a tile that is copied with dimension `inner` innermost and then read by threads.
 layout::SharedLayout tensorBufferLayout(layout::Shape shape, int64_t inner, int64_t bytes);
 
-/// The fewest columns that a warp can store with one copy: a block of the accumulator, and 16 bytes.
-int64_t narrowestPanel(mlir::Type tile);
+/// The fewest columns that a warp can store with one copy: a block of the accumulator, and if memory runs along them,
+/// 16 bytes.
+int64_t narrowestPanel(mlir::Type tile, bool isAlongRows);
 
-/// The layouts from which `tgpu.store_tensor` can store a tile.
-std::vector<layout::Layout> tensorStoreLayouts(mlir::Type tile, int64_t warps);
+/// The layouts from which `tgpu.store_tensor` can store a tile whose dimension `inner` is contiguous in memory. They
+/// are those of accumulators and of their transposes, and the ones whose rows are contiguous come first.
+std::vector<layout::Layout> tensorStoreLayouts(mlir::Type tile, int64_t inner, int64_t warps);
+
+/// The tile of a `tgpu.store_tensor`, turned so that it is an accumulator.
+struct StoredAccumulator {
+  explicit StoredAccumulator(tgpu::StoreTensorOp store);
+
+  mlir::RankedTensorType type;
+  /// Whether the tile is its transpose, and whether its rows are contiguous in memory.
+  bool isTransposed, isAlongRows;
+};
 
 /// How many copies each warp makes for a whole store.
 int64_t panelsOfWarp(tgpu::StoreTensorOp store);

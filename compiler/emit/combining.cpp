@@ -90,6 +90,9 @@ void emitReduce(Emitter& emitter, tgpu::WarpReduceOp op) {
   std::vector<Item> totals;
   for (const auto& group : groups) totals.push_back(combineInPairs(combine, group));
 
+  const Digits& lanesAfter = tgpu::layoutOf(op.getResult(0)).lanes();
+  if (llvm::any_of(lanesAfter, [&](const Digit& digit) { return digit.isAlongAny(op.getAxes()); }))
+    return combine.bindResults(totals);
   const bool takesAllLanes =
       llvm::all_of(layout.lanes(), [&](const Digit& digit) { return digit.isAlongAny(op.getAxes()); });
   if (takesAllLanes && llvm::all_of(totals, [&](Item& total) { return combine.reduceWarp(total); }))

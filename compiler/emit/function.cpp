@@ -2,9 +2,11 @@
 #include <llvm/IR/DIBuilder.h>
 
 #include "compiler/analysis/accesses.h"
+#include "compiler/analysis/dots.h"
 #include "compiler/emit/back_end.h"
 #include "compiler/emit/emitter.h"
 #include "compiler/options.h"
+#include "compiler/passes/rewriting.h"
 
 namespace tw::compiler {
 namespace {
@@ -61,7 +63,9 @@ std::unique_ptr<llvm::Module> emitLlvm(mlir::func::FuncOp kernel, const TensorMa
       emitter.declareKernel(llvm::map_to_vector(kernel.getArgumentTypes(), [&](mlir::Type type) -> llvm::Type* {
         return builder.getIntNTy(8 * tgpu::bytesOf(type));
       }));
-  if (mostAccessesInLoop(kernel) > kMostHoistedAccesses) function->addFnAttr(kKeepInLoops);
+  if (mostAccessesInLoop(kernel) > kMostHoistedAccesses ||
+      hasOp(kernel, [](mlir::Operation* op) { return op->hasAttr(kFillsRegisters); }))
+    function->addFnAttr(kKeepInLoops);
   attachLineTable(*function);
   builder.SetInsertPoint(llvm::BasicBlock::Create(context, "entry", function));
   builder.SetCurrentDebugLocation(llvm::DILocation::get(context, 0, 0, function->getSubprogram()));

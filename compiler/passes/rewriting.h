@@ -48,6 +48,14 @@ auto collect(mlir::Operation* root) {
   return found;
 }
 
+/// Whether `root` or any op inside it passes `test`.
+inline bool hasOp(mlir::Operation* root, llvm::function_ref<bool(mlir::Operation*)> test) {
+  return root
+      ->walk(
+          [&](mlir::Operation* op) { return test(op) ? mlir::WalkResult::interrupt() : mlir::WalkResult::advance(); })
+      .wasInterrupted();
+}
+
 void replaceOp(mlir::Operation* op, mlir::ValueRange values);
 
 /// Replaces `loop` by one with the same body that also carries `inits`, unchanged so far. Gives their arguments.

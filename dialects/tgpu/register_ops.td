@@ -65,7 +65,8 @@ def Tgpu_WarpReduceOp : Tgpu_Op<"warp_reduce", [HasCombiner, RecursiveMemoryEffe
   let summary = "Reduces what each warp holds along `axes`, first within each thread and then by shuffles";
   let description = [{
     The combiner is as for `tile.reduce`, and padding is combined too. If several warps are spread along the axes, the
-    results have one partial result from each, along the first of `axes`.
+    results have one partial result from each, along the first of `axes`. If the results' layout spreads lanes along that
+    axis too, each lane keeps its own.
 
     ```mlir
     %row_max = tgpu.warp_reduce %acc axes [1]

@@ -57,15 +57,16 @@ def Tgpu_CopyTensorOp : Tgpu_TensorOp<"copy_tensor", [AsyncOpInterface, OrdersIt
 }
 
 def Tgpu_StoreTensorOp : Tgpu_TensorOp<"store_tensor", [AsyncOpInterface, OrdersItself, ChangesSyncState]> {
-  let summary = "Starts a TMA store of a tile that has the layout of an accumulator";
+  let summary = "Starts a TMA store of a tile that has the layout of an accumulator, or its transpose";
   let description = [{
     The block is described as for `tgpu.load_tensor`, and nothing is stored if its first coordinate is negative. Each
-    warp writes its part of the tile to its own rows of `scratch`, one chunk of columns at a time, and TMA copies each
-    chunk out asynchronously. The pass `stage-stores` adds `scratch`.
+    warp writes its part of the accumulator to its own 16 rows of `scratch`, one chunk of columns at a time, and TMA
+    copies each chunk out asynchronously. The pass `stage-stores` adds `scratch`, in the order that memory has.
 
-    With `ordered`, the store takes effect only after the program's earlier accesses. With a `part` of [i, n], the
-    chunks are divided into n groups, and only group i is stored. With `adds`, it is a TMA reduction, which adds
-    each element to memory atomically.
+    With `ordered`, the store takes effect only after the program's earlier accesses. With `follows_itself` it does so
+    only if its block may overlap one that was stored to the same array before, which it checks at run time. With a
+    `part` of [i, n], the chunks are divided into n groups, and only group i is stored. With `adds`, it is a TMA
+    reduction, which adds each element to memory atomically.
 
     ```mlir
     tgpu.store_tensor %acc, %ptr sizes[%n, %n] strides[%stride] at[%col, %row] inner 1
@@ -74,7 +75,8 @@ def Tgpu_StoreTensorOp : Tgpu_TensorOp<"store_tensor", [AsyncOpInterface, Orders
   }];
   let arguments = !con((ins Tile_Tile:$value), Tgpu_Box<WritesGlobal>.operands,
       (ins Arg<Optional<Tgpu_Buffer>, "", UpdatesShared>:$scratch, UnitAttr:$ordered,
-           OptionalAttr<ConfinedAttr<DenseI64ArrayAttr, [DenseArrayCount<2>]>>:$part, UnitAttr:$adds));
+           OptionalAttr<ConfinedAttr<DenseI64ArrayAttr, [DenseArrayCount<2>]>>:$part, UnitAttr:$adds,
+           UnitAttr:$follows_itself));
   let assemblyFormat = !strconcat("$value `,`", Tgpu_BoxFormat, [{
     (`through` $scratch^ `:` qualified(type($scratch)))? attr-dict `:` type($value)
   }]);

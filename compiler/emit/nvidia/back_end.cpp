@@ -12,6 +12,7 @@
 #include "compiler/emit/nvidia/entry_name.h"
 #include "compiler/emit/nvidia/libdevice.h"
 #include "compiler/emit/nvidia/linear_time.h"
+#include "compiler/emit/nvidia/negations.h"
 #include "compiler/emit/nvidia/ptx_emitter.h"
 #include "compiler/emit/nvidia/ptxas_faults.h"
 #include "compiler/options.h"
@@ -119,18 +120,22 @@ void freezeQuotients(Function& kernel) {
     }
 }
 
-Expected<std::string> emitPtx(Module& module, const TargetInfo& target, std::string* optimized) {
+Expected<std::string> emitPtx(Module& module, const TargetInfo& target, bool hasWgmma, std::string* optimized) {
   std::string faults;
   if (raw_string_ostream stream(faults); verifyModule(module, &stream)) return createStringError(faults);
   const std::unique_ptr<TargetMachine> machine = createMachine(module.getTargetTriple(), target);
   if (Error error = linkLibdevice(module, *machine)) return error;
   // The emitter has already shared and narrowed the index arithmetic, and the driver's compiler does the rest.
-  if (Error error = runPasses(module, *machine, "function(mem2reg,early-cse,simplifycfg,adce)")) return error;
+  // But if ptxas 13.0 is the first to find that a `wgmma` never runs, it drops the zeros of its accumulator too.
+  if (Error error = runPasses(module, *machine,
+                              fmt::format("function(mem2reg,early-cse,{}simplifycfg,adce)", hasWgmma ? "sccp," : "")))
+    return error;
   // What a long kernel could hoist would never fit in registers, and each such value is live in every block.
   Function& kernel = *module.begin();
   if (!kernel.hasFnAttribute(kKeepInLoops) && !isLong(kernel))
     if (Error error = runPasses(module, *machine, "function(loop-mssa(licm))")) return error;
   freezeQuotients(kernel);
+  spellOutNegations(kernel);
   if (optimized) raw_string_ostream(*optimized) << module;
 
   SmallString<0> ptx;
@@ -154,7 +159,8 @@ class NvidiaBackEnd final : public BackEnd {
   Expected<Code> finish(mlir::func::FuncOp kernel, Module& module, std::string* optimized) const override {
     TargetInfo target = targetOf(kernel);
     target.ptx_version = ptxVersionOf(kernel, target);
-    Expected<std::string> ptx = emitPtx(module, target, optimized);
+    const auto isWgmma = [](tgpu::MmaOp mma) { return mma.getUnit() == tgpu::Unit::Wgmma; };
+    Expected<std::string> ptx = emitPtx(module, target, llvm::any_of(collect<tgpu::MmaOp>(kernel), isWgmma), optimized);
     if (!ptx) return ptx.takeError();
     return Code{entryNameFor(kernel.getName()), std::move(*ptx), target.ptx_version};
   }

@@ -54,6 +54,8 @@ class PtxEmitter final : public Emitter {
     int64_t programs;
   };
   llvm::DenseMap<mlir::Value, Cursor> cursors;
+  /// For each tensor map, the range of bytes within which the stores that follow themselves may still be in flight.
+  llvm::DenseMap<size_t, std::array<llvm::AllocaInst*, 2>> storedRanges;
   /// The words that `wgmma` reads of each left operand in registers.
   llvm::DenseMap<mlir::Value, Values> fragments;
   /// How many `tgpu.mma` have been given to `wgmma` so far.

@@ -67,33 +67,88 @@ void emitFlush(PtxEmitter& emitter) {
   emitter.effect("fence.proxy.async.global;");
 }
 
+/// Whether the block of `op` meets the range of those in flight. That range grows by the block, or starts again from
+/// it.
+Value* meetsEarlierStores(PtxEmitter& emitter, tgpu::StoreTensorOp op) {
+  llvm::IRBuilder<>& builder = emitter.builder;
+  auto [entry, isNew] = emitter.storedRanges.try_emplace(emitter.tensorMaps.numbers.at(op));
+  if (isNew) {
+    llvm::IRBuilder<> start(&builder.GetInsertBlock()->getParent()->front().front());
+    for (auto [bound, empty] : llvm::zip(entry->second, std::array{INT64_MAX, INT64_MIN})) {
+      bound = start.CreateAlloca(builder.getInt64Ty());
+      start.CreateStore(builder.getInt64(empty), bound);
+    }
+  }
+  const auto wide = [&](mlir::Value value) { return emitter.indexer.toInteger(emitter.indexAt(value, 0), 64); };
+  const layout::Shape shape = op.getValue().getType().getShape();
+  Value* first = wide(op.getCoordinates().front());
+  for (auto [coordinate, stride] : llvm::zip(op.getCoordinates().drop_front(), op.getStrides()))
+    first = builder.CreateAdd(first, builder.CreateMul(wide(coordinate), wide(stride)));
+  Value* span = builder.CreateMul(wide(op.getStrides().front()), builder.getInt64(shape[1 - op.getInner()] - 1));
+  Value* last = builder.CreateAdd(first, builder.CreateAdd(span, builder.getInt64(shape[op.getInner()] - 1)));
+  // Addresses wrap round in bytes.
+  for (Value** bound : {&first, &last})
+    *bound = builder.CreateMul(*bound, builder.getInt64(tgpu::bytesOf(op.getValue().getType())));
+
+  const auto [low, high] = entry->second;
+  Value *lowest = builder.CreateLoad(builder.getInt64Ty(), low),
+        *highest = builder.CreateLoad(builder.getInt64Ty(), high);
+  Value *isAbove = builder.CreateICmpSGT(first, highest), *isBelow = builder.CreateICmpSLT(last, lowest);
+  builder.CreateStore(builder.CreateSelect(builder.CreateAnd(isAbove, builder.CreateNot(isBelow)), lowest, first), low);
+  builder.CreateStore(builder.CreateSelect(builder.CreateAnd(isBelow, builder.CreateNot(isAbove)), highest, last),
+                      high);
+  return builder.CreateNot(builder.CreateOr(isAbove, isBelow));
+}
+
+/// What a warp stores with one copy, and where that starts in its part of the accumulator.
+struct Chunk {
+  int64_t number, row, column;
+};
+
+std::vector<Chunk> chunksOf(tgpu::StoreTensorOp op, const layout::Layout& accumulator) {
+  std::vector<Chunk> chunks;
+  int64_t count = 0;
+  for (const int64_t reg : llvm::seq(accumulator.registerCount())) {
+    const Point start = layout::pointOf(accumulator.registers(), reg, 2);
+    if (start[0] % kWarpRows != 0 || start[1] % op.getScratch().getType().getShape()[1] != 0) continue;
+    const int64_t number = count++;
+    if (const auto share = op.getPartAttr(); !share || number * share[1] / panelsOfWarp(op) == share[0])
+      chunks.push_back({number, start[0], start[1]});
+  }
+  return chunks;
+}
+
+/// Points are those of the accumulator, unless they are turned.
 void emitStore(PtxEmitter& emitter, tgpu::StoreTensorOp op) {
   Indexer& indexer = emitter.indexer;
-  const layout::Layout& whole = tgpu::layoutOf(op.getValue());
+  const StoredAccumulator stored(op);
+  const auto turned = [&]<class Coordinate>(Coordinate row, Coordinate column) {
+    return stored.isTransposed ? std::array{column, row} : std::array{row, column};
+  };
+  const layout::Layout& whole = tgpu::layoutOf(stored.type);
   const tgpu::BufferType scratch = op.getScratch().getType();
   const int64_t panel = scratch.getShape()[1];
   const layout::Layout part = layout::accumulator(scratch.getShape(), {whole.warpCount()}, whole.warpCount());
   const Indices corner = emitter.warpPoint(whole, 2, 1);
   const Index ownRows = indexer.add(emitter.indexAt(op.getScratch(), 0),
                                     indexer.scale(emitter.warp(), kWarpRows * panel * scratch.getElementBytes()));
-  if (op.getOrdered()) {
+  const auto order = [&] {
     emitFlush(emitter);
     emitter.barrier();
-  }
+    return Values();
+  };
+  if (op.getOrdered()) order();
   emitter.onlyIf(indexer.negate(indexer.less(emitter.indexAt(op.getCoordinates().front(), 0), Index())), {}, [&] {
+    if (op.getFollowsItself()) emitter.onlyIf(meetsEarlierStores(emitter, op), {}, order);
     Value* isLeader = emitter.elect();
-    int64_t count = 0;
-    for (const int64_t reg : llvm::seq(whole.registerCount())) {
-      const Point start = layout::pointOf(whole.registers(), reg, 2);
-      if (start[0] % kWarpRows != 0 || start[1] % panel != 0) continue;
-      const int64_t number = count++;
-      if (const auto share = op.getPartAttr(); share && number * share[1] / panelsOfWarp(op) != share[0]) continue;
+    // One fence for several chunks is slower, since their copies then start late and together.
+    for (const Chunk& chunk : chunksOf(op, whole)) {
       const Values values = llvm::map_to_vector<4>(llvm::seq(part.registerCount()), [&](int64_t own) {
         const Point within = layout::pointOf(part.registers(), own, 2);
-        return emitter.valueAt(op.getValue(),
-                               layout::numberOf(whole.registers(), {start[0] + within[0], start[1] + within[1]}));
+        const auto point = turned(chunk.row + within[0], chunk.column + within[1]);
+        return emitter.valueAt(op.getValue(), layout::numberOf(tgpu::layoutOf(op.getValue()).registers(), point));
       });
-      const Index slot = Indexer::constant(number % scratch.getSlots() * scratch.getSlotBytes());
+      const Index slot = Indexer::constant(chunk.number % scratch.getSlots() * scratch.getSlotBytes());
       emitter.effect(fmt::format("cp.async.bulk.wait_group.read {};", scratch.getSlots() - 1));
       emitter.warpBarrier();
       storeSharedTile(emitter, op.getScratch(), part, values, slot);
@@ -101,9 +156,9 @@ void emitStore(PtxEmitter& emitter, tgpu::StoreTensorOp op) {
       emitter.warpBarrier();
       Assembly ptx(emitter.builder);
       const std::string guard = ptx.guard(isLeader);
-      const std::string box = boxText(
-          emitter, ptx, op,
-          {indexer.add(corner[0], Indexer::constant(start[0])), indexer.add(corner[1], Indexer::constant(start[1]))});
+      const std::string box = boxText(emitter, ptx, op,
+                                      turned(indexer.add(corner[0], Indexer::constant(chunk.row)),
+                                             indexer.add(corner[1], Indexer::constant(chunk.column))));
       ptx.emit(fmt::format("{}cp{}.async.bulk.tensor.{}d.global.shared::cta{}.bulk_group {}, {};", guard,
                            op.getAdds() ? ".reduce" : "", op.getSizes().size(), op.getAdds() ? ".add.tile" : "", box,
                            addressText(emitter, ptx, indexer.add(ownRows, slot), 32)));

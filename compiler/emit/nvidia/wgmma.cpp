@@ -21,6 +21,17 @@ Value* opaqueCopy(PtxEmitter& emitter, Value* value) {
   return instruction(emitter, "mov.b32", value->getType(), value);
 }
 
+/// Whether LLVM may find that `value` is a constant, as it can of a carried or masked one.
+bool mayBeConstant(Value* value, int depth = 4) {
+  if (auto* carried = dyn_cast<llvm::PHINode>(value))
+    return llvm::all_of(carried->incoming_values(), llvm::IsaPred<llvm::Constant>);
+  auto* op = dyn_cast<llvm::Instruction>(value);
+  if (!op || depth == 0 || isa<llvm::CallInst>(op)) return isa<llvm::Constant>(value);
+  const auto mayBe = [&](Value* operand) { return mayBeConstant(operand, depth - 1); };
+  return isa<llvm::SelectInst>(op) ? llvm::any_of(llvm::drop_begin(op->operands()), mayBe)
+                                   : llvm::all_of(op->operands(), mayBe);
+}
+
 /// The accumulators `sums` count as written here, so that no use moves above the wait, and `fragments` as read, so that
 /// nothing takes their registers sooner.
 Values await(PtxEmitter& emitter, int64_t pending, const Values& sums, llvm::ArrayRef<Value*> fragments) {
@@ -129,12 +140,6 @@ class GroupProduct {
     Values words =
         emitter.pack(emitter.valuesAt(op.getLhs(), lhsRegisters(tgpu::layoutOf(op.getLhs()), block, 4 / bytes)));
     // LLVM makes a constant again for each use, so the wait would not keep the register that `wgmma` is reading.
-    // A carried word may turn out to be one too.
-    const auto mayBeConstant = [](Value* word) {
-      auto* carried = dyn_cast<llvm::PHINode>(word);
-      return carried ? llvm::all_of(carried->incoming_values(), llvm::IsaPred<llvm::Constant>)
-                     : isa<llvm::Constant>(word);
-    };
     for (Value*& word : words)
       if (mayBeConstant(word))
         word = emitter.indexer.once({llvm::Instruction::Call, word, nullptr, nullptr},
@@ -206,7 +211,7 @@ class GroupProduct {
   Indices corner;
 };
 
-/// ptxas moves a wait up past all the arithmetic that was to hide it, but not past a loop, even one that is never
+/// ptxas moves a wait or a `wgmma` up past the arithmetic before it, but not past a loop, even one that is never
 /// entered.
 void keepEarlierWorkAbove(PtxEmitter& emitter) {
   Assembly ptx(emitter.builder);
@@ -262,7 +267,9 @@ bool emitWgmma(PtxEmitter& emitter, mlir::Operation* op) {
   if (!emitter.target.has_wgmma) return false;
   return llvm::TypeSwitch<mlir::Operation*, bool>(op)
       .Case([&](tgpu::MmaOp mma) {
-        return mma.getUnit() == tgpu::Unit::Wgmma && (GroupProduct(emitter, mma).emit(), true);
+        if (mma.getUnit() != tgpu::Unit::Wgmma) return false;
+        if (mma->hasAttr(kReusesRegisters)) keepEarlierWorkAbove(emitter);
+        return GroupProduct(emitter, mma).emit(), true;
       })
       .Case([&](tgpu::AwaitOp wait) { return emitAwait(emitter, wait), true; })
       .Case([&](tgpu::TurnOp turn) { return emitTurn(emitter, turn), true; })

@@ -111,6 +111,16 @@ void fenceWritesToOperands(func::FuncOp kernel) {
   });
 }
 
+/// A fence that is there for a release is needless if another comes before any release.
+void dropCoveredFences(ArrayRef<tgpu::ProxyFenceOp> ofReleases) {
+  for (Operation* fence : ofReleases) {
+    Operation* next = fence->getNextNode();
+    while (next && !isa<tgpu::ProxyFenceOp>(next) && !hasOp(next, llvm::IsaPred<tgpu::ReleaseOp>))
+      next = next->getNextNode();
+    if (isa_and_present<tgpu::ProxyFenceOp>(next)) fence->erase();
+  }
+}
+
 class Hazards {
  public:
   explicit Hazards(func::FuncOp kernel) : axisInfo(kernel) {
@@ -286,7 +296,9 @@ class Hazards {
 }  // namespace
 
 LogicalResult insertBarriers(func::FuncOp kernel) {
+  const auto ofReleases = collect<tgpu::ProxyFenceOp>(kernel);
   fenceWritesToOperands(kernel);
+  dropCoveredFences(ofReleases);
   Pending pending;
   Hazards(kernel).visit(kernel.front(), pending);
   return success();

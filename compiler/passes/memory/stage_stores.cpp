@@ -1,11 +1,14 @@
 // Gives each `tgpu.store_tensor` its scratch, and drains those before the program ends. All other buffers must exist
-// by now, and are counted as if none shared its bytes.
+// by now.
+
+#include <numeric>
 
 #include "compiler/analysis/budget.h"
 #include "compiler/analysis/dots.h"
 #include "compiler/analysis/tensor_copies.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewriting.h"
+#include "dialects/layout/families.h"
 
 using namespace mlir;
 
@@ -14,19 +17,22 @@ namespace {
 
 /// The widest panels, and then the most of them, that fit in `room`. A stage holds one panel for each warp.
 tgpu::BufferType scratchFor(tgpu::StoreTensorOp store, int64_t room) {
-  constexpr int64_t kMostSlots = 4;
-  const RankedTensorType type = store.getValue().getType();
+  constexpr int64_t kMostSlots = 4, kMostColumns = 64;
+  const StoredAccumulator stored(store);
+  const RankedTensorType type = stored.type;
   const layout::Layout& layout = tgpu::layoutOf(type);
   const int64_t bytes = tgpu::bytesOf(type), rows = kWarpRows * layout.warpCount();
   const int64_t warpElements = layout.registerCount() * layout::kLanes;
   const int64_t warpColumns = columnsOfWarp(type);
-  const auto typeOf = [&](int64_t slots, int64_t panel) {
-    return tgpu::BufferType::get(type.getContext(), slots, {rows, panel}, type.getElementType(),
-                                 layout::SharedLayout::standard({rows, panel}, {1, 0}, bytes));
+  const auto sharedFor = [&](int64_t panel) {
+    return layout::SharedLayout::standard({kWarpRows, panel}, layout::orderFrom(stored.isAlongRows ? 1 : 0, 2), bytes);
   };
-  const int64_t narrowest = narrowestPanel(type);
-  for (int64_t panel = layout::SharedLayout::standard({rows, warpColumns}, {1, 0}, bytes).panel; panel >= narrowest;
-       panel /= 2)
+  const auto typeOf = [&](int64_t slots, int64_t panel) {
+    return tgpu::BufferType::get(type.getContext(), slots, {rows, panel}, type.getElementType(), sharedFor(panel));
+  };
+  const int64_t narrowest = narrowestPanel(type, stored.isAlongRows);
+  const int64_t widest = stored.isAlongRows ? sharedFor(warpColumns).panel : std::gcd(warpColumns, kMostColumns);
+  for (int64_t panel = widest; panel >= narrowest; panel /= 2)
     for (int64_t slots = kMostSlots; slots >= 1; --slots)
       if (warpElements / (kWarpRows * panel) % slots == 0 && typeOf(slots, panel).getBytes() <= room)
         return typeOf(slots, panel);
@@ -39,18 +45,24 @@ LogicalResult stageStores(func::FuncOp kernel) {
   auto stores = collect<tgpu::StoreTensorOp>(kernel);
   llvm::erase_if(stores, [](tgpu::StoreTensorOp store) { return store.getScratch() != nullptr; });
   if (stores.empty()) return success();
-  int64_t room = sharedBesideBuffers(kernel);
+  int64_t room = sharedForStaging(kernel);
+  tgpu::AllocOp ring = ringForStaging(kernel);
 
   const auto roles = collect<tgpu::SpecializeOp>(kernel);
   Block& block = roles.empty() ? kernel.front() : tgpu::SpecializeOp(roles.front()).getConsumers().front();
   Rewriter rewriter(&block.front());
-  // Stores of one type share their scratch: each goes round it a whole number of times.
-  llvm::MapVector<Type, Value> scratches;
-  for (tgpu::StoreTensorOp store : stores) scratches[store.getValue().getType()];
+  // Stores of one type and order share their scratch: each goes round it a whole number of times.
+  llvm::MapVector<std::pair<Type, uint64_t>, Value> scratches;
+  for (tgpu::StoreTensorOp store : stores) scratches[{store.getValue().getType(), store.getInner()}];
   int64_t left = std::ssize(scratches);
   for (tgpu::StoreTensorOp store : stores) {
-    Value& scratch = scratches[store.getValue().getType()];
-    if (!scratch) {
+    Value& scratch = scratches[{store.getValue().getType(), store.getInner()}];
+    if (ring) {
+      Rewriter before(store);
+      scratch = tgpu::ReinterpretOp::create(before, scratchFor(store, ring.getType().getBytes()), ring);
+      // Other warps may still be reading it.
+      tgpu::BarrierOp::create(before);
+    } else if (!scratch) {
       const tgpu::BufferType type = scratchFor(store, room / left--);
       room -= type.getBytes();
       rewriter.setLoc(store.getLoc());

@@ -137,6 +137,7 @@ class StoreDeferrer {
       copy.getValueMutable().set(result);
       copy.getCoordinatesMutable().assign(coordinates);
       copy.setOrdered(store.getOrdered() && part == 0);
+      copy.setFollowsItself(store.getFollowsItself() && part == 0);
       copy.setPartAttr(rewriter.getDenseI64ArrayAttr({part, parts}));
     }
   }

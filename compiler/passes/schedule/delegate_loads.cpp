@@ -4,6 +4,7 @@
 //
 // Small loads such as scales stay with the consumers: each queue costs the producer more time than those loads take.
 
+#include "compiler/analysis/budget.h"
 #include "compiler/analysis/dots.h"
 #include "compiler/analysis/memory_order.h"
 #include "compiler/analysis/shared_accesses.h"
@@ -21,7 +22,7 @@ using namespace mlir;
 namespace tw::compiler {
 namespace {
 
-constexpr int64_t kMostSmallBytes = 2048, kMostSmallVectors = 8 * layout::kLanes;
+constexpr int64_t kMostSmallVectors = 8 * layout::kLanes;
 /// That one warp copies in an iteration. Their addresses must fit in its registers.
 constexpr int64_t kMostVectors = 32 * layout::kLanes;
 
@@ -32,12 +33,12 @@ struct Copy {
   bool gathers = false;
 };
 
-int64_t elementsOf(Operation* load) { return ShapedType::getNumElements(tile::shapeOf(load->getResult(0).getType())); }
-int64_t bytesLoadedBy(Operation* load) { return elementsOf(load) * tgpu::bytesOf(load->getResult(0).getType()); }
+int64_t vectorCount(Copy copy) {
+  return ShapedType::getNumElements(tile::shapeOf(copy.load.getType())) / copy.vectors.length;
+}
 
-int64_t vectorCount(const Copy& copy) { return elementsOf(copy.load) / copy.vectors.length; }
 bool isSmall(const Copy& copy) {
-  return bytesLoadedBy(copy.load) <= kMostSmallBytes && vectorCount(copy) <= kMostSmallVectors;
+  return bytesOfTile(copy.load->getResult(0)) <= kMostSmallBytes && vectorCount(copy) <= kMostSmallVectors;
 }
 
 /// The widest that the mask can only cut short.
@@ -86,7 +87,8 @@ class Delegator {
     const auto canReload = [&](Operation* other) { return order.canReload(other); };
     if (!canReaddress(load, canReload)) return std::nullopt;
     ScalarSlice address(canReload);
-    addAddress(address, load);
+    address.addValue(load.getPointers());
+    if (load.getMask()) address.addValue(load.getMask());
     copy.gathers =
         llvm::any_of(address.ops(), [](Operation* op) { return isa<tile::LoadOp>(op) && isTile(op->getResult(0)); });
     address.addControlOf(load);
@@ -95,18 +97,13 @@ class Delegator {
     return copy;
   }
 
-  static void addAddress(ScalarSlice& to, tile::LoadOp load) {
-    to.addValue(load.getPointers());
-    if (load.getMask()) to.addValue(load.getMask());
-  }
-
   /// Takes the large operands if it can take all, since one that stayed would keep the loop's barrier.
   void takeOperands(Operation* loop, ArrayRef<tile::LoadOp> loads) {
     SmallVector<Copy> large;
     for (const tile::LoadOp load : loads) {
       if (!operands.contains(load)) continue;
       const std::optional<Copy> copy = plan(load, loop);
-      if (!copy && bytesLoadedBy(load) > kMostSmallBytes) return;
+      if (!copy && bytesOfTile(load->getResult(0)) > kMostSmallBytes) return;
       if (copy && (copy->gathers || !isSmall(*copy))) large.push_back(*copy);
     }
     if (llvm::none_of(large, std::mem_fn(&Copy::gathers)) || !llvm::all_of(collect<tile::DotOp>(loop), usesWgmma))

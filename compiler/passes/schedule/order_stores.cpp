@@ -1,5 +1,7 @@
 // A TMA store goes by another path than the threads' own accesses, and lands late. So it is `ordered` if an earlier
 // access conflicts with it, and a `tgpu.flush` goes before the first op that must see it, or that publishes it.
+// One that conflicts only with itself, in earlier iterations, mostly moves on through its array, and checks that it
+// does.
 
 #include "compiler/analysis/memory_order.h"
 #include "compiler/passes/passes.h"
@@ -34,8 +36,9 @@ struct History {
            (isInFlight && next.publishes);
   }
 
-  bool needsOrderBefore(const GlobalEffects& store) const {
-    const uint64_t touched = earlier.acquires ? kAllMemory : earlier.accessed | earlier.stored;
+  /// `own` is the memory that no other TMA store writes.
+  bool needsOrderBefore(const GlobalEffects& store, uint64_t own) const {
+    const uint64_t touched = earlier.acquires ? kAllMemory : earlier.accessed | (earlier.stored & ~own);
     return (store.added & touched) != 0 || (store.stored & (touched | earlier.summed | earlier.added)) != 0;
   }
 
@@ -45,7 +48,7 @@ struct History {
   bool isInFlight = false;
 };
 
-void visit(Block& block, const MemoryOrder& order, History& history) {
+void visit(Block& block, const MemoryOrder& order, uint64_t own, History& history) {
   for (Operation& op : block) {
     const GlobalEffects effects = order.effectsOf(&op);
     if (isa<tgpu::FlushOp>(op)) history.flush();
@@ -55,7 +58,10 @@ void visit(Block& block, const MemoryOrder& order, History& history) {
       if (!op.hasTrait<tile::IsBarrier>()) tgpu::BarrierOp::create(rewriter);
       history.flush();
     }
-    if (auto store = dyn_cast<tgpu::StoreTensorOp>(op)) store.setOrdered(history.needsOrderBefore(effects));
+    if (auto store = dyn_cast<tgpu::StoreTensorOp>(op)) {
+      store.setOrdered(history.needsOrderBefore(effects, own));
+      store.setFollowsItself(!store.getOrdered() && history.needsOrderBefore(effects, 0));
+    }
     if (!isa<scf::IfOp, scf::ForOp, scf::WhileOp>(op)) {
       history.add(effects);
       continue;
@@ -69,7 +75,7 @@ void visit(Block& block, const MemoryOrder& order, History& history) {
     for (Region& region : op.getRegions())
       for (Block& inner : region) {
         History inside = entry;
-        visit(inner, order, inside);
+        visit(inner, order, own, inside);
         history.join(inside);
       }
   }
@@ -78,12 +84,18 @@ void visit(Block& block, const MemoryOrder& order, History& history) {
 }  // namespace
 
 LogicalResult orderStores(func::FuncOp kernel) {
-  if (collect<tgpu::StoreTensorOp>(kernel).empty()) return success();
+  const auto stores = collect<tgpu::StoreTensorOp>(kernel);
+  if (stores.empty()) return success();
   const AxisAnalysis axisInfo(kernel);
+  const MemoryOrder order(kernel, axisInfo);
+  uint64_t once = 0, again = 0;
+  for (Operation* store : stores) {
+    again |= once & order.aliasesOf(store);
+    once |= order.aliasesOf(store);
+  }
   auto roles = kernel.getOps<tgpu::SpecializeOp>();
   History history;
-  visit(roles.empty() ? kernel.front() : (*roles.begin()).getConsumers().front(), MemoryOrder(kernel, axisInfo),
-        history);
+  visit(roles.empty() ? kernel.front() : (*roles.begin()).getConsumers().front(), order, ~again, history);
   return success();
 }
 

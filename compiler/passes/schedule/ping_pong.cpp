@@ -14,11 +14,7 @@ namespace {
 
 /// A barrier keeps warpgroups in step whatever they do, and one within a turn would never be reached by the others.
 bool makesWarpgroupsMeet(scf::ForOp loop) {
-  const auto meets = [](Operation* op) {
-    const bool does = op->hasTrait<tile::IsBarrier>() || isa<tgpu::ScanOp>(op);
-    return does ? WalkResult::interrupt() : WalkResult::advance();
-  };
-  return loop.walk(meets).wasInterrupted();
+  return hasOp(loop, [](Operation* op) { return op->hasTrait<tile::IsBarrier>() || isa<tgpu::ScanOp>(op); });
 }
 
 /// A turn must be short. It must hold no release, which a receive later in the turn could need from all warpgroups.

@@ -2,34 +2,18 @@
 // slot that step i - 1 has finished with. The copies of the first S - 1 steps start before the loop.
 //
 // A `wgmma` may still run during the next step, so with one the copies go a step less far ahead if they can afford to.
-//
-// What the loop carries toward an address, it carries a second time for the step being fetched. A load under a branch
-// is masked by the condition of that step.
 
 #include "compiler/analysis/memory_order.h"
 #include "compiler/diagnostics.h"
 #include "compiler/options.h"
 #include "compiler/passes/passes.h"
-#include "compiler/passes/rewriting.h"
+#include "compiler/passes/schedule/lookahead.h"
 #include "dialects/layout/families.h"
 
 using namespace mlir;
 
 namespace tw::compiler {
 namespace {
-
-using Predicate = arith::CmpIPredicate;
-
-/// The ops of one kind that a loop runs itself, in its body or in branches.
-template <class Op>
-SmallVector<Op> ownOps(Operation* loop) {
-  SmallVector<Op> found;
-  loop->walk<WalkOrder::PreOrder>([&](Operation* op) {
-    if (auto wanted = dyn_cast<Op>(op)) found.push_back(wanted);
-    return op == loop || isa<scf::IfOp>(op) ? WalkResult::advance() : WalkResult::skip();
-  });
-  return found;
-}
 
 /// The loads of a loop that its products are computed from.
 llvm::SetVector<Operation*> loadsOfProducts(Operation* loop) {
@@ -66,9 +50,7 @@ class Pipeliner {
  public:
   /// Decides which loads become copies. The kernel is not changed.
   Pipeliner(scf::ForOp loop, const AxisAnalysis& axisInfo)
-      : loop(loop), stages(stagesOf(loop)), mayOverflow(axisInfo.mayOverflow(loop, stages)) {
-    if (stages < 2) return;
-    surveyBody(axisInfo);
+      : stages(stagesOf(loop)), lookahead(loop, axisInfo, stages, Lookahead::Sources::ArithmeticAndLoads) {
     const llvm::SetVector<Operation*> wanted = loadsOfProducts(loop);
     for (tile::LoadOp load : ownOps<tile::LoadOp>(loop)) {
       const bool isAskedFor = loop->hasAttr(tile::kStages) && load->getParentOp() == loop;
@@ -78,18 +60,16 @@ class Pipeliner {
         continue;
       }
       copies.push_back({load});
-      gatherAddressing(load);
+      lookahead.add(load);
     }
     // An index that is loaded ahead for another load's sake stays a plain load.
-    llvm::erase_if(copies, [&](const Copy& copy) { return addressing.contains(copy.load); });
+    llvm::erase_if(copies, [&](const Copy& copy) { return lookahead.isNeeded(copy.load); });
   }
 
   bool hasCopies() const { return !copies.empty(); }
 
   void rewrite() {
-    loop.walk([&](Operation* op) {
-      if (addressing.contains(op)) orderedAddressing.push_back(op);
-    });
+    scf::ForOp& loop = lookahead.loop;
     Rewriter rewriter(loop);
     for (Copy& copy : copies) allocateRing(rewriter, copy);
     const auto isWgmma = [](tgpu::MmaOp mma) { return mma.getUnit() == tgpu::Unit::Wgmma && !isTile(mma.getLhs()); };
@@ -100,8 +80,7 @@ class Pipeliner {
     if (sparesSlot) loop->setAttr(tgpu::kSpareSlot, rewriter.getUnitAttr());
     const auto slotNumber = [&](int64_t slot) { return rewriter.integer(rewriter.getI32Type(), slot); };
     const auto rings = llvm::map_to_vector(copies, [](const Copy& copy) { return copy.ring; });
-    auto state =
-        llvm::map_to_vector(carriedAhead, [&](unsigned number) -> Value { return loop.getInitArgs()[number]; });
+    SmallVector<Value> state = lookahead.firstState();
     for (const int64_t step : llvm::seq(ahead))
       state = startCopies(rewriter, loop.getLowerBound(), step, slotNumber(step), state);
 
@@ -111,7 +90,7 @@ class Pipeliner {
     rewriter.setInsertionPoint(loop.getBody()->getTerminator());
     for (const BlockArgument slot : slots) {
       const Value next = arith::AddIOp::create(rewriter, slot, slotNumber(1));
-      const Value wraps = arith::CmpIOp::create(rewriter, Predicate::eq, next, slotNumber(stages));
+      const Value wraps = arith::CmpIOp::create(rewriter, arith::CmpIPredicate::eq, next, slotNumber(stages));
       loop.getTiedLoopYieldedValue(slot)->set(arith::SelectOp::create(rewriter, wraps, slotNumber(0), next));
     }
     if (!sparesSlot) loop.getTiedLoopYieldedValue(slots[1])->set(slots[0]);
@@ -139,104 +118,24 @@ class Pipeliner {
     tgpu::WriteOp write;
   };
 
-  /// Finds the loads that give the same if they run early, and the ops that can run for a later step.
-  void surveyBody(const AxisAnalysis& axisInfo) {
-    mayExit = !collect<tile::ExitOp>(loop).empty();
-    loop.walk([&](Operation* op) { waitsForOthers |= holdsBackLoads(op); });
-    // Of independent steps, only what comes earlier in the same one can write what a load reads.
-    const bool isIndependent = loop->hasAttr(tile::kIndependent);
-    uint64_t unstable = isIndependent ? 0 : rootsThatChange(loop, axisInfo);
-    for (Operation& op : *loop.getBody()) {
-      if (isIndependent && op.getNumRegions() != 0) unstable |= rootsThatChange(&op, axisInfo);
-      op.walk([&](tile::LoadOp load) {
-        if (!synchronizes(load) && (axisInfo[load.getPointers()].aliasSet & unstable) == 0) stableLoads.insert(load);
-      });
-      if (isIndependent) unstable |= rootsThatChange(&op, axisInfo);
-    }
-    // Every carried value is taken to run ahead until what it comes from does not. Few lead far through others.
-    constexpr int kMostRounds = 4;
-    auto hoped = llvm::to_vector(loop.getRegionIterArgs());
-    for (int round = 1;; ++round) {
-      runsAhead = DenseSet<Value>(hoped.begin(), hoped.end());
-      survey(*loop.getBody());
-      const size_t count = hoped.size();
-      llvm::erase_if(hoped,
-                     [&](BlockArgument carried) { return !canRunAhead(loop.getTiedLoopYieldedValue(carried)->get()); });
-      if (hoped.size() == count) return;
-      if (round == kMostRounds) hoped.clear();
-    }
-  }
-
-  void survey(Block& block) {
-    for (Operation& op : block) {
-      if (!llvm::all_of(op.getOperands(), [&](Value operand) { return canRunAhead(operand); })) continue;
-      if (auto branch = dyn_cast<scf::IfOp>(op)) {
-        for (Region& region : branch->getRegions())
-          for (Block& side : region) survey(side);
-        for (auto [number, result] : llvm::enumerate(branch.getResults()))
-          if (canRunAhead(branch.thenYield().getOperand(number)) && canRunAhead(branch.elseYield().getOperand(number)))
-            runsAhead.insert(result);
-      } else if (isa<tile::LoadOp>(op) ? stableLoads.contains(&op)
-                                       : op.getNumRegions() == 0 && isMemoryEffectFree(&op)) {
-        runsAhead.insert_range(op.getResults());
-      }
-    }
-  }
-
-  bool canRunAhead(Value value) {
-    return !value || value == loop.getInductionVar() || loop.isDefinedOutsideOfLoop(value) || runsAhead.contains(value);
-  }
-
   StringRef obstacle(tile::LoadOp load) {
-    if (mayExit) return "the loop may end the program; move the return or assert out of the loop";
-    if (!stableLoads.contains(load))
-      return waitsForOthers ? "the loop has a barrier, an acquiring atomic or a volatile load; move that out of the "
-                              "loop, or make the atomic relaxed"
-                            : "the loop may write what it reads; write to another buffer, or mark the loop independent";
+    if (const StringRef reason = lookahead.orderObstacle(load); !reason.empty()) return reason;
     if (load->hasAttr(tgpu::kChecked) || tgpu::vectorsOf(load).length * tgpu::bytesOf(load.getType()) < kLeastCopyBytes)
       return "its elements are not known to form aligned, contiguous vectors of 4 bytes; give one axis a stride of 1 "
              "and the others multiples of 16 bytes, or say so with tw::assume_multiple_of";
     if (tgpu::vectorsOf(load).mask == tgpu::MaskKind::Any)
       return "its mask may have holes within a vector; mask with a bound, as in k < size";
-    if (!canRunAhead(load.getPointers()) || !canRunAhead(load.getMask()))
-      return "its addresses or mask depend on a dot, a reduction or an inner loop; compute them from the loop's "
-             "counter, other loads and arithmetic";
-    for (Operation* branch = load->getParentOp(); branch != loop; branch = branch->getParentOp())
-      if (!canRunAhead(branch->getOperand(0)))
-        return "whether it runs depends on a dot, a reduction or an inner loop; move it out of the branch";
-    return {};
-  }
-
-  void gatherAddressing(tile::LoadOp load) {
-    SmallVector<Value> open{load.getPointers(), load.getMask()};
-    const auto addConditionsOf = [&](Operation* op) {
-      while ((op = op->getParentOp()) != loop) open.push_back(op->getOperand(0));
-    };
-    for (addConditionsOf(load); !open.empty();) {
-      const Value value = open.pop_back_val();
-      if (!value || !runsAhead.contains(value)) continue;
-      Operation* op = value.getDefiningOp();
-      if (auto carried = dyn_cast<BlockArgument>(value)) {
-        if (carriedAhead.insert(carried.getArgNumber() - 1))
-          open.push_back(loop.getTiedLoopYieldedValue(carried)->get());
-        continue;
-      }
-      if (isa<scf::IfOp>(op) && merged.insert(value).second)
-        for (Region& side : op->getRegions())
-          open.push_back(side.front().back().getOperand(cast<OpResult>(value).getResultNumber()));
-      if (!addressing.insert(op).second) continue;
-      llvm::append_range(open, op->getOperands());
-      if (isa<tile::LoadOp>(op)) addConditionsOf(op);
-    }
+    return lookahead.operandObstacle(load);
   }
 
   void allocateRing(Rewriter& rewriter, Copy& copy) {
     const auto type = cast<RankedTensorType>(copy.load.getType());
     const layout::Point order = layout::orderFrom(tgpu::vectorsOf(copy.load).dim, type.getRank());
-    auto slot = tgpu::BufferType::get(loop.getContext(), 1, type.getShape(), type.getElementType(),
+    auto slot = tgpu::BufferType::get(type.getContext(), 1, type.getShape(), type.getElementType(),
                                       layout::SharedLayout::standard(type.getShape(), order, tgpu::bytesOf(type)));
     auto write = copy.load->hasOneUse() ? dyn_cast<tgpu::WriteOp>(*copy.load->user_begin()) : nullptr;
-    if (write && !write.getOrigin() && !copy.load.getOther() && loopAround(write.getBuffer().getDefiningOp()) == loop &&
+    if (write && !write.getOrigin() && !copy.load.getOther() &&
+        loopAround(write.getBuffer().getDefiningOp()) == lookahead.loop &&
         takesVectors(write.getBuffer().getType().getLayout(), tgpu::vectorsOf(copy.load))) {
       copy.write = write;
       slot = write.getBuffer().getType();
@@ -249,70 +148,19 @@ class Pipeliner {
       if (isa<tgpu::ClearOp>(user)) user->erase(), tgpu::ClearOp::create(rewriter, copy.ring);
   }
 
-  Value hasStepsLeft(Rewriter& rewriter, Value from, int64_t count) {
-    const Value length = arith::SubIOp::create(rewriter, loop.getUpperBound(), from);
-    const Value beyond = arith::SubIOp::create(rewriter, length, rewriter.index(1));
-    const Value left = arith::DivUIOp::create(rewriter, beyond, loop.getStep());
-    const Value hasAny = arith::CmpIOp::create(rewriter, Predicate::slt, from, loop.getUpperBound());
-    return rewriter.both(hasAny, arith::CmpIOp::create(rewriter, Predicate::uge, left, rewriter.index(count)));
-  }
-
   /// Starts the copies of the step that is `distance` after the one at `from`, if there is such a step. `state` is what
   /// the loop carries into that step, and the result what it carries out.
   SmallVector<Value> startCopies(Rewriter& rewriter, Value from, int64_t distance, Value slot, ValueRange state) {
-    const Value advance = rewriter.createOrFold<arith::MulIOp>(loop.getStep(), rewriter.index(distance));
-    const Value at = rewriter.createOrFold<arith::AddIOp>(from, advance);
-    const Value exists = mayOverflow ? hasStepsLeft(rewriter, from, distance)
-                                     : arith::CmpIOp::create(rewriter, Predicate::slt, at, loop.getUpperBound());
-    IRMapping ahead;
-    ahead.map(loop.getInductionVar(), at);
-    for (auto [number, value] : llvm::zip(carriedAhead, state)) ahead.map(loop.getRegionIterArg(number), value);
-    const auto guarded = [&](tile::LoadOp load) {
-      return rewriter.both(load.getMask() ? ahead.lookupOrDefault(load.getMask()) : Value(),
-                           rewriter.splat(rewriter.both(exists, isReached(rewriter, load, ahead)), load.getType()));
-    };
-    for (Operation* op : orderedAddressing) {
-      if (auto branch = dyn_cast<scf::IfOp>(op)) {
-        merge(rewriter, branch, ahead);
-        continue;
-      }
-      auto load = dyn_cast<tile::LoadOp>(op);
-      const Value mask = load ? guarded(load) : Value();
-      Operation* copy = rewriter.clone(*op, ahead);
-      if (load) maskOf(copy).assign(mask);
-    }
+    const Lookahead::Iteration iteration = lookahead.compute(rewriter, from, distance, state);
     for (Copy& copy : copies) {
       rewriter.setLoc(copy.load.getLoc());
-      auto op = tgpu::CopyAsyncOp::create(rewriter, ahead.lookupOrDefault(copy.load.getPointers()), guarded(copy.load),
+      const Value mask = lookahead.maskIn(rewriter, iteration, copy.load);
+      auto op = tgpu::CopyAsyncOp::create(rewriter, iteration.values.lookupOrDefault(copy.load.getPointers()), mask,
                                           tgpu::SlotOp::create(rewriter, copy.ring, slot));
       tgpu::setVectors(op, tgpu::vectorsOf(copy.load));
     }
     tgpu::CommitOp::create(rewriter);
-    return llvm::map_to_vector(carriedAhead,
-                               [&](unsigned number) { return ahead.lookupOrDefault(loop.getYieldedValues()[number]); });
-  }
-
-  /// Whether the branches around `op` lead to it. Null if there are none.
-  Value isReached(Rewriter& rewriter, Operation* op, const IRMapping& ahead) {
-    Value reached;
-    for (; op->getParentOp() != loop; op = op->getParentOp()) {
-      auto branch = cast<scf::IfOp>(op->getParentOp());
-      Value taken = ahead.lookupOrDefault(branch.getCondition());
-      if (op->getBlock() != branch.thenBlock())
-        taken = arith::XOrIOp::create(rewriter, taken, rewriter.integer(taken.getType(), 1));
-      reached = rewriter.both(reached, taken);
-    }
-    return reached;
-  }
-
-  /// Both sides of a branch have been computed, with their loads masked.
-  void merge(Rewriter& rewriter, scf::IfOp branch, IRMapping& ahead) {
-    for (auto [number, result] : llvm::enumerate(branch.getResults()))
-      if (merged.contains(result))
-        ahead.map(result, arith::SelectOp::create(rewriter, ahead.lookupOrDefault(branch.getCondition()),
-                                                  ahead.lookupOrDefault(branch.thenYield().getOperand(number)),
-                                                  ahead.lookupOrDefault(branch.elseYield().getOperand(number)))
-                              .getResult());
+    return iteration.state;
   }
 
   static void consume(Copy& copy, Value slotIndex) {
@@ -330,16 +178,9 @@ class Pipeliner {
     replaceOp(copy.load, tile);
   }
 
-  scf::ForOp loop;
   int64_t stages;
-  bool mayOverflow, mayExit = false, waitsForOthers = false;
+  Lookahead lookahead;
   SmallVector<Copy> copies;
-  DenseSet<Operation*> stableLoads, addressing;
-  /// The values that can be computed for a later step, and the results of branches that addresses need.
-  DenseSet<Value> runsAhead, merged;
-  /// The numbers of the carried values that addresses need.
-  llvm::SetVector<unsigned> carriedAhead;
-  SmallVector<Operation*> orderedAddressing;
 };
 
 }  // namespace
@@ -358,7 +199,8 @@ LogicalResult pipelineLoads(func::FuncOp kernel) {
   std::vector<Pipeliner> plans;
   for (scf::ForOp loop : collect<scf::ForOp>(kernel)) {
     const bool wantsPipeline = !ownOps<tgpu::MmaOp>(loop).empty() || loop->hasAttr(tile::kStages);
-    if (!wantsPipeline || ownOps<tile::LoadOp>(loop).empty() || aroundPipelines.contains(loop)) continue;
+    if (!wantsPipeline || stagesOf(loop) < 2 || ownOps<tile::LoadOp>(loop).empty() || aroundPipelines.contains(loop))
+      continue;
     Pipeliner plan(loop, axisInfo ? *axisInfo : axisInfo.emplace(kernel));
     if (!plan.hasCopies()) continue;
     markAround(loop);

@@ -29,7 +29,8 @@ bool replaces(Operation* op, Value carried) {
 
 /// Whether the threads write `buffer` at `op`. Asynchronous copies only fill stages that no MMA is reading.
 bool overwrites(Operation* op, Value buffer) {
-  if (isa<tile::AsyncOpInterface>(op) || op->hasTrait<tile::WaitsForAsync>()) return false;
+  if (!isa<tgpu::StoreTensorOp>(op) && (isa<tile::AsyncOpInterface>(op) || op->hasTrait<tile::WaitsForAsync>()))
+    return false;
   return llvm::any_of(accessesOf(op, tile::SharedMemory::get()), [&](const OperandEffect& access) {
     return access.writes && tgpu::allocationOf(access.operand->get()) == tgpu::allocationOf(buffer);
   });
@@ -108,8 +109,7 @@ class WaitPlacer {
       auto mma = dyn_cast<tgpu::MmaOp>(op);
       return isa<tile::ExitOp>(op) || (mma && (op != outer || mma.needsPromotion()));
     };
-    return outer->walk([&](Operation* op) { return follows(op) ? WalkResult::interrupt() : WalkResult::advance(); })
-        .wasInterrupted();
+    return hasOp(outer, follows);
   }
 
   void postpone(tgpu::ReleaseOp release) {
@@ -121,6 +121,12 @@ class WaitPlacer {
   /// Awaits the `count` oldest MMAs.
   void await(Rewriter& rewriter, size_t count) {
     if (count == 0) return;
+    // A stage is released as soon as its own MMA has finished.
+    const auto* holder = llvm::find_if(running, [](const Running& each) { return !each.releases.empty(); });
+    if (const size_t first = holder - running.begin() + 1; first < count) {
+      await(rewriter, first);
+      return await(rewriter, count - first);
+    }
     SmallVector<Value> products, factors;
     for (Running& done : MutableArrayRef(running).take_front(count)) {
       if (!done.isContinued) products.push_back(done.mma);
@@ -202,14 +208,17 @@ class WaitPlacer {
     };
     // Peeling leaves zeros that no wait follows. If a later loop adds to those, ptxas runs every `wgmma` alone.
     const bool isContinued = llvm::any_of(after->getUsers(), llvm::IsaPred<scf::ForOp>);
-    if (mayPeel && !isContinued && llvm::all_of(sums, startsAtConstant) &&
-        llvm::range_size(loop->getUsers()) == sums.size() + releases.size())
-      peelFirstIteration(loop, after, &*rewriter.getInsertionPoint());
+    const bool isFromConstants = llvm::all_of(sums, startsAtConstant);
+    if (isContinued || (isFromConstants && !mayPeel) ||
+        llvm::range_size(loop->getUsers()) != sums.size() + releases.size())
+      return;
+    skipIfEmpty(loop, after, &*rewriter.getInsertionPoint());
+    if (isFromConstants) peelFirstIteration(loop);
   }
 
-  /// An MMA that starts from zero needs no registers cleared while the tensor cores wait. The ops up to `end` only
-  /// finish the loop's MMAs, and `sums` gives all that later ones use.
-  static void peelFirstIteration(scf::ForOp loop, tgpu::AwaitOp sums, Operation* end) {
+  /// ptxas may run every `wgmma` alone if a loaded accumulator can reach the wait with no MMA before it. The ops up to
+  /// `end` only finish the loop's MMAs, and `sums` gives all that later ones use.
+  static void skipIfEmpty(scf::ForOp loop, tgpu::AwaitOp sums, Operation* end) {
     Rewriter rewriter(loop);
     const auto initOf = [&](Value sum) { return loop.getTiedLoopInit(cast<OpResult>(sum))->get(); };
     auto branch = rewriter.ifHasSteps(loop, llvm::map_to_vector(sums.getProducts(), initOf));
@@ -219,8 +228,11 @@ class WaitPlacer {
                                  end->getIterator());
     rewriter.setInsertionPointToEnd(&taken);
     scf::YieldOp::create(rewriter, sums.getResults());
+  }
 
-    rewriter.setInsertionPoint(loop);
+  /// An MMA that starts from zero needs no registers cleared while the tensor cores wait.
+  static void peelFirstIteration(scf::ForOp loop) {
+    Rewriter rewriter(loop);
     IRMapping first;
     first.map(loop.getInductionVar(), loop.getLowerBound());
     first.map(loop.getRegionIterArgs(), loop.getInitArgs());

@@ -109,6 +109,7 @@ class Splitter {
     auto copy = cast<tgpu::MmaOp>(rewriter.clone(*mma));
     copy->setOperand(operand().getOperandNumber(), window);
     copy.getAccMutable().set(zero);
+    if (part != 0) copy->setAttr(kReusesRegisters, rewriter.getUnitAttr());
     copy.getResult().setType(partOf(mma.getType()));
 
     IRMapping values;

@@ -22,6 +22,8 @@ void fold(Operation* sum) {
   }
   if (!chosen) return;
   const Value accumulator = sum->getOperand(sum->getOperand(0) == chosen.getResult() ? 1 : 0);
+  // Copying a broadcast into the accumulator costs as much as adding it, and ptxas first waits for every running dot.
+  if (accumulator.getDefiningOp<tile::BroadcastOp>()) return;
   if (Operation* maker = accumulator.getDefiningOp();
       maker && maker->getBlock() == sum->getBlock() && chosen->isBeforeInBlock(maker))
     chosen->moveBefore(sum);

@@ -1,6 +1,9 @@
 // `wgmma` takes its left operand from registers, but its right one only from shared memory. So a loop that computes its
 // right operand, as from quantised weights, and only loads its left one, accumulates the transposed product instead.
 // The computed tile then never leaves its threads, and few rows on the left no longer rule `wgmma` out.
+//
+// `wgmma` also takes rows 64 at a time, but columns 8 at a time. So a tile whose rows would be padded is transposed
+// too.
 
 #include "compiler/analysis/dots.h"
 #include "compiler/options.h"
@@ -33,8 +36,11 @@ bool gainsFromTransposing(tile::DotOp dot) {
   const bool fillsWarps = warpsOf(dot) % wgmma.warps == 0 && dot.getType().getDimSize(0) % wgmma.n == 0 &&
                           dot.getType().getDimSize(1) % (wgmma.m * warpsOf(dot) / wgmma.warps) == 0;
   const Value rhs = beforeTransposes(dot.getRhs());
-  return isOnlyAccumulated && fillsWarps && isLoaded(dot.getLhs()) && !isLoaded(rhs) &&
-         !loop.isDefinedOutsideOfLoop(rhs) && rhs.hasOneUse() && llvm::hasSingleElement(loop.getOps<tile::DotOp>());
+  const bool isComputed = !isLoaded(rhs) && !loop.isDefinedOutsideOfLoop(rhs) && rhs.hasOneUse();
+  const int64_t rows = dot.getType().getDimSize(0);
+  const bool wouldBePadded = isLoaded(rhs) && rows > wgmma.m && rows % wgmma.m != 0;
+  return isOnlyAccumulated && fillsWarps && isLoaded(dot.getLhs()) && (isComputed || wouldBePadded) &&
+         llvm::hasSingleElement(loop.getOps<tile::DotOp>());
 }
 
 Value transposed(Rewriter& rewriter, Value tile) {

@@ -33,10 +33,6 @@ int64_t threadsAlong(const Layout& layout, int64_t dim) {
       llvm::filter_to_vector(layout.threads(), [&](const layout::Digit& digit) { return digit.isAlong(dim); }));
 }
 
-int64_t bytesOfTile(Value tile) {
-  return ShapedType::getNumElements(tile::shapeOf(tile.getType())) * tgpu::bytesOf(tile.getType());
-}
-
 bool isPiecedTogether(Value tile) {
   Operation* op = tile.getDefiningOp();
   while (op && op->getNumOperands() > 0 &&

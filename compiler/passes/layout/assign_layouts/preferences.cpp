@@ -98,7 +98,8 @@ Preference dotPreference(tile::DotOp dot, const AxisAnalysis& axisInfo) {
 
 Preference tensorStorePreference(tgpu::StoreTensorOp store) {
   Preference preference;
-  for (const Layout& layout : tensorStoreLayouts(store.getValue().getType(), warpsOf(store)))
+  for (const Layout& layout :
+       tensorStoreLayouts(store.getValue().getType(), static_cast<int64_t>(store.getInner()), warpsOf(store)))
     preference.options.push_back({layout, 0});
   return preference;
 }

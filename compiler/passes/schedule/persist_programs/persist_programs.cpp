@@ -67,14 +67,11 @@ bool carriesProgramId(const ScalarSlice& slice) {
 
 /// Whether any float becomes an integer, and so perhaps an index.
 bool turnsFloatsIntoIndices(func::FuncOp kernel) {
-  const auto turns = [](Operation* op) {
-    const bool does = op->getNumOperands() == 1 && op->getNumResults() == 1 &&
-                      isa<FloatType>(getElementTypeOrSelf(op->getOperand(0))) &&
-                      isa<IntegerType>(getElementTypeOrSelf(op->getResult(0))) &&
-                      tile::bitsOf(op->getResult(0).getType()) > 1;
-    return does ? WalkResult::interrupt() : WalkResult::advance();
-  };
-  return kernel.walk(turns).wasInterrupted();
+  return hasOp(kernel, [](Operation* op) {
+    return op->getNumOperands() == 1 && op->getNumResults() == 1 &&
+           isa<FloatType>(getElementTypeOrSelf(op->getOperand(0))) &&
+           isa<IntegerType>(getElementTypeOrSelf(op->getResult(0))) && tile::bitsOf(op->getResult(0).getType()) > 1;
+  });
 }
 
 StringRef clusterObstacle(func::FuncOp kernel, ArrayRef<tgpu::LoadTensorOp> loads) {
@@ -87,12 +84,9 @@ StringRef clusterObstacle(func::FuncOp kernel, ArrayRef<tgpu::LoadTensorOp> load
       }))
     return "it loads integers from memory that it may write; write to another buffer, or leave `cluster` unset";
   // A cluster that the grid does not fill repeats the last program, and only stores can be left out of a repeat.
-  const WalkResult effects = kernel.walk([](Operation* op) {
-    const bool isOther =
-        isa<tile::AtomicOp, tile::AtomicCasOp, scf::WhileOp>(op) || (synchronizes(op) && !bindsProducer(op));
-    return isOther ? WalkResult::interrupt() : WalkResult::advance();
-  });
-  if (effects.wasInterrupted())
+  if (hasOp(kernel, [](Operation* op) {
+        return isa<tile::AtomicOp, tile::AtomicCasOp, scf::WhileOp>(op) || (synchronizes(op) && !bindsProducer(op));
+      }))
     return "it has atomics, barriers or a while loop; remove them, or leave `cluster` unset";
   // The peer multicasts without waiting for this program's consumers, and each works out the other's position.
   const AxisAnalysis axisInfo(kernel);

@@ -92,7 +92,9 @@ Cost Cost::of(Operation* op) {
     return {.alu = elementsOf(op->getOperand(0)) * op->getNumResults(), .latency = 2 * kShuffleLatency};
   if (isa<tgpu::ReadOp, tgpu::GatherOp>(op)) return ofTransfer(op->getResult(0), kShuffleLatency);
   if (isa<tgpu::WriteOp, tgpu::StoreTensorOp>(op)) return ofTransfer(op->getOperand(0), kBarrierLatency);
-  if (const Value data = dataOf(op)) return ofTransfer(data, op->use_empty() ? 0 : kLoadLatency);
+  // Nothing waits for a store, nor for a load that only the next iteration uses.
+  if (const Value data = dataOf(op))
+    return ofTransfer(data, llvm::all_of(op->getUsers(), llvm::IsaPred<scf::YieldOp>) ? 0 : kLoadLatency);
   if (op->getNumRegions() == 0) return op->getNumResults() == 0 ? Cost{.alu = 1} : ofArithmetic(op);
   Cost inner;
   for (Region& region : op->getRegions())

@@ -13,9 +13,11 @@ namespace {
 /// A spilled register is stored and loaded in each iteration, and ptxas may then serialise every `wgmma`.
 constexpr double kSpillCycles = 32;
 /// Of two schedules that are close, the one with fewer registers leaves ptxas more freedom, and the one with fewer
-/// tasks in stage 1 is the plainer.
+/// tasks in stage 1 is the plainer. ptxas keeps less of the order with each more of those.
 constexpr double kRegisterCycles = 1, kLateTaskCycles = 8;
-/// The prologue and epilogue of a loop of two stages overlap nothing, and take room in the instruction cache.
+/// From the L2 cache to one multiprocessor.
+constexpr double kRefillBytesPerCycle = 64;
+/// The prologue and epilogue of a loop of two stages overlap nothing and take room in the instruction cache.
 constexpr double kStagedOverhead = 1.02;
 /// For the indices and addresses that such a loop keeps for two iterations.
 constexpr int64_t kStagedRegisters = 12;
@@ -52,7 +54,7 @@ class Model {
     const auto spilled = static_cast<double>(std::max<int64_t>(result.registers - budget.registers, 0));
     result.cycles = withRefills(period) / programs + spilled * kSpillCycles +
                     static_cast<double>(result.registers) * kRegisterCycles +
-                    llvm::popcount(schedule.lateTasks) * kLateTaskCycles;
+                    std::pow(llvm::popcount(schedule.lateTasks), 2) * kLateTaskCycles;
   }
 
  private:
@@ -131,8 +133,6 @@ class Model {
       for (const size_t position : llvm::seq(born, dies)) live[position % count] += tile.registers;
       if (dies > born + count) copies += static_cast<double>(tile.registers);
     }
-    for (auto [task, position] : llvm::zip(graph.tasks, positions))
-      live[(position + count - 1) % count] += task.ownRegisters;
     result.registers =
         graph.invariantRegisters + *llvm::max_element(live) + (schedule.lateTasks != 0 ? kStagedRegisters : 0);
     return copies;
@@ -153,7 +153,8 @@ class Model {
         hold.end = std::max(hold.end, doneAt(user) + schedule.stageOf(user) * result.alone);
       }
       const double held = (hold.end - hold.begin) / result.alone * period;
-      longest = std::max(longest, (held + kRefillLatency) / static_cast<double>(ring.stages));
+      const double refill = kRefillLatency + static_cast<double>(ring.stageBytes) / kRefillBytesPerCycle;
+      longest = std::max(longest, (held + refill) / static_cast<double>(ring.stages));
     }
     return longest;
   }

@@ -31,6 +31,15 @@ bool hasDotsToOverlap(Block& block) {
   return dots.size() > 1 && !llvm::all_of(dots, isOnlyAccumulated);
 }
 
+/// Whether what LLVM would hoist out of `loop` needs more than the `spare` registers: swizzled addresses, the terms of
+/// a mask, and each copy's two addresses. Those of a load into registers take more to compute again than to keep.
+bool fillsRegisters(scf::ForOp loop, int64_t spare) {
+  constexpr int64_t kForAnyLoop = 32, kForEachCopy = 4;
+  for (tgpu::CopyAsyncOp copy : loop.getOps<tgpu::CopyAsyncOp>())
+    spare -= kForEachCopy * tgpu::layoutOf(copy.getPointers()).registerCount() / tgpu::vectorsOf(copy).length;
+  return spare < kForAnyLoop && loop.getOps<tile::LoadOp>().empty();
+}
+
 void remarkOnOrder(Operation* loop, const Twine& reason) {
   remark(loop, Missed::overlap, "this loop's dots do not overlap its other work", reason);
 }
@@ -62,9 +71,8 @@ class LoopScheduler {
     const auto rank = static_cast<size_t>(integerOption(kernelOf(loop), tile::kSchedule, 0));
     const std::optional<Candidate> pinned = followPin(graph, found.ranked.front());
     const Candidate& chosen = pinned ? *pinned : found.ranked[std::min(rank, found.ranked.size() - 1)];
-    if (budget.surelySpills(chosen.estimate.registers) &&
-        llvm::any_of(loop.getOps<tgpu::MmaOp>(), canRunAsynchronously))
-      remark(loop, Missed::overlap, "this loop spills registers, and its dots may run one at a time",
+    if (budget.maySpill(chosen.estimate.registers) && llvm::any_of(loop.getOps<tgpu::MmaOp>(), canRunAsynchronously))
+      remark(loop, Missed::overlap, "this loop may spill registers, and its dots may run one at a time",
              "its tiles take " + Twine(chosen.estimate.registers) + " registers, and " + Twine(budget.registers) +
                  " are free; use more warps or smaller tiles, or raise max_registers");
     else if (!pinned && found.unconstrained)
@@ -83,6 +91,8 @@ class LoopScheduler {
       loop = expandSchedule(loop, steps, mayOverflow);
       loop->setAttr(tgpu::kSchedule, StringAttr::get(loop.getContext(), schedule.text(graph)));
     }
+    if (fillsRegisters(loop, budget.registers - chosen.estimate.registers))
+      loop->setAttr(kFillsRegisters, UnitAttr::get(loop.getContext()));
     if (schedule.isPingPong) loop->setAttr(tgpu::kPingPong, UnitAttr::get(loop.getContext()));
     return success();
   }

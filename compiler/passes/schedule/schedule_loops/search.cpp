@@ -1,5 +1,6 @@
 // Tries each way to divide the tasks into two stages. For each, a first order starts loads and dots as early as they
-// can be, and then one task at a time is moved for as long as that makes the estimate better.
+// can be, and then one task at a time is moved for as long as that makes the estimate better. That
+// seldom changes the order of the dots, so with one stage the best few of those orders are starts as well.
 
 #include "compiler/passes/schedule/schedule_loops/search.h"
 
@@ -13,7 +14,7 @@ namespace {
 
 /// Bounds the time of a search, whatever the graph.
 constexpr int kMostEstimates = 4000;
-constexpr size_t kMostRanked = 8;
+constexpr size_t kMostRanked = 8, kMostDotOrders = 48, kStartsOfOneStage = 3;
 /// The model is too coarse to change a loop for less.
 constexpr double kLeastGain = 1.02;
 
@@ -129,12 +130,48 @@ class Search {
       placed |= 1U << schedule.order.back();
     }
     schedule.isPingPong = pin ? pin->isPingPong : canPingPong();
-    Candidate best = evaluate(schedule);
-    while (improve(best, predecessors)) {
+    SmallVector<Candidate, 0> starts{evaluate(schedule)};
+    if (schedule.lateTasks == 0) {
+      schedule.order.clear();
+      addDotOrders(schedule, 0, predecessors, starts);
+      llvm::sort(llvm::drop_begin(starts), [](const Candidate& a, const Candidate& b) {
+        return std::tie(a.estimate.cycles, a.schedule.order) < std::tie(b.estimate.cycles, b.schedule.order);
+      });
     }
-    // One stage is tried first. Two that gain nothing on it are mostly the same loop, started at another task.
-    if (schedule.lateTasks == 0) bestOfOneStage = best.estimate.cycles;
-    if (schedule.lateTasks == 0 || (hasTwoStages && best.estimate.cycles < bestOfOneStage)) addBothWays(best.schedule);
+    for (Candidate& best : MutableArrayRef(starts).take_front(starts.size() > 2 ? 1 + kStartsOfOneStage : 1)) {
+      while (improve(best, predecessors)) {
+      }
+      // One stage is tried first. Two that gain nothing on it are mostly the same loop, started at another task.
+      if (schedule.lateTasks == 0) bestOfOneStage = std::min(bestOfOneStage, best.estimate.cycles);
+      if (schedule.lateTasks == 0 || (hasTwoStages && best.estimate.cycles < bestOfOneStage))
+        addBothWays(best.schedule);
+    }
+  }
+
+  /// Completes `schedule` with each order of the dots that are not `placed`. Other tasks come just before they are
+  /// needed.
+  void addDotOrders(const Schedule& schedule, uint32_t placed, ArrayRef<uint32_t> predecessors,
+                    SmallVectorImpl<Candidate>& orders) {
+    const auto isOpenDot = [&](size_t task) {
+      return graph.tasks[task].kind == Task::Dot && (placed >> task & 1) == 0;
+    };
+    const auto place = [&](const auto& self, Schedule& longer, uint32_t& done, size_t task) -> void {
+      if (std::exchange(done, done | 1U << task) >> task & 1) return;
+      for (const size_t earlier : llvm::seq(count))
+        if (predecessors[task] >> earlier & 1) self(self, longer, done, earlier);
+      longer.order.push_back(task);
+    };
+    for (const size_t dot : llvm::make_filter_range(llvm::seq(count), isOpenDot)) {
+      Schedule longer = schedule;
+      uint32_t done = placed;
+      place(place, longer, done, dot);
+      if (orders.size() <= kMostDotOrders && llvm::count_if(longer.order, isOpenDot) == 1)
+        addDotOrders(longer, done, predecessors, orders);
+    }
+    if (llvm::any_of(llvm::seq(count), isOpenDot)) return;
+    Schedule whole = schedule;
+    for (const size_t task : llvm::seq(count)) place(place, whole, placed, task);
+    orders.push_back(evaluate(whole));
   }
 
   /// Slides each task up and down the order as far as the dependences allow, and says whether that helped.

@@ -77,7 +77,7 @@ void sinkWideVectors(MutableArrayRef<Key> keys, const Dependences& dependences) 
   }
 }
 
-SmallVector<Key, 0> keysOf(scf::ForOp loop, const Dependences& dependences) {
+SmallVector<Key, 0> keysOf(const Dependences& dependences, const DenseSet<Operation*>& makers) {
   const size_t count = dependences.nodes.size();
   SmallVector<SmallVector<size_t, 2>, 0> before(count), carried(count);
   for (const Dependences::Edge& edge : dependences.edges)
@@ -93,7 +93,6 @@ SmallVector<Key, 0> keysOf(scf::ForOp loop, const Dependences& dependences) {
   for (const size_t node : llvm::reverse(llvm::seq(count)))
     for (const size_t source : before[node]) keys[source].below |= keys[node].below | keys[node].own;
 
-  const DenseSet<Operation*> makers = makersOfOperands(loop);
   for (const size_t node : llvm::seq(count)) {
     Key& key = keys[node];
     key.aboveOrEarlier = key.above;
@@ -132,18 +131,17 @@ SmallVector<size_t, 0> numberTasks(ArrayRef<Key> keys, const Dependences& depend
 
 bool makesWarpgroupsMeet(Operation* op) {
   return !collect<tgpu::WriteOp, tgpu::WaitOp, tgpu::CountOp, tgpu::ScanOp>(op).empty() ||
-         llvm::any_of(collect<tgpu::StoreTensorOp>(op), [](tgpu::StoreTensorOp store) { return store.getOrdered(); });
+         llvm::any_of(collect<tgpu::StoreTensorOp>(op),
+                      [](tgpu::StoreTensorOp store) { return store.getOrdered() || store.getFollowsItself(); });
 }
 
 bool touchesOwnCopies(Operation* node) {
   const auto isWaitedFor = [](const OperandEffect& access) {
     return llvm::any_of(tgpu::allocationOf(access.operand->get())->getUsers(), llvm::IsaPred<tgpu::WaitOp>);
   };
-  const auto touches = [&](Operation* op) {
-    const bool does = isa<tgpu::CommitOp>(op) || llvm::any_of(accessesOf(op, tile::SharedMemory::get()), isWaitedFor);
-    return does ? WalkResult::interrupt() : WalkResult::advance();
-  };
-  return node->walk(touches).wasInterrupted();
+  return hasOp(node, [&](Operation* op) {
+    return isa<tgpu::CommitOp>(op) || llvm::any_of(accessesOf(op, tile::SharedMemory::get()), isWaitedFor);
+  });
 }
 
 /// Whether `mma` adds operands that no thread writes to a carried accumulator, which nothing else uses.
@@ -171,7 +169,6 @@ void addTasks(TaskGraph& graph, const Dependences& dependences, ArrayRef<Key> ke
     task.isAsync = task.kind == Task::Dot ? canRunAsynchronously(cast<tgpu::MmaOp>(node)) : task.kind == Task::Load;
     task.ops.push_back(node);
     task.cost += Cost::of(node);
-    if (makesWideVector(node)) task.ownRegisters = std::max(task.ownRegisters, registersOf(node->getResult(0)));
     task.mustBeEarly |= touchesOwnCopies(node);
     graph.hasBarrier |= makesWarpgroupsMeet(node);
     if (task.kind != Task::Dot) continue;
@@ -215,15 +212,17 @@ void addEdges(TaskGraph& graph, const Dependences& dependences, ArrayRef<size_t>
 TaskGraph::TaskGraph(scf::ForOp loop, const Dependences& dependences)
     : invariantRegisters(dependences.invariantRegisters),
       warpgroups(llvm::divideCeilSigned(warpsOf(loop), kGroupWarps)) {
-  const SmallVector<Key, 0> keys = keysOf(loop, dependences);
+  const DenseSet<Operation*> makers = makersOfOperands(loop);
+  const SmallVector<Key, 0> keys = keysOf(dependences, makers);
   const SmallVector<size_t, 0> taskOf = numberTasks(keys, dependences);
   addTasks(*this, dependences, keys, taskOf);
   addEdges(*this, dependences, taskOf);
   for (Dependences::Stage stage : dependences.stages) {
     Ring& ring = rings.emplace_back(Ring{tgpu::slotsOfQueue(stage.receive.getQueue())});
+    for (Operation* user : stage.receive->getUsers())
+      if (auto slot = dyn_cast<tgpu::SlotOp>(user)) ring.stageBytes += slot.getType().getBytes();
     for (const size_t user : stage.users) addOnce(ring.users, taskOf[user]);
   }
-  const DenseSet<Operation*> makers = makersOfOperands(loop);
   staysInFlight =
       llvm::all_of(loop.getOps<tgpu::MmaOp>(), [&](tgpu::MmaOp mma) { return onlyAccumulates(mma, makers); });
 }

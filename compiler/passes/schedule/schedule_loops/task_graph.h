@@ -15,8 +15,6 @@ struct Task {
   /// In the order of the source.
   llvm::SmallVector<mlir::Operation*> ops;
   Cost cost;
-  /// What it takes beside its inputs, as it starts.
-  int64_t ownRegisters = 0;
   /// Whether the warps go on while it runs.
   bool isAsync = false;
   /// Whether it is a dot whose left operand is in registers.
@@ -49,7 +47,7 @@ struct TaskGraph {
 
   /// A multi-buffer that TMA fills.
   struct Ring {
-    int64_t stages;
+    int64_t stages, stageBytes = 0;
     llvm::SmallVector<size_t, 2> users;
   };
 

@@ -59,20 +59,20 @@ bool canStartWith(const ProducerLoad& earlier, Operation* later, const MemoryOrd
          });
 }
 
-bool isRider(const ProducerLoad& load) { return !load.isTma() && load.writes.empty(); }
-
-/// Neighbours that are copied by threads and read into registers are received at the first of them instead, so the
-/// producer must reach the last without the consumers.
-bool canRideWith(const ProducerLoad& earlier, const ProducerLoad& later) {
-  const auto mayStopProducer = [](Operation& op) {
-    return isa<tgpu::SendOp, scf::IfOp, LoopLikeOpInterface>(op) || bindsProducer(&op);
-  };
-  return isRider(earlier) && isRider(later) && earlier.op->getBlock() == later.op->getBlock() &&
-         llvm::none_of(opsBetween(earlier.op, later.op), mayStopProducer);
+/// A load that threads read into registers may share the barriers of the load before it, if it is small or if both are
+/// copied by threads. It is then received early, so the producer must reach it without the consumers.
+bool canRideWith(const LoadGroup& group, const ProducerLoad& later) {
+  const ProducerLoad& earlier = group.loads.back();
+  if (!later.writes.empty() || earlier.op->getBlock() != later.op->getBlock()) return false;
+  const bool suits = later.isTma() ? group.slots > 1 && bytesOfTile(later.op->getResult(0)) <= kMostSmallBytes
+                                   : !earlier.isTma() && earlier.writes.empty();
+  const auto stopsProducer = [](Operation* op) { return isa<tgpu::SendOp>(op) || bindsProducer(op); };
+  return suits &&
+         llvm::none_of(opsBetween(earlier.op, later.op), [&](Operation& op) { return hasOp(&op, stopsProducer); });
 }
 
 bool encloses(const LoadGroup& outer, const LoadGroup& inner) {
-  return outer.loads.front().op->getBlock()->findAncestorOpInBlock(*inner.loads.front().lastUse) != nullptr;
+  return outer.loads.front().op->getBlock()->findAncestorOpInBlock(*inner.lastUse) != nullptr;
 }
 
 /// Groups of one kind in blocks that never run at the same time, such as two loops in a row, share a queue.
@@ -188,19 +188,24 @@ SmallVector<LoadGroup, 0> groupLoads(func::FuncOp kernel, ArrayRef<ProducerLoad>
   const DenseMap<Operation*, int64_t> slots = slotsOfLoads(kernel);
   SmallVector<LoadGroup, 0> groups;
   DenseMap<Operation*, SmallVector<size_t, 1>> groupsByLastUse;
-  for (auto [position, load] : llvm::enumerate(loads)) {
-    if (position > 0 && canRideWith(loads[position - 1], load)) {
-      groups.back().loads.push_back(load);
+  size_t number = 0;
+  for (const ProducerLoad& load : loads) {
+    if (!groups.empty() && canRideWith(groups[number], load)) {
+      LoadGroup& group = groups[number];
+      llvm::erase(groupsByLastUse[group.lastUse], number);
+      group.loads.push_back(load);
+      if (group.lastUse->isBeforeInBlock(load.lastUse)) group.lastUse = load.lastUse;
       continue;
     }
     SmallVector<size_t, 1>& peers = groupsByLastUse[load.lastUse];
-    const auto* peer = llvm::find_if(peers, [&, op = load.op](size_t number) {
-      return llvm::all_of(groups[number].loads,
-                          [&](const ProducerLoad& earlier) { return canStartWith(earlier, op, order); });
+    const auto* peer = llvm::find_if(peers, [&](size_t other) {
+      return llvm::all_of(groups[other].loads,
+                          [&](const ProducerLoad& earlier) { return canStartWith(earlier, load.op, order); });
     });
-    const size_t number = peer != peers.end() ? *peer : peers.emplace_back(groups.size());
-    if (number == groups.size()) groups.push_back({{}, slots.at(load.op)});
+    number = peer != peers.end() ? *peer : peers.emplace_back(groups.size());
+    if (number == groups.size()) groups.push_back({.slots = slots.at(load.op), .lastUse = load.lastUse});
     groups[number].loads.push_back(load);
+    groups[number].receivedAt = load.op;
   }
   return groups;
 }

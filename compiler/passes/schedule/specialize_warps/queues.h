@@ -28,6 +28,8 @@ struct ProducerLoad {
 struct LoadGroup {
   llvm::SmallVector<ProducerLoad, 2> loads;
   int64_t slots;
+  /// The load at which the consumers receive them all, and the op after which they release them.
+  mlir::Operation *receivedAt, *lastUse;
   size_t queue = 0;
 };
 

@@ -174,12 +174,11 @@ class Specializer {
 
   tgpu::ReceiveOp receive(LoadGroup& group) {
     const Queue& queue = queues[group.queue];
-    const ProducerLoad &first = group.loads.front(), &last = group.loads.back();
-    Rewriter here(first.writes.empty() ? first.op : last.op);
+    Rewriter here(group.receivedAt);
     auto index = tgpu::ReceiveOp::create(here, queue.barriers);
     index.setFenced(
         llvm::any_of(group.loads, [](const ProducerLoad& load) { return !load.isTma() && !load.writes.empty(); }));
-    Rewriter after = Rewriter::after(last.lastUse);
+    Rewriter after = Rewriter::after(group.lastUse);
     // A thread's own reads may still be under way when it releases, and TMA does not queue behind them.
     const auto needsFence = [&](const ProducerLoad& load) {
       return load.isReadByThreads && (load.isTma() || !queue.rivals.empty());

@@ -23,6 +23,15 @@ using namespace mlir;
 namespace tw::compiler {
 namespace {
 
+/// Whether `tile` comes from the whole result of a dot, or of its transpose.
+bool isResultOfDot(Value tile) {
+  const layout::Shape shape = tile::shapeOf(tile.getType());
+  return llvm::any_of(sourcesOf(tile, /*pastLoops=*/true), [&](Operation* op) {
+    auto dot = dyn_cast<tile::DotOp>(op);
+    return dot && (dot.getType().getShape() == shape || llvm::equal(llvm::reverse(dot.getType().getShape()), shape));
+  });
+}
+
 /// The loads that feed a dot, and then the stores and sums of a dot's result, through views or through pointers.
 template <class Load, class... Stores>
 SmallVector<Operation*> accessesOfDots(func::FuncOp kernel) {
@@ -32,11 +41,7 @@ SmallVector<Operation*> accessesOfDots(func::FuncOp kernel) {
     if (sources.contains(load)) found.push_back(load);
   (llvm::for_each(collect<Stores>(kernel),
                   [&](Stores store) {
-                    const auto isWhole = [&](Operation* op) {
-                      return isa<tile::DotOp>(op) &&
-                             tile::shapeOf(op->getResult(0).getType()) == tile::shapeOf(store.getValue().getType());
-                    };
-                    if (llvm::any_of(sourcesOf(store.getValue(), /*pastLoops=*/true), isWhole)) found.push_back(store);
+                    if (isResultOfDot(store.getValue())) found.push_back(store);
                   }),
    ...);
   return found;
@@ -171,13 +176,14 @@ class Chooser {
     if (store.getAdds() && getElementTypeOrSelf(store.getValue()).isF64()) return "TMA cannot add f64; add in f32";
     TensorBox box;
     if (const StringRef reason = describeView(store, axisInfo, box); !reason.empty()) return reason;
-    if (box.inner != 1)
-      return "it is not a matrix with contiguous rows; store a two-dimensional tile whose last stride is 1";
-    if (tensorStoreLayouts(store.getValue().getType(), warpsOf(kernel)).empty())
+    if (tile::shapeOf(store.getValue().getType()).size() != 2)
+      return "it is not a matrix; store a two-dimensional tile";
+    if (tensorStoreLayouts(store.getValue().getType(), box.inner, warpsOf(kernel)).empty())
       return "its shape does not give each warp whole blocks of 16 rows by 16 bytes; use a larger tile or fewer warps";
     Rewriter rewriter(store);
     tgpu::StoreTensorOp::create(rewriter, store.getValue(), box.base, box.sizes, box.strides, box.coordinates,
-                                box.inner, Value(), /*ordered=*/false, nullptr, store.getAdds());
+                                box.inner, Value(), /*ordered=*/false, nullptr, store.getAdds(),
+                                /*follows_itself=*/false);
     return {};
   }
 

@@ -59,3 +59,13 @@ func.func @sums_commute(%c: !acc, %out: !tile.ptr, %x: f32, %n: i64) {
   }
   return
 }
+
+// CHECK-LABEL: @a_store_that_meets_only_itself_checks_at_run_time
+// CHECK-NOT: tgpu.flush
+// CHECK: tgpu.store_tensor {{.*}} {follows_itself}
+func.func @a_store_that_meets_only_itself_checks_at_run_time(%c: !acc, %out: !tile.ptr, %n: i64) {
+  scf.for %k = %n to %n step %n : i64 {
+    tgpu.store_tensor %c, %out sizes[%n, %n] strides[%n] at[%n, %k] inner 1 : !acc
+  }
+  return
+}

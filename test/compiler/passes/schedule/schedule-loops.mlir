@@ -22,7 +22,7 @@
 // CHECK: tgpu.mma wgmma %0, %1
 // CHECK-NEXT: tgpu.mma wgmma %[[WEIGHTS]], %2, %[[SUM]]
 // CHECK-NEXT: math.exp2
-// CHECK: } {tgpu.ping_pong, tgpu.schedule = "dot0 dot1:1 work0 work1 ping-pong"
+// CHECK: } {{.*}}tgpu.ping_pong, tgpu.schedule = "dot0 dot1:1 work0 work1 ping-pong"
 // CHECK-NEXT: tgpu.mma
 func.func @the_second_dot_follows_the_next_first(%n: i64, %c: !acc) -> !acc
     attributes {tile.warps = 8} {

@@ -44,3 +44,14 @@ func.func @two_roundings_asked_for(%a: tensor<16x16xf16>, %acc: tensor<16x16xf32
   tile.store %out, %sum : tensor<16x16xf32>
   return
 }
+
+// CHECK-LABEL: @a_bias_is_added_afterwards
+// CHECK: arith.addf
+func.func @a_bias_is_added_afterwards(%a: tensor<16x16xf16>, %bias: tensor<1x16xf32>, %out: tensor<16x16x!tile.ptr>) {
+  %zero = arith.constant dense<0.0> : tensor<16x16xf32>
+  %product = tile.dot %a, %a, %zero : tensor<16x16xf16>, tensor<16x16xf16> -> tensor<16x16xf32>
+  %rows = tile.broadcast %bias : tensor<1x16xf32> -> tensor<16x16xf32>
+  %sum = arith.addf %product, %rows : tensor<16x16xf32>
+  tile.store %out, %sum : tensor<16x16xf32>
+  return
+}

@@ -1,0 +1,73 @@
+// A loop of dots often loads a few values beside its operands: scales, a page number, or the indices of a gather. Each
+// such load runs one iteration early, into registers that the loop carries, so that no iteration waits for memory.
+
+#include "compiler/analysis/budget.h"
+#include "compiler/options.h"
+#include "compiler/passes/passes.h"
+#include "compiler/passes/schedule/lookahead.h"
+
+using namespace mlir;
+
+namespace tw::compiler {
+namespace {
+
+/// What the prefetched values of one loop may take together.
+constexpr int64_t kMostRegisters = 8;
+
+class Prefetcher {
+ public:
+  /// Picks the loads. The kernel is not changed.
+  Prefetcher(scf::ForOp loop, const AxisAnalysis& axisInfo) : ahead(loop, axisInfo, 1, Lookahead::Sources::Arithmetic) {
+    int64_t left = kMostRegisters;
+    for (tile::LoadOp load : loop.getOps<tile::LoadOp>()) {
+      const int64_t registers = isTile(load) ? registersOf(load) : 1;
+      if (registers > left || load->hasAttr(tgpu::kChecked) || !ahead.orderObstacle(load).empty() ||
+          !ahead.operandObstacle(load).empty() || !ahead.canRunAhead(load.getOther()))
+        continue;
+      left -= registers;
+      loads.push_back(load);
+      ahead.add(load, load.getOther());
+    }
+  }
+
+  void rewrite() {
+    if (loads.empty()) return;
+    scf::ForOp& loop = ahead.loop;
+    Rewriter rewriter(loop);
+    const auto added = addCarriedValues(loop, fetch(rewriter, loop.getLowerBound(), 0, ahead.firstState()));
+    rewriter.setInsertionPoint(loads.back());
+    const SmallVector<Value> next = fetch(rewriter, loop.getInductionVar(), 1, added.drop_back(loads.size()));
+    for (auto [argument, value] : llvm::zip(added, next)) loop.getTiedLoopYieldedValue(argument)->set(value);
+    for (auto [load, argument] : llvm::zip(loads, added.take_back(loads.size()))) replaceOp(load, argument);
+  }
+
+ private:
+  /// Gives the state after that iteration, and then its loaded values.
+  SmallVector<Value> fetch(Rewriter& rewriter, Value from, int64_t distance, ValueRange state) {
+    Lookahead::Iteration iteration = ahead.compute(rewriter, from, distance, state);
+    SmallVector<Value> values = iteration.state;
+    for (const tile::LoadOp load : loads) values.push_back(ahead.loadIn(rewriter, iteration, load));
+    return values;
+  }
+
+  Lookahead ahead;
+  SmallVector<tile::LoadOp> loads;
+};
+
+}  // namespace
+
+LogicalResult prefetchLoads(func::FuncOp kernel) {
+  // A table does not outlive a rewrite, so all plans come first.
+  std::optional<AxisAnalysis> axisInfo;
+  std::vector<Prefetcher> plans;
+  for (scf::ForOp loop : collect<scf::ForOp>(kernel)) {
+    const bool isInnermost = collect<scf::ForOp, scf::WhileOp>(loop).size() == 1;
+    if (isInnermost && stagesOf(loop) > 1 && !loop.getOps<tile::LoadOp>().empty() && !ownOps<tgpu::MmaOp>(loop).empty())
+      plans.emplace_back(loop, axisInfo ? *axisInfo : axisInfo.emplace(kernel));
+  }
+  for (Prefetcher& plan : plans) plan.rewrite();
+  if (!plans.empty()) eraseDeadOps(kernel);
+  return success();
+}
+
+}  // namespace tw::compiler
