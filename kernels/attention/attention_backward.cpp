@@ -105,21 +105,22 @@ void backward_kernel(View<float, 4> d_q_sum, View<T, 4> d_k, View<T, 4> d_v, Vie
     if (!tile.can_fold_scale) scores *= scale;
     auto is_on_edge = left + tile.keys > key_count || top < of_last.first;
     when(tile.has_window ? is_on_edge || top + tile.queries > of_first.end : is_on_edge, [&] {
-      const auto column_of = [&](const Tile<int64_t>& query) {
-        return cast<int32_t>(clamp(query - top, 0, tile.queries));
+      auto key = cast<int32_t>(arange(tile.keys)).as_column(), column = cast<int32_t>(arange(tile.queries));
+      // Of a query that is as far from each key as `query` is from the first.
+      const auto column_of = [&](const Index& query) {
+        return key + cast<int32_t>(clamp(query - top, -tile.keys, tile.queries));
       };
-      auto key = left + arange(tile.keys).as_column();
-      const QueryRange visible = seeing(key);
-      auto column = cast<int32_t>(arange(tile.queries));
-      auto is_visible = column >= where(key < key_count, column_of(visible.first), tile.queries);
-      if (tile.has_window) is_visible = is_visible && column < column_of(visible.end);
+      auto first = tile.is_causal || tile.has_window ? column_of(of_first.first) : zeros<int32_t>(key.shape());
+      auto is_visible =
+          column >= where(key < cast<int32_t>(clamp(key_count - left, 0, tile.keys)), first, tile.queries);
+      if (tile.has_window) is_visible = is_visible && column < column_of(left + query_count - key_count + window);
       scores = where(is_visible, scores, -INFINITY);
     });
     auto weights = fast::exp2(fma(scores, factor, -lse2.load({block.batch, head, row}, {tile.queries})));
     auto d_scores = cast<T>(weights * (d_weights - delta.load({block.batch, head, row}, {tile.queries})));
 
-    d_values = dot(cast<T>(weights), d_outs, d_values);
     d_keys = dot(d_scores, queries, d_keys);
+    d_values = dot(cast<T>(weights), d_outs, d_values);
     d_q_sum.atomic_add({block.batch, head, row, 0}, dot(transpose(d_scores), keys));
   }
   own(d_k).store({left, 0}, cast<T>(d_keys * scale));

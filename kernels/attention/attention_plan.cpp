@@ -43,7 +43,8 @@ Config wgmma_config(const Workload& work, int multiprocessors) {
   // Several small programs fit on a multiprocessor, so one's prologue and epilogue are hidden by the others' main
   // loops.
   if (work.head_size <= 64 ? work.keys <= 1280 : work.is_causal && work.keys <= 384 && suits_one_warpgroup) {
-    Config small = tiles_of(64, 64, work.head_size <= 96 ? 3 : 2);
+    Config small = tiles_of(64, 64, work.head_size <= 96 && !work.is_causal ? 3 : 2);
+    small.group = 4;
     small.persistent = false;
     return small;
   }
@@ -58,7 +59,12 @@ Config attention_config(const Workload& work, int element_bytes, const DeviceInf
   const bool is_wide = work.head_size > 128;
   if (element_bytes == 4) return {.tile_rows = 32, .tile_cols = is_wide ? 16 : 32, .warps = 4, .stages = 2};
   if (device.target->has_wgmma) return wgmma_config(work, device.multiprocessors);
-  return tiles_of(work.queries <= 64 || is_wide ? 64 : 128, is_wide ? 32 : 64, 2);
+  if (work.queries <= 64 || is_wide) return tiles_of(64, is_wide ? 32 : 64, 2);
+  // Without TMA, warps meet at a barrier in every iteration, and two small programs hide each other's.
+  if (work.head_size > 80) return tiles_of(device.target->has_tma ? 128 : 64, 64, 2);
+  // Every warp reads all of the keys and values, so 32 queries for each halve that. No registers are left for a
+  // producer.
+  return {.tile_rows = 128, .tile_cols = 64, .warps = 4, .stages = 2, .tma = false};
 }
 
 int64_t mean_keys_seen(int64_t queries, int64_t keys, const AttentionOptions& options) {

@@ -94,12 +94,12 @@ void recurrence_kernel(View<T, 4> out, View<float, 4> final_state, View<const fl
 }
 
 /// A warp takes 16 of the values, with half of the state if keys are wide. Two warpgroups hide each other's work, but
-/// only pay once every multiprocessor is busy.
+/// only pay once every multiprocessor is busy. Short chunks are then faster too, since their inverses are less work.
 Config delta_rule_config(int64_t heads, int key_size, int value_size, const DeviceInfo& device) {
   const bool is_wide = key_size > 128;
   if (!device.target->has_wgmma) return {.tile_rows = is_wide ? 16 : 32, .tile_cols = 32, .warps = 4, .stages = 2};
   const bool is_full = !is_wide && value_size > 64 && heads * ceil_div(value_size, 64) > device.multiprocessors;
-  return {.tile_rows = is_wide ? 32 : 64,
+  return {.tile_rows = is_wide || is_full ? 32 : 64,
           .tile_cols = is_full ? 128 : 64,
           .warps = is_full || is_wide ? 8 : 4,
           .stages = 3,
@@ -111,8 +111,9 @@ template <class T>
 void run(const Stream& stream, TensorRef<T, 4> out, TensorRef<const T, 4> q, TensorRef<const T, 4> k,
          TensorRef<const T, 4> v, TensorRef<const float, 3> g, TensorRef<const T, 3> beta,
          const DeltaRuleOptions& options, const Config& overrides) {
-  // Its dots wait for one another, so it needs several programs on a multiprocessor more than it needs stages.
-  static const auto chunks = chained_kernel("gated_delta_rule_chunks", chunk_kernel<T>, {.stages = 1});
+  // Its dots wait for one another, so it needs several programs on a multiprocessor more than it needs a producer.
+  static const auto chunks =
+      chained_kernel("gated_delta_rule_chunks", chunk_kernel<T>, {.persistent = false, .tma = false});
   static const auto recurrence = chained_kernel(kName, recurrence_kernel<T>);
   const int64_t batch = q.size(0), length = q.size(1), heads = v.size(2);
   expect_sizes(kName, "k", k.sizes(), q.sizes());

@@ -12,19 +12,14 @@ struct Tiling {
   int m, n, group;
 };
 
-const char* name_for(const RoutingConstants& routing) {
-  return routing.search_steps > 0 ? "grouped_matmul_block_scaled" : "matmul_block_scaled";
-}
-
 template <class T>
 void block_scaled_kernel(View<T, 2> c, View<const f8e4m3, 2> a, View<const f8e4m3, 3> b, View<const float, 2> a_scales,
-                         View<const float, 3> b_scales, Starts starts, View<const int32_t, 1> a_rows,
+                         View<const float, 3> b_scales, View<const int32_t, 2> blocks, View<const int32_t, 1> a_rows,
                          View<const int32_t, 1> c_rows, View<const float, 1> weights, RoutingConstants routing,
                          Tiling tile) {
   auto across = ceil_div(c.size(1), tile.n);
   auto place = grouped_order(program_id(0), num_programs(0) / across, across, tile.group);
-  const RoutedRows rows(name_for(routing), {starts, a_rows, c_rows, weights, routing}, place.row, tile.m, a.size(0),
-                        c.size(0));
+  const RoutedRows rows({blocks, a_rows, c_rows, weights, routing}, place.row, tile.m, a.size(0), c.size(0));
   auto left = place.col * tile.n;
   auto acc = zeros<float>({tile.m, tile.n});
   for (auto block : range(rows.depth_of(a_scales.size(1)))) {
@@ -51,8 +46,9 @@ Config block_scaled_config(const RoutingPlan& routing, int64_t n, const DeviceIn
           .tile_cols = cols,
           .warps = rows >= 128 ? 8 : 4,
           .stages = has_wgmma ? 4 : 3,
-          .group = 8,
-          .cluster = 1};
+          .group = routing.constants.is_grouped ? 8 : 16,
+          .cluster = rows == 256 && !routing.constants.is_grouped ? 2 : 1,
+          .persistent = true};
 }
 
 template <class T>
@@ -60,14 +56,14 @@ void run(const Stream& stream, Matrix<T> c, Matrix<const f8e4m3> a, TensorRef<co
          Matrix<const float> a_scales, TensorRef<const float, 3> b_scales, const RoutingPlan& routing,
          const Config& overrides) {
   static const auto kernel = chained_kernel("matmul_block_scaled", block_scaled_kernel<T>);
-  const char* name = name_for(routing.constants);
+  const char* name = routing.constants.is_grouped ? "grouped_matmul_block_scaled" : "matmul_block_scaled";
   expect_sizes(name, "a_scales", a_scales.sizes(), {a.size(0), ceil_div(a.size(1), kScaleBlock)});
   expect_no_overlap(name, {{"c", c}}, {{"a", a}, {"b", b}, {"a_scales", a_scales}, {"b_scales", b_scales}});
   const Config config = overridden(block_scaled_config(routing, c.size(1), stream.device().info()), overrides);
   expect_setting(kScaleBlock % config.tile_cols == 0, name, "tile_cols", config.tile_cols, "a divisor of 128");
-  routing.check_rows(stream, name, a.size(0), c.size(0));
+  const BlockTable table(stream, name, routing, config.tile_rows, a.size(0), c.size(0));
   launch(kernel, stream, routing.blocks(config.tile_rows) * ceil_div(c.size(1), config.tile_cols), config, c, a, b,
-         a_scales, b_scales, routing.starts, routing.a_rows, routing.c_rows, routing.weights, routing.constants,
+         a_scales, b_scales, table.view(), routing.a_rows, routing.c_rows, routing.weights, routing.constants,
          Tiling{config.tile_rows, config.tile_cols, config.group});
 }
 

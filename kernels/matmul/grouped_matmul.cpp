@@ -13,12 +13,12 @@ struct Tiling {
 };
 
 template <class T>
-void grouped_matmul_kernel(View<T, 2> c, View<const T, 2> a, View<const T, 3> b, Starts starts,
+void grouped_matmul_kernel(View<T, 2> c, View<const T, 2> a, View<const T, 3> b, View<const int32_t, 2> blocks,
                            View<const int32_t, 1> a_rows, View<const int32_t, 1> c_rows, View<const float, 1> weights,
                            RoutingConstants routing, Tiling tile) {
   auto across = ceil_div(c.size(1), tile.n);
   auto place = grouped_order(program_id(0), num_programs(0) / across, across, tile.group);
-  const RoutedRows rows(kName, {starts, a_rows, c_rows, weights, routing}, place.row, tile.m, a.size(0), c.size(0));
+  const RoutedRows rows({blocks, a_rows, c_rows, weights, routing}, place.row, tile.m, a.size(0), c.size(0));
   auto col = place.col * tile.n;
   auto acc = zeros<float>({tile.m, tile.n});
   for (auto k : range(0, rows.depth_of(a.size(1)), tile.k))
@@ -38,13 +38,14 @@ Config grouped_config(int64_t mean_rows, int64_t n, int element_bytes, const Dev
           .tile_depth = 64,
           .warps = rows / 16,
           .stages = device.target->has_wgmma ? 4 : 3,
-          .group = 8};
+          .group = 4,
+          .persistent = true};
 }
 
 template <class T>
 void run(const Stream& stream, Matrix<T> c, Matrix<const T> a, TensorRef<const T, 3> b, const Routing& given,
          const Config& overrides) {
-  static const Kernel kernel(kName, unchanging(grouped_matmul_kernel<T>));
+  static const auto kernel = chained_kernel(kName, grouped_matmul_kernel<T>);
   const int64_t groups = b.size(0), n = b.size(2);
   expect_sizes(kName, "b", b.sizes(), std::array{groups, a.size(1), n});
   expect_sizes(kName, "c", c.sizes(), std::array{c.size(0), n});
@@ -52,9 +53,9 @@ void run(const Stream& stream, Matrix<T> c, Matrix<const T> a, TensorRef<const T
   expect_no_overlap(kName, {{"c", c}}, {{"a", a}, {"b", b}});
   const Config config =
       overridden(grouped_config(routing.mean_rows(), n, sizeof(T), stream.device().info()), overrides);
-  routing.check_rows(stream, kName, a.size(0), c.size(0));
+  const BlockTable table(stream, kName, routing, config.tile_rows, a.size(0), c.size(0));
   launch(kernel, stream, routing.blocks(config.tile_rows) * ceil_div(n, config.tile_cols), config, c, a, b,
-         routing.starts, routing.a_rows, routing.c_rows, routing.weights, routing.constants,
+         table.view(), routing.a_rows, routing.c_rows, routing.weights, routing.constants,
          Tiling{config.tile_rows, config.tile_cols, config.tile_depth, config.group});
 }
 

@@ -90,6 +90,7 @@ MatmulPlan plan_matmul(const MatmulCall& call, DType type, const Operand& c, con
                   .element_bytes = bytes,
                   .instruction = bytes > (call.precision == tf32 ? 4 : 2) ? fma : mma_sync,
                   .is_fp8 = is_float(type) && bytes == 1,
+                  .has_tma = device.target->has_tma && call.config.tma.value_or(true),
                   .multiprocessors = device.multiprocessors,
                   .shared_bytes = device.shared_bytes};
   Side left({a}, kCols), right(b, kRows);

@@ -1,6 +1,7 @@
 // Picks a matmul's tile, warps, stages and split-K factor.
 #pragma once
 
+#include <tilewright/grid.h>
 #include <tilewright/kernels/config.h>
 
 namespace tw::kernels {
@@ -23,6 +24,7 @@ struct MatmulProblem {
   bool has_two_accumulators = false;
   /// The last tiles may shift back over their neighbours, rather than reach past the edge.
   bool tiles_may_overlap = false;
+  bool has_tma = false;
   int multiprocessors = 0, shared_bytes = 0;
 
   friend bool operator==(const MatmulProblem&, const MatmulProblem&) = default;
@@ -30,6 +32,24 @@ struct MatmulProblem {
   int64_t tiles(const Config& config) const;
   int stages_that_fit(const Config& config) const;
 };
+
+inline int64_t MatmulProblem::tiles(const Config& config) const {
+  return batches * ceil_div(m, config.tile_rows) * ceil_div(n, config.tile_cols);
+}
+
+inline int MatmulProblem::stages_that_fit(const Config& config) const {
+  const int64_t a_bytes = int64_t{config.tile_rows} * config.tile_depth * element_bytes;
+  const int64_t stage_bytes = a_bytes + int64_t{b_count} * config.tile_cols * config.tile_depth * element_bytes;
+  // Beside its stages, a kernel needs shared memory for one of these.
+  int64_t other_bytes = 0;
+  if (instruction == Instruction::wgmma)
+    other_bytes = 17 << 10;  // the output, on its way to a TMA store
+  else if (is_fp8)
+    other_bytes = 2 * stage_bytes;  // the operands, converted to f16
+  else if (b_count > 1)
+    other_bytes = a_bytes;  // a copy of `a` for the second dot
+  return static_cast<int>((shared_bytes - other_bytes) / stage_bytes);
+}
 
 /// Its stages are the most that are of use, and may not fit.
 Config config_for(const MatmulProblem& problem);

@@ -103,7 +103,10 @@ void run(const Stream& stream, Matrix<T> out, Matrix<const T> in, Vector<const T
   expect_finite_and_not_negative("layer_norm", "epsilon", epsilon);
   expect_no_overlap("layer_norm", {{"out", out}}, {{"in", in, "out"}, {"weight", weight}, {"bias", bias}});
   const RowStep step{512, in.size(0) > stream.device().info().multiprocessors ? 16 : 32};
-  const RowPlan plan = plan_cluster_rows(stream, in.size(0), in.size(1), kMaxHeldCols, overrides, step);
+  // A row of 16 bits is held packed, if it is read in vectors.
+  const bool is_packed = sizeof(T) == 2 && in.stride(1) == 1 && (in.stride(0) | in.size(1)) % 16 == 0;
+  const RowPlan plan =
+      plan_cluster_rows(stream, in.size(0), in.size(1), kMaxHeldCols * (is_packed ? 2 : 1), overrides, step);
   const auto& kernel = plan.tile.holds_row ? held : streamed;
   kernel.launch(stream, plan.grid, forward_options(plan, in, stream), out, in, weight, bias, epsilon, plan.tile);
 }

@@ -33,6 +33,7 @@ const std::multimap<std::string, Assignments> kLargest = {
     {"attention", {"n=4096", "head_size=128", "causal=0"}},
     {"attention", {"n=4096", "head_size=256"}},
     {"attention", {"n=4096", "head_size=128", "dtype=f32"}},
+    {"attention_backward", {"n=4096", "head_size=64", "causal=0"}},
     {"matmul", {"m=4096", "n=4096", "k=4096"}},
     {"matmul", {"m=1500", "n=1500", "k=2008", "dtype=f16"}},
     {"matmul", {"m=4095", "n=4095", "k=4095"}},
@@ -54,9 +55,7 @@ TEST_CASE("no library kernel spills", "[ptxas]") {
       INFO(fmt::format("{} {} for {}", name, fmt::join(assignments, " "), target));
       const cli::LibraryKernel& kernel = cli::find_kernel(name);
       const std::string ptx = cli::compile(kernel, cli::parse_settings(kernel, assignments), target).text(Stage::ptx);
-      // On Hopper the tiles of attention's backward pass take 208 of 232 registers, and a few scalars are left over.
-      const bool is_at_limit = name.ends_with("attention_backward") && std::string_view(target) == "sm_90a";
-      CHECK(stack_bytes(ptx, target) <= (is_at_limit ? 32 : 0));
+      CHECK(stack_bytes(ptx, target) == 0);
     }
 }
 

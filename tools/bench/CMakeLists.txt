@@ -6,6 +6,8 @@ target_link_libraries(tw-unroll PRIVATE tilewright tw_internal)
 add_executable(tw-latency latency.cpp)
 target_include_directories(tw-latency SYSTEM PRIVATE ${TW_CUDA_INCLUDE})
 target_link_libraries(tw-latency PRIVATE tw_internal tilewright)
+add_executable(tw-fit-tiles fit_tiles.cpp ${PROJECT_SOURCE_DIR}/kernels/matmul/wgmma_tiles.cpp)
+target_link_libraries(tw-fit-tiles PRIVATE tw_internal tilewright_runtime)
 
 # What pack.sh builds.
-add_custom_target(tw_bench_programs DEPENDS tilewright_bench tw-ladder tw-latency tw-unroll)
+add_custom_target(tw_bench_programs DEPENDS tilewright_bench tw-fit-tiles tw-ladder tw-latency tw-unroll)
