@@ -24,6 +24,7 @@ void plan_and_launch(const Stream& stream, const BackwardViews<T>& views, const 
   const DeviceInfo& device = stream.device().info();
   const int64_t heads = views.q.size(1), queries = views.q.size(2), key_heads = views.k.size(1), keys = views.k.size(2);
   check_lengths(kName, queries, keys);
+  expect_plain_scores(kName, options);
   const int64_t group = heads_in_group(kName, heads, key_heads);
   expect_setting(heads <= UINT16_MAX, kName, "heads", static_cast<double>(heads), "at most 65535");
   const int true_size = checked_head_size(kName, views.q.size(3));

@@ -1,18 +1,14 @@
-// The host side of `attention`: checks, tile sizes and the grid.
-#include <tilewright/kernels/attention_with.h>
+// Which kernel a call of attention gets, its tiles, and how finely its keys are split.
+#include <tilewright/kernels/detail/attention.h>
 
-#include "kernels/attention/checks.h"
 #include "kernels/attention/planning.h"
 #include "kernels/common/segments.h"
 #include "kernels/common/tiling.h"
 
-namespace tw::kernels {
-namespace detail {
+namespace tw::kernels::detail {
 namespace {
 
-constexpr const char* kName = "attention";
-/// Times log2(e) it is under 1, so no finite score overflows.
-constexpr float kMaxFoldedScale = 0.69F;
+constexpr int kMaxSplits = 64;
 
 /// What the choice of tiles depends on. The lengths of a varlen batch are its means.
 struct Workload {
@@ -61,130 +57,140 @@ Config attention_config(const Workload& work, int element_bytes, const DeviceInf
   return tiles_of(work.queries <= 64 || is_wide ? 64 : 128, is_wide ? 32 : 64, 2);
 }
 
-int64_t mean_keys_seen(int64_t queries, int64_t keys, const AttentionOptions& options) {
-  const int64_t seen = options.causal ? keys - std::min(queries, keys) / 2 : keys;
-  return options.window > 0 ? std::min(seen, std::min(options.window, keys) * (options.causal ? 1 : 2)) : seen;
+/// The lengths of a varlen batch are its means.
+Workload workload_of(const AttentionCall& call, int head_size) {
+  const int64_t packed = call.constants.is_varlen ? std::max<int64_t>(call.sequences(), 1) : 1;
+  const int64_t queries = call.q.size(2) / packed, keys = call.k.size(2) / packed;
+  const bool is_causal = call.constants.steps.is_causal;
+  int64_t seen = is_causal ? keys - std::min(queries, keys) / 2 : keys;
+  if (call.window > 0) seen = std::min(seen, std::min(call.window, keys) * (is_causal ? 1 : 2));
+  return {call.sequences() * call.q.size(1), queries, seen, head_size, is_causal};
 }
 
-template <class T>
-AttentionPlan<T> plan_for(const Device& device, TensorRef<T, 4> out, TensorRef<const T, 4> q, TensorRef<const T, 4> k,
-                          TensorRef<const T, 4> v, const std::optional<PackedBatch>& batch,
-                          const AttentionOptions& options, const Config& overrides) {
-  const int64_t queries = q.size(2), keys = k.size(2);
-  check_lengths(kName, queries, keys);
-  heads_in_group(kName, q.size(1), k.size(1));
-  const int true_size = checked_head_size(kName, q.size(3));
-  const int head_size = padded<T>(true_size), value_size = padded<T>(checked_head_size(kName, v.size(3)));
-  const int64_t sequences = batch ? batch->query_starts.size(0) - 1 : q.size(0);
-  const int64_t packed = batch ? std::max<int64_t>(sequences, 1) : 1;
-  const Workload work{sequences * q.size(1), queries / packed, mean_keys_seen(queries / packed, keys / packed, options),
-                      std::max(head_size, value_size), options.causal};
-  const Config config = overridden(attention_config(work, sizeof(T), device.info()), overrides);
-  const float scale = checked_scale(kName, options, true_size);
-  const AttentionConstants constants{config.tile_rows,
-                                     config.tile_cols,
-                                     head_size,
-                                     value_size,
-                                     options.causal,
-                                     options.window > 0,
-                                     scale > 0 && scale < kMaxFoldedScale,
-                                     batch ? count_search_steps(sequences) : 0};
+int64_t group_of(const AttentionCall& call) { return call.q.size(1) == 0 ? 1 : call.q.size(1) / call.k.size(1); }
+
+bool is_quantized(const AttentionCall& call) { return call.k.dtype() != call.constants.operand_type; }
+
+/// Otherwise a tile is a block of one head's queries, which TMA loads and stores as they are.
+bool should_pack_heads(const AttentionCall& call, const Workload& work, const Config& overrides) {
+  const AttentionConstants& constants = call.constants;
+  const DType type = constants.operand_type;
+  const bool has_one_type = call.out.dtype() == type && call.q.dtype() == type && !is_quantized(call);
+  const bool has_few_queries = work.queries <= 32 && work.keys >= 256 && overrides.tile_rows == 0;
+  return constants.format.page_size > 0 || constants.format.is_latent || constants.steps.has_mask || !has_one_type ||
+         has_few_queries || overrides.splits > 1 || overrides.batch_invariant;
+}
+
+/// A tile that is mostly empty still keeps up with memory, so two sizes serve every mix of lengths.
+Config packed_config(const AttentionCall& call, int head_size, bool has_few_rows, const DeviceInfo& device) {
+  const KeyFormat& format = call.constants.format;
+  const bool has_wgmma = device.target->has_wgmma, is_wide = head_size > 128;
+  if (call.constants.operand_type == DType::f32)
+    return format.is_latent ? Config{.tile_rows = 8, .tile_cols = 8, .warps = 4, .stages = 2}
+                            : Config{.tile_rows = 32, .tile_cols = is_wide ? 16 : 32, .warps = 4, .stages = 2};
+  // Quantised keys need room beside their stages, for when they have been converted.
+  const int shrink = is_quantized(call) ? 2 : 1;
+  if (format.is_latent) {
+    if (!has_wgmma) return {.tile_rows = 16, .tile_cols = 16, .warps = 4, .stages = 2};
+    const int cols = format.page_size % 64 == 0 && shrink == 1 ? 64 : 32;
+    return {.tile_rows = 64, .tile_cols = cols, .warps = 8, .stages = 2, .cluster = 1};
+  }
+  if (!has_wgmma) return tiles_of(has_few_rows || is_wide ? 64 : 128, (is_wide ? 32 : 64) / shrink, 2);
+  if (has_few_rows) return tiles_of(64, is_wide ? 32 : 64, 4);
+  return tiles_of(128, (is_wide ? 64 : 128) / shrink, head_size <= 64 ? 3 : 2);
+}
+
+AttentionPlan plan_with(AttentionConstants constants, int64_t splits, Grid grid, const Config& config) {
+  constants.is_split = splits > 1;
+  // Partial results have their row max in natural units.
+  if (constants.is_split) constants.steps.can_fold_scale = false;
+  Options options = options_of(config);
+  options.dependent_launch = true;
+  return {constants, splits, grid, options};
+}
+
+AttentionPlan tiled_plan(const AttentionCall& call, const DeviceInfo& device, const Config& overrides) {
+  AttentionConstants constants = call.constants;
+  const int element_bytes = size_of(constants.operand_type);
+  if (element_bytes == 2) {
+    constants.head_size = padded<f16>(constants.head_size);
+    constants.value_size = padded<f16>(constants.value_size);
+  }
+  const Workload work = workload_of(call, std::max(constants.head_size, constants.value_size));
+  const bool is_packed = should_pack_heads(call, work, overrides);
+  const int64_t group = is_packed ? group_of(call) : 1, heads = call.q.size(1) / group, rows = call.q.size(2) * group;
+  // A varlen batch with a small mean may still have a long prompt in it.
+  const bool has_few_rows = work.queries * group <= (constants.is_varlen ? 32 : 64) && !overrides.batch_invariant;
+  const Config config = overridden(is_packed ? packed_config(call, work.head_size, has_few_rows, device)
+                                             : attention_config(work, element_bytes, device),
+                                   overrides);
+  constants.queries = config.tile_rows;
+  constants.keys = config.tile_cols;
   const int64_t blocks =
-      batch ? count_blocks(queries, sequences, constants.queries) : ceil_div(queries, constants.queries);
-  const int64_t head_group = options.causal ? head_group_size(q.size(1), blocks, config.group, device.info()) : 1;
-  Options compiler = options_of(config);
-  compiler.dependent_launch = true;
-  const Vector<const int32_t> none(nullptr, {0});
-  return {out,
-          q,
-          k,
-          v,
-          batch.value_or(PackedBatch{none, none}),
-          scale,
-          checked_window(kName, options, std::max(queries, keys)),
-          constants,
-          Grid(blocks * head_group, q.size(1) / head_group, q.size(0)),
-          compiler};
+      constants.is_varlen ? count_blocks(rows, call.sequences(), config.tile_rows) : ceil_div(rows, config.tile_rows);
+
+  int64_t splits = 1;
+  if (is_packed) {
+    constants.packed_heads = static_cast<int>(group);
+    constants.is_padded =
+        constants.head_size != call.constants.head_size || constants.value_size != call.constants.value_size;
+    // A split is worth its partial result only if it has a few iterations.
+    const int64_t fitting = device.multiprocessors / std::max<int64_t>(blocks * heads * call.q.size(0), 1);
+    const int64_t wanted = std::min(fitting, call.most_keys() / (2 * int64_t{config.tile_cols}));
+    if (!config.batch_invariant && !constants.saves_lse)
+      splits = std::clamp<int64_t>(config.splits > 0 ? config.splits : wanted, 1, kMaxSplits);
+  }
+  const int64_t head_group = work.is_causal ? head_group_size(heads, blocks * splits, config.group, device) : 1;
+  return plan_with(constants, splits, Grid(blocks * head_group * splits, heads / head_group, call.q.size(0)), config);
 }
 
-template <class T>
-void lse_kernel(View<T, 4> out, View<float, 4> lse, View<const T, 4> q, View<const T, 4> k, View<const T, 4> v,
-                Starts query_starts, Starts key_starts, Scalar<float> scale, Index window,
-                AttentionConstants constants) {
-  Attention<T>::trace(out, q, k, v, query_starts, key_starts, scale, window, constants, {}, &lse);
+/// An iteration's keys and values take up to 32 KB.
+Config decoding_config(const AttentionCall& call, int head_size, const DeviceInfo& device) {
+  constexpr int kMaxHeads = 16;
+  // The stages of Q8_0 are as large as those of 16 bits, and its keys need room again once they are converted.
+  const bool is_short_of_room = call.constants.format.is_q8_0 && device.shared_bytes < 128 << 10;
+  const int heads = extent_for(group_of(call), 1, kMaxHeads);
+  const int warps = (head_size > 128 ? 2 : 4) / (is_short_of_room ? 2 : 1);
+  if (call.constants.operand_type == DType::f32)
+    return {.tile_rows = std::min(heads, 8), .tile_cols = 8 * warps, .warps = warps, .stages = 2};
+  // A stage of fp8 is half as large, so it takes more of them to keep memory busy.
+  const int stages = head_size <= 64 ? 4 : call.k.dtype() == DType::f8e4m3 ? 3 : 2;
+  return {.tile_rows = heads, .tile_cols = 16 * warps, .warps = warps, .stages = stages};
 }
 
-template <class T, int N>
-void launch_with_lse(const Stream& stream, const AttentionPlan<T>& plan, const TensorRef<float, N>& lse) {
-  static const Kernel kernel("attention_with_lse", unchanging(lse_kernel<T>));
-  const auto& [query_starts, key_starts] = plan.batch;
-  expect_sizes(kName, "lse", lse.sizes().data(), &plan.q.sizes()[3 - N], N);
-  expect_no_overlap(kName, {{"lse", lse}},
-                    {{"out", plan.out},
-                     {"q", plan.q},
-                     {"k", plan.k},
-                     {"v", plan.v},
-                     {"query_starts", query_starts},
-                     {"key_starts", key_starts}});
-  kernel.launch(stream, plan.grid, plan.options, plan.out, as_columns(lse), plan.q, plan.k, plan.v, query_starts,
-                key_starts, plan.scale, plan.window, plan.constants);
+/// Enough to fill the device once or, if it is overfull anyway, to make the last wave a small part of the work.
+int64_t decoding_splits(int64_t programs, const DeviceInfo& device) {
+  const int64_t at_once = int64_t{2} * device.multiprocessors;
+  return programs <= at_once ? at_once / std::max<int64_t>(programs, 1) : ceil_div(3 * at_once, programs);
+}
+
+AttentionPlan decoding_plan(const AttentionCall& call, const DeviceInfo& device, const Config& overrides) {
+  AttentionConstants constants = call.constants;
+  const int64_t sequences = call.q.size(0), group = group_of(call);
+  const int head_size = std::max(constants.head_size, constants.value_size);
+  const Config config = overridden(decoding_config(call, head_size, device), overrides);
+  constants.queries = config.tile_rows;
+  constants.keys = ceil_div(config.tile_cols, config.warps);
+  constants.decoding_warps = config.warps;
+  // Neither makes a difference to this kernel, so neither should compile another.
+  constants.steps.is_causal = constants.steps.can_fold_scale = false;
+
+  const int64_t blocks = call.q.size(1) / group * ceil_div(group, config.tile_rows);
+  const int64_t wanted =
+      std::min(decoding_splits(sequences * blocks, device), ceil_div(call.most_keys(), config.tile_cols));
+  const int64_t splits = std::clamp<int64_t>(config.splits > 0 ? config.splits : wanted, 1, kMaxSplits);
+  return plan_with(constants, splits, Grid(blocks, sequences, splits), config);
 }
 
 }  // namespace
 
-template <class T>
-AttentionPlan<T> AttentionPlan<T>::of(const Device& device, TensorRef<T, 4> out, TensorRef<const T, 4> q,
-                                      TensorRef<const T, 4> k, TensorRef<const T, 4> v, const AttentionOptions& options,
-                                      const Config& config) {
-  expect_sizes(kName, "k", k.sizes(), std::array{q.size(0), k.size(1), k.size(2), q.size(3)});
-  expect_sizes(kName, "v", v.sizes(), std::array{q.size(0), k.size(1), k.size(2), v.size(3)});
-  expect_sizes(kName, "out", out.sizes(), std::array{q.size(0), q.size(1), q.size(2), v.size(3)});
-  expect_no_overlap(kName, {{"out", out}}, {{"q", q, "out"}, {"k", k}, {"v", v}});
-  return plan_for(device, out, q, k, v, {}, options, config);
+AttentionPlan AttentionPlan::of(const AttentionCall& call, const DeviceInfo& device, const Config& config) {
+  const AttentionConstants& constants = call.constants;
+  // A single query would leave most of each tile idle.
+  const bool is_decoding = !constants.is_varlen && call.q.size(2) == 1 && !constants.saves_lse &&
+                           !constants.format.is_latent && !config.batch_invariant &&
+                           (constants.format.page_size > 0 || config.tile_rows == 0);
+  return is_decoding ? decoding_plan(call, device, config) : tiled_plan(call, device, config);
 }
 
-template <class T>
-AttentionPlan<T> AttentionPlan<T>::of(const Device& device, TensorRef<T, 3> out, TensorRef<const T, 3> q,
-                                      TensorRef<const T, 3> k, TensorRef<const T, 3> v, const PackedBatch& batch,
-                                      const AttentionOptions& options, const Config& config) {
-  expect_sizes(kName, "k", k.sizes(), std::array{k.size(0), k.size(1), q.size(2)});
-  expect_sizes(kName, "v", v.sizes(), std::array{k.size(0), k.size(1), v.size(2)});
-  expect_sizes(kName, "out", out.sizes(), std::array{q.size(0), q.size(1), v.size(2)});
-  check_batch(kName, batch);
-  expect_no_overlap(
-      kName, {{"out", out}},
-      {{"q", q, "out"}, {"k", k}, {"v", v}, {"query_starts", batch.query_starts}, {"key_starts", batch.key_starts}});
-  return plan_for(device, as_one_batch(out), as_one_batch(q), as_one_batch(k), as_one_batch(v), batch, options, config);
-}
-
-template struct TW_API AttentionPlan<f16>;
-template struct TW_API AttentionPlan<bf16>;
-template struct TW_API AttentionPlan<float>;
-
-}  // namespace detail
-
-#define TW_DEFINE(T)                                                                                              \
-  void attention(const Stream& stream, TensorRef<T, 4> out, TensorRef<const T, 4> q, TensorRef<const T, 4> k,     \
-                 TensorRef<const T, 4> v, const AttentionOptions& options, const Config& config) {                \
-    attention_with(stream, out, q, k, v, detail::NoScoreMod(), options, config);                                  \
-  }                                                                                                               \
-  void attention(const Stream& stream, TensorRef<T, 3> out, TensorRef<const T, 3> q, TensorRef<const T, 3> k,     \
-                 TensorRef<const T, 3> v, const PackedBatch& batch, const AttentionOptions& options,              \
-                 const Config& config) {                                                                          \
-    attention_with(stream, out, q, k, v, batch, detail::NoScoreMod(), options, config);                           \
-  }                                                                                                               \
-  void attention(const Stream& stream, TensorRef<T, 4> out, TensorRef<float, 3> lse, TensorRef<const T, 4> q,     \
-                 TensorRef<const T, 4> k, TensorRef<const T, 4> v, const AttentionOptions& options,               \
-                 const Config& config) {                                                                          \
-    detail::launch_with_lse(stream, detail::AttentionPlan<T>::of(stream.device(), out, q, k, v, options, config), \
-                            lse);                                                                                 \
-  }                                                                                                               \
-  void attention(const Stream& stream, TensorRef<T, 3> out, Matrix<float> lse, TensorRef<const T, 3> q,           \
-                 TensorRef<const T, 3> k, TensorRef<const T, 3> v, const PackedBatch& batch,                      \
-                 const AttentionOptions& options, const Config& config) {                                         \
-    const auto plan = detail::AttentionPlan<T>::of(stream.device(), out, q, k, v, batch, options, config);        \
-    detail::launch_with_lse(stream, plan, lse);                                                                   \
-  }
-TW_FOR_EACH_FLOAT(TW_DEFINE)
-
-}  // namespace tw::kernels
+}  // namespace tw::kernels::detail

@@ -17,10 +17,9 @@ int64_t heads_in_group(const char* function, int64_t heads, int64_t key_heads) {
   return heads / key_heads;
 }
 
-int checked_head_size(const char* function, int64_t size) {
-  constexpr int kLargest = 256;
-  if (size < 1 || size > kLargest)
-    throw LaunchError(fmt::format("tw::kernels::{}: a head has 1 to {} elements, not {}", function, kLargest, size));
+int checked_head_size(const char* function, int64_t size, int largest) {
+  if (size < 1 || size > largest)
+    throw LaunchError(fmt::format("tw::kernels::{}: a head has 1 to {} elements, not {}", function, largest, size));
   return static_cast<int>(size);
 }
 
@@ -36,11 +35,32 @@ void check_batch(const char* function, const PackedBatch& batch) {
         "tw::kernels::{}: `query_starts` is empty, but needs one more element than there are sequences", function));
 }
 
-int checked_page_size(const char* function, const std::array<int64_t, 4>& keys, const std::array<int64_t, 4>& values) {
-  expect_sizes(function, "cache.values", values, std::array{keys[0], keys[1], keys[2], values[3]});
-  if (keys[2] < 1 || keys[2] > INT32_MAX)
-    throw LaunchError(fmt::format("tw::kernels::{}: a page cannot have {} positions", function, keys[2]));
-  return static_cast<int>(keys[2]);
+int checked_page_size(const char* function, const AnyPagedCache& cache) {
+  const auto [pages, heads, page_size, size] = cache.keys.sizes();
+  expect_sizes(function, "cache.values", cache.values.sizes(), {pages, heads, page_size, cache.values.size(3)});
+  if (page_size < 1 || page_size > INT32_MAX)
+    throw LaunchError(fmt::format("tw::kernels::{}: a page cannot have {} positions", function, page_size));
+  for (const auto& [name, scale] :
+       {std::pair{"cache.key_scale", cache.key_scale}, {"cache.value_scale", cache.value_scale}})
+    expect_setting(scale > 0 && std::isnormal(scale), function, name, scale, "positive and normal");
+  if (cache.keys.dtype() != DType::f8e4m3 && (cache.key_scale != 1 || cache.value_scale != 1))
+    throw LaunchError(fmt::format("tw::kernels::{}: only a cache of f8e4m3 can have scales", function));
+  check_key_types(function, cache.keys.dtype(), cache.values.dtype(), cache.is_q8_0);
+  return static_cast<int>(page_size);
+}
+
+void check_key_types(const char* function, DType keys, DType values, bool is_q8_0) {
+  if (keys != values)
+    throw LaunchError(fmt::format("tw::kernels::{}: the keys hold {} and the values {}, but must have one type",
+                                  function, name_of(keys), name_of(values)));
+  if (!is_q8_0 && keys != DType::f8e4m3 && keys != DType::f16 && keys != DType::bf16 && keys != DType::f32)
+    throw LaunchError(fmt::format("tw::kernels::{}: the keys hold {}, but must hold f8e4m3, f16, bf16, f32 or Q8_0",
+                                  function, name_of(keys)));
+}
+
+void expect_plain_scores(const char* function, const AttentionOptions& options) {
+  if (options.softcap != 0 || options.sinks || options.mask)
+    throw LaunchError(fmt::format("tw::kernels::{} takes no `softcap`, `sinks` or `mask`", function));
 }
 
 int64_t checked_window(const char* function, const AttentionOptions& options, int64_t longest) {

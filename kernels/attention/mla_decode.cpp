@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "kernels/attention/online_softmax.h"
+#include "kernels/attention/planning.h"
 #include "kernels/common/tiling.h"
 
 namespace tw::kernels {
@@ -143,14 +144,15 @@ void run(const Stream& stream, TensorRef<T, 3> out, TensorRef<const T, 3> q, Ten
                 at_once = int64_t{device.multiprocessors} * 8 / config.warps;
   const int64_t wanted = std::min(at_once / std::max<int64_t>(blocks * sequences, 1),
                                   ceil_div(page_table.size(1) * page_size, 2 * config.tile_cols));
-  const int64_t splits = std::clamp<int64_t>(config.splits > 0 ? config.splits : wanted, 1, kMaxSplits);
+  const int64_t most_splits = config.batch_invariant ? 1 : kMaxSplits;
+  const int64_t splits = std::clamp<int64_t>(config.splits > 0 ? config.splits : wanted, 1, most_splits);
   const detail::Partials partials(stream, out.sizes(), splits > 1 ? splits : 0);
   launch(kernel, stream, Grid(blocks, sequences, splits), config, out, partials.values, partials.statistics, q, cache,
          page_table, lengths, scale,
          Tiling{config.tile_rows, config.tile_cols, static_cast<int>(latent_size), static_cast<int>(rope_size),
                 static_cast<int>(page_size), splits > 1});
   if (heads > 0) check.launch(stream, sequences, page_table, lengths, cache.size(0), page_size);
-  if (splits > 1) detail::PagedAttention<T>::merge(stream, out, partials);
+  if (splits > 1) partials.merge(stream, as_single_queries(TensorRef<void, 3>(out)));
 }
 
 }  // namespace

@@ -26,9 +26,19 @@ inline int64_t head_group_size(int64_t heads, int64_t blocks, int asked, const D
 /// [tokens, heads, head size] as [1, heads, tokens, head size].
 template <class T>
 TensorRef<T, 4> as_one_batch(const TensorRef<T, 3>& packed) {
-  return {packed.data(),
-          {1, packed.size(1), packed.size(0), packed.size(2)},
-          {packed.size(0) * packed.stride(0), packed.stride(1), packed.stride(0), packed.stride(2)}};
+  const std::array<int64_t, 4> sizes{1, packed.size(1), packed.size(0), packed.size(2)};
+  const std::array strides{packed.size(0) * packed.stride(0), packed.stride(1), packed.stride(0), packed.stride(2)};
+  if constexpr (std::is_void_v<T>)
+    return packed.template as_strided<4>(sizes, strides);
+  else
+    return {packed.data(), sizes, strides};
+}
+
+/// [sequences, heads, head size] as [sequences, heads, 1, head size].
+template <class Void>
+TensorRef<Void, 4> as_single_queries(const TensorRef<Void, 3>& each) {
+  return each.template as_strided<4>({each.size(0), each.size(1), 1, each.size(2)},
+                                     {each.stride(0), each.stride(1), 0, each.stride(2)});
 }
 
 /// [batch, heads, queries] as [batch, heads, queries, 1].

@@ -14,30 +14,27 @@ struct HeadTile {
   int heads, pairs;
 };
 
-template <class T>
-void rope_kernel(View<T, 3> out, View<const T, 3> in, View<const int32_t, 1> positions, View<const float, 2> table,
-                 Index half, RopePairs pairs, HeadTile tile) {
+void rope_kernel(View<void, 3> out, View<const void, 3> in, View<const int32_t, 1> positions,
+                 View<const float, 2> table, Index half, RopePairs pairs, HeadTile tile) {
   auto token = program_id(0), head = program_id(1) * tile.heads, pair = program_id(2) * tile.pairs;
   auto position = positions.load({token});
-  auto rotate = [&](const Tile<T>& x, const Tile<T>& y) {
-    device_assert(position >= 0 && position < table.size(0), "rope: position {} is outside a table of {}", position,
-                  table.size(0));
-    auto cos = table.load({position, pair}, {tile.pairs}), sin = table.load({position, half + pair}, {tile.pairs});
-    return std::pair{cast<T>(x * cos - y * sin), cast<T>(x * sin + y * cos)};
+  // A negative position marks padding, which turns by no angle.
+  auto rotate = [&](const Tile<float>& x, const Tile<float>& y) {
+    device_assert(position < table.size(0), "rope: position {} is outside a table of {}", position, table.size(0));
+    auto cos = table.load({position, pair}, {tile.pairs}, 1), sin = table.load({position, half + pair}, {tile.pairs});
+    return std::pair{x * cos - y * sin, x * sin + y * cos};
   };
 
   if (pairs == RopePairs::adjacent) {
-    auto both = in.load({token, head, 2 * pair}, {tile.heads, 2 * tile.pairs});
+    auto both = in.load<float>({token, head, 2 * pair}, {tile.heads, 2 * tile.pairs});
     auto [x, y] = std::apply(rotate, split(reshape(both, {tile.heads, tile.pairs, 2})));
     out.store({token, head, 2 * pair}, interleave(x, y));
   } else {
-    auto half_of = [&](const auto& view, const Index& first) {
-      return view[token].subview({0, first}, {in.size(1), half});
-    };
-    auto [x, y] = rotate(half_of(in, 0).load({head, pair}, {tile.heads, tile.pairs}),
-                         half_of(in, half).load({head, pair}, {tile.heads, tile.pairs}));
-    half_of(out, 0).store({head, pair}, x);
-    half_of(out, half).store({head, pair}, y);
+    const View<const void, 2> from = in[token];
+    auto [x, y] = rotate(from.narrow(1, 0, half).load<float>({head, pair}, {tile.heads, tile.pairs}),
+                         from.narrow(1, half, half).load<float>({head, pair}, {tile.heads, tile.pairs}));
+    out[token].narrow(1, 0, half).store({head, pair}, x);
+    out[token].narrow(1, half, half).store({head, pair}, y);
   }
 }
 
@@ -53,10 +50,12 @@ void rope_table_kernel(View<float, 2> table, Scalar<double> base, RowTile tile) 
   });
 }
 
-template <class T>
-void run(const Stream& stream, TensorRef<T, 3> out, TensorRef<const T, 3> in, Vector<const int32_t> positions,
-         Matrix<const float> table, RopePairs pairs, const Config& overrides) {
-  static const Kernel kernel = chained_kernel("rope", rope_kernel<T>);
+}  // namespace
+
+void rope(const Stream& stream, TensorRef<void, 3> out, TensorRef<const void, 3> in, Vector<const int32_t> positions,
+          Matrix<const float> table, RopePairs pairs, const Config& overrides) {
+  static const Kernel kernel = chained_kernel("rope", rope_kernel);
+  expect_floats("rope", {{"out", out.dtype()}, {"in", in.dtype()}});
   const auto [tokens, heads, size] = in.sizes();
   expect_setting(size % 2 == 0, "rope", "in.size(2)", size, "even");
   expect_sizes("rope", "out", out.sizes(), in.sizes());
@@ -72,8 +71,6 @@ void run(const Stream& stream, TensorRef<T, 3> out, TensorRef<const T, 3> in, Ve
          in, positions, table, size / 2, pairs, HeadTile{config.tile_rows, config.tile_cols});
 }
 
-}  // namespace
-
 void rope_table(const Stream& stream, Matrix<float> table, double base) {
   static const Kernel kernel = chained_kernel("rope_table", rope_table_kernel);
   expect_setting(table.size(1) % 2 == 0, "rope_table", "table.size(1)", table.size(1), "even");
@@ -83,12 +80,5 @@ void rope_table(const Stream& stream, Matrix<float> table, double base) {
       plan_rows(table.size(0), table.size(1), 0, {.tile_rows = 4, .tile_cols = 32, .warps = 4});
   launch(kernel, stream, grid, config, table, base, tile);
 }
-
-#define TW_DEFINE(T)                                                                                              \
-  void rope(const Stream& stream, TensorRef<T, 3> out, TensorRef<const T, 3> in, Vector<const int32_t> positions, \
-            Matrix<const float> table, RopePairs pairs, const Config& config) {                                   \
-    run(stream, out, in, positions, table, pairs, config);                                                        \
-  }
-TW_FOR_EACH_FLOAT(TW_DEFINE)
 
 }  // namespace tw::kernels

@@ -25,4 +25,11 @@ void expect_finite_and_not_negative(const char* function, const char* setting, d
   expect_setting(value >= 0 && std::isfinite(value), function, setting, value, "finite and not negative");
 }
 
+void expect_floats(const char* function, std::initializer_list<std::pair<const char*, DType>> arguments) {
+  for (const auto& [name, type] : arguments)
+    if (type != DType::f16 && type != DType::bf16 && type != DType::f32)
+      throw LaunchError(
+          fmt::format("tw::kernels::{}: `{}` holds {}, but must hold f16, bf16 or f32", function, name, name_of(type)));
+}
+
 }  // namespace tw::kernels

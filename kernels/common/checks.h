@@ -13,4 +13,7 @@ void expect_setting(bool holds, const char* function, const char* setting, doubl
 
 void expect_finite_and_not_negative(const char* function, const char* setting, double value);
 
+/// Each named type must be `f16`, `bf16` or `float`.
+void expect_floats(const char* function, std::initializer_list<std::pair<const char*, DType>> arguments);
+
 }  // namespace tw::kernels

@@ -1,6 +1,7 @@
 // How the library's host functions launch their kernels.
 #pragma once
 
+#include <tilewright/any_view.h>
 #include <tilewright/kernels/config.h>
 #include <tilewright/tilewright.h>
 

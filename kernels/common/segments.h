@@ -15,7 +15,7 @@ using Starts = View<const int32_t, 1>;
 
 /// How many numbers the blocks can take.
 inline int64_t count_blocks(int64_t rows, int64_t segments, int block_rows) {
-  return rows == 0 || segments == 0 ? 0 : rows / block_rows + segments;
+  return rows == 0 || segments == 0 ? 0 : ceil_div(rows, block_rows) + segments - 1;
 }
 
 /// The iterations of `find_block`'s binary search, rounded up so that few kernels serve every count of segments.
@@ -49,14 +49,25 @@ struct SegmentBlock {
   Index top;
 };
 
-inline SegmentBlock find_block(const Starts& starts, const Index& number, int block_rows, int search_steps) {
-  const auto first_number = [&](const Index& segment) { return first_block_of(starts, segment, block_rows); };
+/// For `find_block`: the search is a loop on the device, so that one kernel serves every count of segments.
+inline constexpr int kAnySearchSteps = -1;
+
+/// Each item that `starts` counts has `item_rows` rows.
+inline SegmentBlock find_block(const Starts& starts, const Index& number, int block_rows, int search_steps,
+                               int item_rows = 1) {
+  const auto first_number = [&](const Index& segment) {
+    return item_rows == 1 ? first_block_of(starts, segment, block_rows)
+                          : start_of(starts, segment) * item_rows / block_rows + segment;
+  };
   Index found = 0, left = starts.size(0) - 1;
-  for (int i = 0; i < search_steps; ++i) {
+  const auto halve = [&] {
     auto half = left / 2;
     found = where(first_number(found + half) <= number, found + half, found);
     left -= half;
-  }
+  };
+  if (search_steps == kAnySearchSteps)
+    for ([[maybe_unused]] auto step : range(64 - countl_zero(left - 1))) halve();
+  for (int i = 0; i < search_steps; ++i) halve();
   return {found, clamp(number - first_number(found), 0, INT32_MAX) * block_rows};
 }
 

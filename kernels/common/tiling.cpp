@@ -36,6 +36,7 @@ Config overridden(Config choice, const Config& overrides) {
   }
   for (const auto hint : {&Config::persistent, &Config::tma, &Config::swizzle})
     if (overrides.*hint) choice.*hint = overrides.*hint;
+  choice.batch_invariant |= overrides.batch_invariant;
   return choice;
 }
 

@@ -1,4 +1,4 @@
-// copy, relu_add and transpose.
+// relu_add and transpose.
 #include "kernels/elementwise/elementwise.h"
 
 #include <tilewright/kernels/elementwise.h>
@@ -7,29 +7,10 @@ namespace tw::kernels {
 namespace {
 
 template <class T>
-void copy_kernel(View<T, 2> out, View<const T, 2> in, TileShape tile) {
-  auto top = program_id(1) * tile.rows, left = program_id(0) * tile.cols;
-  out.store({top, left}, in.load({top, left}, {tile.rows, tile.cols}));
-}
-
-template <class T>
 void relu_add_kernel(View<T, 2> out, View<const T, 2> x, View<const T, 2> y, TileShape tile) {
   auto top = program_id(1) * tile.rows, left = program_id(0) * tile.cols;
   auto sum = x.load({top, left}, {tile.rows, tile.cols}) + y.load({top, left}, {tile.rows, tile.cols});
   out.store({top, left}, maximum(sum, 0, keep_nan));
-}
-
-template <class T>
-void launch_copy(const Stream& stream, Matrix<T> out, Matrix<const T> in, const Config& config) {
-  static const Kernel kernel("copy", unchanging(copy_kernel<T>));
-  launch_tiles(kernel, stream, config, {}, out, in);
-}
-
-template <class T>
-void run_copy(const Stream& stream, Matrix<T> out, Matrix<const T> in, const Config& config) {
-  expect_sizes("copy", "out", out.sizes(), in.sizes());
-  expect_no_overlap("copy", {{"out", out}}, {{"in", in, "out"}});
-  launch_copy(stream, out, in, config);
 }
 
 template <class T>
@@ -50,7 +31,7 @@ void run_transpose(const Stream& stream, Matrix<T> out, Matrix<const T> in, cons
   // Contiguous accesses of 256 bytes on both sides are faster, once there are tiles for every multiprocessor.
   const bool is_large = sizeof(T) == 2 && std::min(in.size(0), in.size(1)) >= 2048;
   const Config tiles = is_large ? Config{.tile_rows = 128, .tile_cols = 128, .warps = 8} : Config();
-  launch_copy(stream, out, transposed, overridden(tiles, config));
+  copy(stream, out, transposed, overridden(tiles, config));
 }
 
 template <class T>
@@ -61,12 +42,6 @@ Matrix<T> as_row(const Vector<T>& vector) {
 }  // namespace
 
 #define TW_DEFINE(T)                                                                                               \
-  void copy(const Stream& stream, Vector<T> out, Vector<const T> in, const Config& config) {                       \
-    run_copy(stream, as_row(out), as_row(in), config);                                                             \
-  }                                                                                                                \
-  void copy(const Stream& stream, Matrix<T> out, Matrix<const T> in, const Config& config) {                       \
-    run_copy(stream, out, in, config);                                                                             \
-  }                                                                                                                \
   void relu_add(const Stream& stream, Vector<T> out, Vector<const T> x, Vector<const T> y, const Config& config) { \
     run_relu_add(stream, as_row(out), as_row(x), as_row(y), config);                                               \
   }                                                                                                                \

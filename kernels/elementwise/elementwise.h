@@ -13,11 +13,9 @@ struct TileShape {
 };
 
 /// Each thread moves two 16-byte vectors of each array.
-template <class T>
-Config flat_config(int64_t cols) {
-  constexpr int kElements = 4096 / sizeof(T);
-  const int width = extent_for(cols, 8, kElements);
-  return {.tile_rows = kElements / width, .tile_cols = width, .warps = 4};
+inline Config flat_config(int64_t cols, int element_bytes) {
+  const int elements = 4096 / element_bytes, width = extent_for(cols, 8, elements);
+  return {.tile_rows = elements / width, .tile_cols = width, .warps = 4};
 }
 
 /// For arrays of which some are row-major and some column-major. Tiles are square unless the matrix is thin.
@@ -27,32 +25,39 @@ inline Config transposing_config(int64_t rows, int64_t cols) {
   return {.tile_rows = rows < cols ? narrow : wide, .tile_cols = rows < cols ? wide : narrow, .warps = 4};
 }
 
-template <class T>
-bool is_column_major(const Matrix<T>& matrix) {
-  return matrix.size(0) > 1 && (matrix.size(1) == 1 || std::abs(matrix.stride(0)) < std::abs(matrix.stride(1))) &&
-         matrix.stride(0) != 0;
+/// In its last two dimensions.
+template <class T, int N>
+bool is_column_major(const TensorRef<T, N>& array) {
+  return array.size(-2) > 1 && array.stride(-2) != 0 &&
+         (array.size(-1) == 1 || std::abs(array.stride(-2)) < std::abs(array.stride(-1)));
 }
 
-/// Launches `kernel(out, in..., tile, settings...)` with a program for each tile: x counts columns, and y rows.
-template <class Signature, class T, class... Settings, class... Inputs>
+/// The most that a grid holds in y or z.
+inline constexpr int64_t kMostPrograms = 65535;
+
+/// Launches `kernel(out, in..., tile, settings...)` with a program for each tile of the last two dimensions: x counts
+/// columns, y rows, and z the matrices, of which there are at most kMostPrograms.
+template <class Signature, class T, int N, class... Settings, class... Inputs>
 void launch_tiles(const Kernel<Signature>& kernel, const Stream& stream, const Config& overrides,
-                  const std::tuple<Settings...>& settings, Matrix<T> out, Inputs... in) {
+                  const std::tuple<Settings...>& settings, TensorRef<T, N> out, Inputs... in) {
   if (is_column_major(out)) {
     out = out.transposed();
     ((in = in.transposed()), ...);
   }
+  const int64_t all_rows = out.size(-2), cols = out.size(-1);
   const bool is_transposing = (is_column_major(in) || ...);
-  const Config config = overridden(
-      is_transposing ? transposing_config(out.size(0), out.size(1)) : flat_config<T>(out.size(1)), overrides);
-  const int64_t max_rows = int64_t{65535} * config.tile_rows;  // the most that a grid holds in y
-  int64_t top = 0;
+  const int element_bytes = detail::Argument("out", out).element_bytes;
+  const Config config =
+      overridden(is_transposing ? transposing_config(all_rows, cols) : flat_config(cols, element_bytes), overrides);
+  int64_t matrices = 1, top = 0;
+  for (int d = 0; d < N - 2; ++d) matrices *= out.size(d);
   do {
-    const int64_t rows = std::min(max_rows, out.size(0) - top);
-    launch(kernel, stream, {ceil_div(out.size(1), config.tile_cols), ceil_div(rows, config.tile_rows)}, config,
-           out.narrow(0, top, rows), in.narrow(0, top, rows)..., TileShape{config.tile_rows, config.tile_cols},
+    const int64_t rows = std::min(kMostPrograms * config.tile_rows, all_rows - top);
+    launch(kernel, stream, {ceil_div(cols, config.tile_cols), ceil_div(rows, config.tile_rows), matrices}, config,
+           out.narrow(-2, top, rows), in.narrow(-2, top, rows)..., TileShape{config.tile_rows, config.tile_cols},
            std::get<Settings>(settings)...);
     top += rows;
-  } while (top < out.size(0));
+  } while (top < all_rows);
 }
 
 }  // namespace tw::kernels

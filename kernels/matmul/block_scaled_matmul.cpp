@@ -37,9 +37,9 @@ void block_scaled_kernel(View<T, 2> c, View<const f8e4m3, 2> a, View<const f8e4m
 }
 
 /// Tiles about as tall as the mean group, and as wide as still gives most multiprocessors one.
-Config block_scaled_config(const RoutingPlan& routing, int64_t n, const DeviceInfo& device) {
+Config block_scaled_config(const RoutingPlan& routing, int64_t n, const DeviceInfo& device, const Config& overrides) {
   const bool has_wgmma = device.target->has_wgmma;
-  int rows = extent_for(routing.mean_rows(), 16, has_wgmma ? 256 : 64);
+  int rows = extent_for(routing.mean_rows(overrides), 16, has_wgmma ? 256 : 64);
   // Without `wgmma`, operands may also need room in shared memory as f16.
   int cols = has_wgmma ? kScaleBlock : 64;
   const auto leaves_idle = [&] {
@@ -63,7 +63,8 @@ void run(const Stream& stream, Matrix<T> c, Matrix<const f8e4m3> a, TensorRef<co
   const char* name = name_for(routing.constants);
   expect_sizes(name, "a_scales", a_scales.sizes(), {a.size(0), ceil_div(a.size(1), kScaleBlock)});
   expect_no_overlap(name, {{"c", c}}, {{"a", a}, {"b", b}, {"a_scales", a_scales}, {"b_scales", b_scales}});
-  const Config config = overridden(block_scaled_config(routing, c.size(1), stream.device().info()), overrides);
+  const Config config =
+      overridden(block_scaled_config(routing, c.size(1), stream.device().info(), overrides), overrides);
   expect_setting(kScaleBlock % config.tile_cols == 0, name, "tile_cols", config.tile_cols, "a divisor of 128");
   routing.check_rows(stream, name, a.size(0), c.size(0));
   launch(kernel, stream, routing.blocks(config.tile_rows) * ceil_div(c.size(1), config.tile_cols), config, c, a, b,

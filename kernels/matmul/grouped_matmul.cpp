@@ -51,7 +51,7 @@ void run(const Stream& stream, Matrix<T> c, Matrix<const T> a, TensorRef<const T
   const RoutingPlan routing(kName, given, groups, {"c", c}, a.size(0));
   expect_no_overlap(kName, {{"c", c}}, {{"a", a}, {"b", b}});
   const Config config =
-      overridden(grouped_config(routing.mean_rows(), n, sizeof(T), stream.device().info()), overrides);
+      overridden(grouped_config(routing.mean_rows(overrides), n, sizeof(T), stream.device().info()), overrides);
   routing.check_rows(stream, kName, a.size(0), c.size(0));
   launch(kernel, stream, routing.blocks(config.tile_rows) * ceil_div(n, config.tile_cols), config, c, a, b,
          routing.starts, routing.a_rows, routing.c_rows, routing.weights, routing.constants,

@@ -45,6 +45,7 @@ struct Side {
 bool is_worth_packing(const MatmulProblem& p) {
   constexpr int64_t kMinSize = 256;
   constexpr double kMaxBytes = 1 << 30;
+  if (p.is_batch_invariant) return false;
   const double vectors = static_cast<double>(p.batches) * static_cast<double>(p.m + p.b_count * p.n);
   return std::min({p.m, p.n, p.k}) >= kMinSize && vectors * static_cast<double>(p.k * p.element_bytes) <= kMaxBytes;
 }
@@ -54,6 +55,7 @@ Config config_with(const char* function, const MatmulProblem& problem, const Con
   Config config = config_for(problem);
   config.group = kGroup;
   config = overridden(config, overrides);
+  if (config.batch_invariant) config.splits = 1;
   expect_setting(config.splits <= kMaxSplitK, function, "splits", config.splits, "at most 128");
   // The settings that the caller leaves open must suit the caller's tile.
   if (overrides.warps == 0 &&
@@ -90,6 +92,7 @@ MatmulPlan plan_matmul(const MatmulCall& call, DType type, const Operand& c, con
                   .element_bytes = bytes,
                   .instruction = bytes > (call.precision == tf32 ? 4 : 2) ? fma : mma_sync,
                   .is_fp8 = is_float(type) && bytes == 1,
+                  .is_batch_invariant = call.config.batch_invariant,
                   .multiprocessors = device.multiprocessors,
                   .shared_bytes = device.shared_bytes};
   Side left({a}, kCols), right(b, kRows);

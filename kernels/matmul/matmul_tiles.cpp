@@ -59,7 +59,7 @@ Config wgmma_config(const MatmulProblem& p) {
     if (accumulator > kMaxAccumulator || (rows > 128 && p.is_aligned_64)) continue;
     for (const int splits : {1, 2, 3, 4, 5, 6, 8, 11, 16, 32, 64}) {
       const Config config{rows, cols, 128 / p.element_bytes, rows > 64 ? 8 : 4, kMaxStages, splits};
-      if (splits > 1 && p.tiles(config) * splits > 2 * int64_t{p.multiprocessors}) break;
+      if (splits > 1 && (p.is_batch_invariant || p.tiles(config) * splits > 2 * int64_t{p.multiprocessors})) break;
       if (const double time = wgmma_time(p, config); time < best_time && p.stages_that_fit(config) >= 4) {
         best_time = time;
         best = config;
@@ -112,7 +112,8 @@ Config warp_tile(const MatmulProblem& p) {
 
 Config choose(const MatmulProblem& p) {
   // Only `wgmma` takes fp8 as it is.
-  if (p.instruction == MatmulProblem::Instruction::wgmma && (p.m > 32 || p.is_fp8)) return wgmma_config(p);
+  if (p.instruction == MatmulProblem::Instruction::wgmma && (p.m > 32 || p.is_fp8 || p.is_batch_invariant))
+    return wgmma_config(p);
   constexpr int64_t kMinSplitDepth = 768;
   Config config = p.instruction == MatmulProblem::Instruction::wgmma ? skinny_config(p) : warp_tile(p);
   config.cluster = 1;

@@ -23,6 +23,8 @@ struct MatmulProblem {
   bool has_two_accumulators = false;
   /// The last tiles may shift back over their neighbours, rather than reach past the edge.
   bool tiles_may_overlap = false;
+  /// The instruction must not depend on `m` or `batches`, and K is not split.
+  bool is_batch_invariant = false;
   int multiprocessors = 0, shared_bytes = 0;
 
   friend bool operator==(const MatmulProblem&, const MatmulProblem&) = default;

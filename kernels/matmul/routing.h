@@ -30,7 +30,10 @@ struct RoutingPlan {
   int64_t blocks(int block_rows) const {
     return constants.search_steps > 0 ? count_blocks(slots, groups, block_rows) : ceil_div(slots, block_rows);
   }
-  int64_t mean_rows() const { return slots / std::max<int64_t>(groups, 1); }
+  /// For `batch_invariant` it is at least a warpgroup's, so that every batch gets the same instruction.
+  int64_t mean_rows(const Config& config) const {
+    return std::max<int64_t>(slots / std::max<int64_t>(groups, 1), config.batch_invariant ? 64 : 0);
+  }
 
   int64_t slots, groups = 1;
   Vector<const int32_t> starts{nullptr, {0}}, a_rows = starts, c_rows = starts;

@@ -1,7 +1,6 @@
 #include <tilewright/kernels/norm.h>
 
-#include "kernels/common/tiling.h"
-#include "kernels/norm/statistics.h"
+#include "kernels/norm/forward.h"
 
 namespace tw::kernels {
 namespace {
@@ -52,69 +51,76 @@ Tile<float> normalized(const Tile<float>& x, const Moments& row, const Scalar<fl
   return (x - row.mean) * rsqrt(row.variance() + epsilon);
 }
 
-template <class T>
 struct Affine {
-  View<const T, 1> weight, bias;
+  View<const void, 1> weight, bias;
 
   /// `x_hat` is the part of its rows from column `left`.
   Tile<float> operator()(const Tile<float>& x_hat, const Index& left) const {
-    return x_hat * weight.load({left}, {x_hat.size(1)}) + bias.load({left}, {x_hat.size(1)});
+    return x_hat * weight.load<float>({left}, {x_hat.size(1)}) + bias.load<float>({left}, {x_hat.size(1)});
   }
 };
 
-template <class T>
-void held_layer_norm(View<T, 2> out, View<const T, 2> in, View<const T, 1> weight, View<const T, 1> bias,
-                     Scalar<float> epsilon, RowTile tile) {
+void held_layer_norm(View<void, 3> all_out, View<const void, 3> all_in, View<const void, 1> weight,
+                     View<const void, 1> bias, Scalar<float> epsilon, RowTile tile) {
+  const View<void, 2> out = own_matrix(all_out);
+  const View<const void, 2> in = own_matrix(all_in);
   auto top = tile.top(), left = tile.left();
-  auto x = cast<float>(in.load({top, left}, tile.shape()));
+  auto x = in.load<float>({top, left}, tile.shape());
   const Moments row = Moments::of(x, tile.own_cols(in.size(1))).across_cluster(tile, in.size(1));
-  const Affine<T> affine{weight, bias};
+  const Affine affine{weight, bias};
   finish_if_inaccurate(Norm::layer, out, in, tile, row.mean, row.variance(), epsilon, affine);
-  out.store({top, left}, cast<T>(affine(normalized(x, row, epsilon), left)));
+  out.store({top, left}, affine(normalized(x, row, epsilon), left));
 }
 
 /// Reads a row twice, the second time from its end, which is the likeliest part to be in the L2 cache still.
-template <class T>
-void streamed_layer_norm(View<T, 2> out, View<const T, 2> in, View<const T, 1> weight, View<const T, 1> bias,
-                         Scalar<float> epsilon, RowTile tile) {
+void streamed_layer_norm(View<void, 3> all_out, View<const void, 3> all_in, View<const void, 1> weight,
+                         View<const void, 1> bias, Scalar<float> epsilon, RowTile tile) {
+  const View<void, 2> out = own_matrix(all_out);
+  const View<const void, 2> in = own_matrix(all_in);
   auto top = tile.top(), cols = in.size(1);
   Moments row{0, zeros<float>({tile.rows, 1}), zeros<float>({tile.rows, 1})};
   for (auto left : range(0, cols, tile.cols))
-    row.add(Moments::of(cast<float>(in.load({top, left}, tile.shape())), minimum(cols - left, tile.cols)));
-  const Affine<T> affine{weight, bias};
+    row.add(Moments::of(in.load<float>({top, left}, tile.shape()), minimum(cols - left, tile.cols)));
+  const Affine affine{weight, bias};
   finish_if_inaccurate(Norm::layer, out, in, tile, row.mean, row.variance(), epsilon, affine);
   auto last = (cols - 1) / tile.cols * tile.cols;
   for (auto done : range(0, cols, tile.cols)) {
     auto left = maximum(last - done, 0);
-    auto x = cast<float>(in.load({top, left}, tile.shape(), Eviction::first));
-    out.store({top, left}, cast<T>(affine(normalized(x, row, epsilon), left)), Cache::streaming);
+    auto x = in.load<float>({top, left}, tile.shape(), 0, Eviction::first);
+    out.store({top, left}, affine(normalized(x, row, epsilon), left), Cache::streaming);
   }
 }
 
-template <class T>
-void run(const Stream& stream, Matrix<T> out, Matrix<const T> in, Vector<const T> weight, Vector<const T> bias,
-         float epsilon, const Config& overrides) {
-  static const Kernel held("layer_norm", unchanging(held_layer_norm<T>));
+template <int N>
+void run(const Stream& stream, const TensorRef<void, N>& out, const TensorRef<const void, N>& in,
+         const Vector<const void>& weight, const Vector<const void>& bias, float epsilon, const Config& overrides) {
+  constexpr const char* kName = "layer_norm";
+  static const Kernel held(kName, unchanging(held_layer_norm));
   // Leaves room for two programs on a multiprocessor.
-  static const Kernel streamed("streamed_layer_norm", unchanging(streamed_layer_norm<T>), {.max_registers = 64});
-  expect_sizes("layer_norm", "out", out.sizes(), in.sizes());
-  expect_sizes("layer_norm", "weight", weight.sizes(), std::array{in.size(1)});
-  expect_sizes("layer_norm", "bias", bias.sizes(), std::array{in.size(1)});
-  expect_finite_and_not_negative("layer_norm", "epsilon", epsilon);
-  expect_no_overlap("layer_norm", {{"out", out}}, {{"in", in, "out"}, {"weight", weight}, {"bias", bias}});
-  const RowStep step{512, in.size(0) > stream.device().info().multiprocessors ? 16 : 32};
-  const RowPlan plan = plan_cluster_rows(stream, in.size(0), in.size(1), kMaxHeldCols, overrides, step);
-  const auto& kernel = plan.tile.holds_row ? held : streamed;
-  kernel.launch(stream, plan.grid, forward_options(plan, in, stream), out, in, weight, bias, epsilon, plan.tile);
+  static const Kernel streamed("streamed_layer_norm", unchanging(streamed_layer_norm), {.max_registers = 64});
+  expect_floats(kName, {{"out", out.dtype()}, {"in", in.dtype()}, {"weight", weight.dtype()}, {"bias", bias.dtype()}});
+  expect_sizes(kName, "out", out.sizes(), in.sizes());
+  expect_sizes(kName, "weight", weight.sizes(), {in.size(-1)});
+  expect_sizes(kName, "bias", bias.sizes(), {in.size(-1)});
+  expect_finite_and_not_negative(kName, "epsilon", epsilon);
+  expect_no_overlap(kName, {{"out", out}}, {{"in", in, "out"}, {"weight", weight}, {"bias", bias}});
+  const TensorRef<const void, 3> rows = as_matrices(in);
+  const bool has_many_rows = rows.size(0) * rows.size(1) > stream.device().info().multiprocessors;
+  const NormPlan plan(stream, rows, kMaxHeldCols, overrides,
+                      {512, has_many_rows || overrides.batch_invariant ? 16 : 32});
+  plan.launch(plan.holds_row() ? held : streamed, stream, std::tuple{as_matrices(out), rows, weight, bias}, epsilon);
 }
 
 }  // namespace
 
-#define TW_DEFINE(T)                                                                               \
-  void layer_norm(const Stream& stream, Matrix<T> out, Matrix<const T> in, Vector<const T> weight, \
-                  Vector<const T> bias, float epsilon, const Config& config) {                     \
-    run(stream, out, in, weight, bias, epsilon, config);                                           \
-  }
-TW_FOR_EACH_FLOAT(TW_DEFINE)
+void layer_norm(const Stream& stream, Matrix<void> out, Matrix<const void> in, Vector<const void> weight,
+                Vector<const void> bias, float epsilon, const Config& config) {
+  run(stream, out, in, weight, bias, epsilon, config);
+}
+
+void layer_norm(const Stream& stream, TensorRef<void, 3> out, TensorRef<const void, 3> in, Vector<const void> weight,
+                Vector<const void> bias, float epsilon, const Config& config) {
+  run(stream, out, in, weight, bias, epsilon, config);
+}
 
 }  // namespace tw::kernels

@@ -32,10 +32,15 @@ struct RowSource {
   /// The tiles for that are a small part of `tile_cols`, since the caller may have few registers to spare.
   template <class T>
   RowSource(const View<T, 2>& in, const Index& top, int tile_cols)
-      : cols(in.size(1)),
-        width(extent_for(tile_cols / 32, 1, tile_cols)),
-        is_f16(dtype_of<T> == DType::f16),
-        load([in, top](const Index& left, const Shape& shape) { return cast<float>(in.load({top, left}, shape)); }) {}
+      : cols(in.size(1)), width(extent_for(tile_cols / 32, 1, tile_cols)) {
+    if constexpr (std::is_void_v<T>) {
+      is_f16 = in.dtype() == DType::f16;
+      load = [in, top](const Index& left, const Shape& shape) { return in.template load<float>({top, left}, shape); };
+    } else {
+      is_f16 = dtype_of<T> == DType::f16;
+      load = [in, top](const Index& left, const Shape& shape) { return cast<float>(in.load({top, left}, shape)); };
+    }
+  }
 
   Index cols;
   int width;
@@ -50,35 +55,5 @@ struct RowSource {
 RowStatistics row_statistics(Norm norm, const RowSource& rows, const Tile<float>& mean, const Tile<float>& variance,
                              const Scalar<float>& epsilon,
                              const std::function<void(const RowStatistics&)>& on_recompute);
-
-/// For a forward pass. If the f32 statistics are not accurate, the program stores `affine(normalized x, first column)`
-/// from those of f64, and ends. So no register of the usual path has to outlive that work.
-template <class T, class In, class Affine>
-void finish_if_inaccurate(Norm norm, const View<T, 2>& out, const View<In, 2>& in, const RowTile& tile,
-                          const Tile<float>& mean, const Tile<float>& variance, const Scalar<float>& epsilon,
-                          Affine affine) {
-  RowSource rows(tile.own_part(in), tile.top(), tile.cols);
-  rows.cluster = tile.cluster();
-  row_statistics(norm, rows, mean, variance, epsilon, [&](const RowStatistics& exact) {
-    const Shape shape{tile.rows, rows.width};
-    const View<T, 2> own = tile.own_part(out);
-    for (auto left : range(0, rows.cols, shape[1]).stages(1).independent())
-      own.store({tile.top(), left}, cast<T>(affine(exact.normalized(rows.load(left, shape)), tile.left() + left)));
-    return_if(true);
-  });
-}
-
-/// The options of a forward pass. Long, aligned rows of 16 bits need few enough registers for 32 warps to be resident.
-template <class T>
-Options forward_options(const RowPlan& plan, const Matrix<const T>& in, const Stream& stream) {
-  constexpr int kMaxWarpElements = 1024, kResidentWarps = 32;
-  const auto& [grid, config, tile] = plan;
-  const bool is_aligned = in.stride(1) == 1 && (in.stride(0) | in.size(1)) % 8 == 0;
-  Options options = options_of(config);
-  if (sizeof(T) == 2 && is_aligned && (config.warps > 8 || tile.programs > 1) && config.warps <= kResidentWarps &&
-      tile.rows * tile.cols <= config.warps * kMaxWarpElements)
-    options.max_registers = registers_for(kResidentWarps / config.warps, config.warps, *stream.device().info().target);
-  return options;
-}
 
 }  // namespace tw::kernels

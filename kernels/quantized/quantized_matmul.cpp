@@ -90,16 +90,20 @@ void multiply(const Stream& stream, Matrix<T> y, Matrix<const Block> blocks, Mat
   expect_sizes(kName, "x", x.sizes(), std::array{m, w.cols()});
   expect_sizes(kName, "y", y.sizes(), std::array{m, w.rows()});
   expect_no_overlap(kName, {{"y", y}}, {{"w", blocks}, {"x", x}});
-  if (m == 1)
+  // The other paths, and the tile, depend on the number of rows.
+  const bool is_invariant = overrides.batch_invariant;
+  if (m == 1 && !is_invariant)
     return quantized_matvec(stream, {y.data(), {y.size(1)}, {y.stride(1)}}, blocks,
                             {x.data(), {x.size(1)}, {x.stride(1)}}, overrides);
   if constexpr (sizeof(T) == 2)
-    if (can_stream(w) && overrides.tma.value_or(kStreamsWeightsByDefault && stream.device().info().target->has_tma))
+    if (!is_invariant && can_stream(w) &&
+        overrides.tma.value_or(kStreamsWeightsByDefault && stream.device().info().target->has_tma))
       return stream_and_multiply(stream, y, w, x, overrides);
-  if (overrides.tile_rows == 0 && is_worth_unpacking(m, w, sizeof(T)))
+  if (!is_invariant && overrides.tile_rows == 0 && is_worth_unpacking(m, w, sizeof(T)))
     return unpack_and_multiply(stream, y, w, x, overrides);
   const int width = w.storage.format.chunk_weights, unit = kThreadsInRow * width;
-  const Config config = overridden(matmul_config(m, unit, sizeof(T), stream.device().info()), overrides);
+  const Config config =
+      overridden(matmul_config(is_invariant ? 32 : m, unit, sizeof(T), stream.device().info()), overrides);
   const Reordered<T> copy(stream, x, width);
   const Matrix<const T> reordered = copy.matrix();
   const Tiling tile{config.tile_rows, config.tile_cols, ceil_div(config.tile_depth, unit) * unit, config.group};
@@ -107,7 +111,8 @@ void multiply(const Stream& stream, Matrix<T> y, Matrix<const Block> blocks, Mat
   const int splits =
       config.splits > 0 ? config.splits
                         : splits_for(tiles * config.warps, ceil_div(reordered.size(1), tile.k), stream.device().info());
-  if (splits == 1) return launch(kernel, stream, tiles, config, y, w.blocks, reordered, w.storage, tile);
+  if (splits == 1 || is_invariant)
+    return launch(kernel, stream, tiles, config, y, w.blocks, reordered, w.storage, tile);
   detail::run_split_k<float, 1>(stream, splits, y, detail::NoEpilogue(), [&](const TensorRef<float, 4>& partials) {
     launch(split, stream, {tiles, splits}, config, partials, w.blocks, reordered, w.storage, tile);
   });

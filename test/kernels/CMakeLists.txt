@@ -8,6 +8,7 @@ tw_library_test(matmul_test matmul)
 tw_library_test(attention_test attention)
 tw_library_test(weights_test quantized)
 tw_library_test(model_test model)
+tw_library_test(serving_test serving)
 
 tw_test(library_targets_test targets_test.cpp LIBRARIES tw_workloads tilewright)
 

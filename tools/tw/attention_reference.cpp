@@ -61,10 +61,12 @@ Expected Attention::expected(const Table& q, const Table& k, const Table& v, DTy
         const double* query = &q.values[(row * heads + head) * head_size];
         const double* other = &k.values[((key_starts[s] + key) * key_heads + key_head) * head_size];
         scores[key] = scale * std::inner_product(query, query + head_size, other, 0.0);
+        if (options.softcap != 0) scores[key] = options.softcap * std::tanh(scores[key] / options.softcap);
         if (change) scores[key] = change(scores[key], s, head, position, key);
         peak = std::max(peak, scores[key]);
       }
       if (peak == -INFINITY) continue;
+      if (!sinks.empty()) total = std::exp(sinks[head] - peak);
       for (double& score : scores) total += score = std::exp(score - peak);
       double* exact = &result.exact(row, head * value_size);
       double* slack = &result.slack(row, head * value_size);

@@ -23,6 +23,8 @@ struct Attention {
   kernels::AttentionOptions options = {};
   int64_t value_size = head_size;
   std::function<double(double score, int64_t sequence, int64_t head, int64_t query, int64_t key)> change = {};
+  /// For `expected`, in place of those of `options`, which are on the device.
+  std::vector<double> sinks = {};
 
   /// Allows for weights that are rounded to `type` before they meet the values.
   TW_API Expected expected(const Table& q, const Table& k, const Table& v, DType type) const;

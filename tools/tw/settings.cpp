@@ -75,7 +75,7 @@ int64_t parse_number(std::string_view name, std::string_view text, int64_t least
 }
 
 std::string config_names() {
-  return fmt::format("{}, {}", fmt::join(std::views::keys(kConfigFields), ", "),
+  return fmt::format("{}, {}, batch_invariant", fmt::join(std::views::keys(kConfigFields), ", "),
                      fmt::join(std::views::keys(kConfigHints), ", "));
 }
 
@@ -108,6 +108,8 @@ Settings parse_settings(const LibraryKernel& kernel, const std::vector<std::stri
       settings.config.*field->second = static_cast<int>(parse_number(name, value, 1, INT32_MAX));
     } else if (hint != kConfigHints.end()) {
       settings.config.*hint->second = parse_number(name, value, 0, 1) != 0;
+    } else if (name == "batch_invariant") {
+      settings.config.batch_invariant = parse_number(name, value, 0, 1) != 0;
     } else {
       throw UsageError(fmt::format("{} has no parameter '{}'; it has {}, {}", kernel.name, name,
                                    fmt::join(names_of(settings.problem), ", "), config_names()));
@@ -133,6 +135,7 @@ std::string to_string(const Settings& settings) {
     if (settings.config.*field != 0) text += fmt::format(" {}={}", name, settings.config.*field);
   for (const auto& [name, field] : kConfigHints)
     if (const auto hint = settings.config.*field) text += fmt::format(" {}={:d}", name, *hint);
+  if (settings.config.batch_invariant) text += " batch_invariant=1";
   return text;
 }
 

@@ -28,12 +28,15 @@ bool canBeWithinTurn(Operation* op) {
 }
 
 void addTurns(scf::ForOp loop) {
-  Operation* last = nullptr;
+  Operation *take = nullptr, *last = nullptr;
   for (Operation* op : llvm::to_vector(llvm::make_pointer_range(*loop.getBody()))) {
     Rewriter rewriter(op);
     if (isa<tgpu::MmaOp>(op)) {
-      if (!last) tgpu::TurnOp::create(rewriter, tgpu::TurnStep::Take);
+      if (!last) take = tgpu::TurnOp::create(rewriter, tgpu::TurnStep::Take);
       last = op;
+    } else if (auto receive = dyn_cast<tgpu::ReceiveOp>(op); last && receive && receive.getFenced()) {
+      // Its fence is a memory barrier, which should not stand between two MMAs.
+      receive->moveBefore(take);
     } else if (last && (isa<scf::YieldOp>(op) || !canBeWithinTurn(op))) {
       rewriter.setInsertionPointAfter(std::exchange(last, nullptr));
       tgpu::TurnOp::create(rewriter, tgpu::TurnStep::Pass);

@@ -198,8 +198,14 @@ std::optional<Array> ImportedArray::as(ArrayType type) const {
 
   // A struct is a contiguous last dimension.
   int64_t parts = 1;
-  if (is_bare_pointer_ || tensor_.ndim != type.rank + (type.dtype < 0 ? 1 : 0)) return {};
-  if (type.dtype < 0) {
+  const bool is_struct = type.dtype == ArrayType::kStruct;
+  if (is_bare_pointer_ || tensor_.ndim != type.rank + (is_struct ? 1 : 0)) return {};
+  if (type.dtype == ArrayType::kAnyElement) {
+    const int dtype = dtype_number(tensor_.dtype);
+    if (dtype < 0) return {};
+    array.dtype = static_cast<DType>(dtype);
+  }
+  if (is_struct) {
     parts = tensor_.shape[type.rank];
     if (parts * bytes_of(tensor_.dtype) != type.element_bytes || (parts > 1 && stride(type.rank) != 1)) return {};
   }
@@ -223,7 +229,7 @@ std::string describe(ArrayType type) {
   std::string text = type.is_written ? "a writable array" : "an array";
   if (type.dtype >= 0) text += std::string(" of ") + name_of(DType(type.dtype));
   if (type.rank == 0) return text;
-  if (type.dtype >= 0) return text + " of rank " + std::to_string(type.rank);
+  if (type.dtype != ArrayType::kStruct) return text + " of rank " + std::to_string(type.rank);
   return text + " of rank " + std::to_string(type.rank + 1) + " whose last dimension is one dense struct of " +
          std::to_string(type.element_bytes) + " bytes";
 }

@@ -7,6 +7,7 @@
 #include <tilewright/kernels/block_scaled.h>
 #include <tilewright/kernels/delta_rule.h>
 #include <tilewright/kernels/elementwise.h>
+#include <tilewright/kernels/experts.h>
 #include <tilewright/kernels/grouped_matmul.h>
 #include <tilewright/kernels/matmul.h>
 #include <tilewright/kernels/mla.h>

@@ -115,7 +115,8 @@ TEST_CASE("attention takes every usual head size, with its own tiles") {
 TEST_CASE("attention picks its tiles by the work, and is right with those of large problems") {
   const auto tiles_for = [](int heads, int length, int size, bool causal) {
     const auto x = view<f16>(nullptr, 1, heads, length, size);
-    const auto plan = kernels::detail::AttentionPlan<f16>::of(Device::open("sim"), x, x, x, x, {.causal = causal}, {});
+    const auto plan =
+        kernels::detail::AttentionPlan::of({x, x, x, x, {.causal = causal}}, Device::open("sim").info(), {});
     return std::pair(plan.constants.queries, plan.constants.keys);
   };
   CHECK(tiles_for(512, 512, 64, false) == std::pair(64, 64));

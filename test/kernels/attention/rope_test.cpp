@@ -29,7 +29,8 @@ void check_rope(const std::vector<int32_t>& positions, int64_t heads, int64_t si
   const cli::Expected expected = tabulate(x.rows, x.cols, [&](int64_t row, int64_t col) {
     const int64_t i = col % size, apart = pairs == RopePairs::halves ? size / 2 : 1;
     const bool is_second = i / apart % 2 == 1;
-    const double angle = angle_of(positions[row], pairs == RopePairs::halves ? i % apart : i / 2, size, kBase);
+    const double angle =
+        angle_of(std::max(positions[row], 0), pairs == RopePairs::halves ? i % apart : i / 2, size, kBase);
     const double own = x(row, col), other = is_second ? x(row, col - apart) : -x(row, col + apart);
     return std::pair{own * std::cos(angle) + other * std::sin(angle),
                      4 * kRounding * (std::abs(own) + std::abs(other))};
@@ -49,11 +50,11 @@ void check_rope(const std::vector<int32_t>& positions, int64_t heads, int64_t si
 
 }  // namespace
 
-TEST_CASE("rope rotates halves and adjacent pairs") {
+TEST_CASE("rope rotates halves and adjacent pairs, but not at a negative position") {
   const RopePairs pairs = GENERATE(RopePairs::halves, RopePairs::adjacent);
-  check_rope<bf16>({11, 0, 3}, 10, 128, pairs, Layout::dense);
+  check_rope<bf16>({11, 0, -1, 3}, 10, 128, pairs, Layout::dense);
   check_rope<f16>({5, 5}, 3, 80, pairs, Layout::padded);
-  check_rope<float>({1, 9}, 3, 22, pairs, Layout::backward, {.tile_rows = 2, .tile_cols = 4});
+  check_rope<float>({1, INT32_MIN, 9}, 3, 22, pairs, Layout::backward, {.tile_rows = 2, .tile_cols = 4});
   check_rope<float>({}, 3, 2, pairs, Layout::dense);
 }
 
@@ -77,11 +78,9 @@ TEST_CASE("rope refuses wrong sizes, settings and positions") {
     CHECK_THROWS_WITH(kernels::rope(device, odd, odd, two.vector(), table.matrix()), Contains("must be even"));
     CHECK_THROWS_WITH(kernels::rope(device, heads, heads, two.vector(), narrow.matrix()), Contains("`table`"));
     CHECK_THROWS_WITH(kernels::rope_table(device, table.matrix(), 0), Contains("`base` is 0"));
-    for (const int32_t position : {-1, 7}) {
-      const Indices positions(device, {6, position});
-      CHECK_THROWS_WITH((kernels::rope(device, heads, heads, positions.vector(), table.matrix()), device.synchronize()),
-                        Contains("position " + std::to_string(position) + " is outside a table of 7"));
-    }
+    const Indices beyond(device, {6, 7});
+    CHECK_THROWS_WITH((kernels::rope(device, heads, heads, beyond.vector(), table.matrix()), device.synchronize()),
+                      Contains("position 7 is outside a table of 7"));
   });
 }
 

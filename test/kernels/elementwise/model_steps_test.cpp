@@ -43,8 +43,9 @@ void check_embedding(const std::vector<int32_t>& tokens, int64_t cols, Layout la
     const Operand<T> in(device, table, layout), out(device, std::ssize(tokens), cols, layout);
     const Indices picks(device, tokens);
     kernels::embedding(device, out.matrix(), in.matrix(), picks.vector(), config);
-    out.expect(tabulate(std::ssize(tokens), cols,
-                        [&](int64_t row, int64_t col) { return std::pair{table(tokens[row], col), 0.0}; }));
+    out.expect(tabulate(std::ssize(tokens), cols, [&](int64_t row, int64_t col) {
+      return std::pair{tokens[row] < 0 ? 0 : table(tokens[row], col), 0.0};
+    }));
   });
 }
 
@@ -114,8 +115,8 @@ TEST_CASE("activations keep their relative accuracy far out on the negative side
 }
 
 TEST_CASE("embedding") {
-  check_embedding<bf16>({6, 0, 6}, 4096, Layout::dense);
-  check_embedding<f16>({1, 2, 3, 5, 0}, 37, Layout::padded);
+  check_embedding<bf16>({6, 0, -1, 6}, 4096, Layout::dense);
+  check_embedding<f16>({1, 2, -7, 5, 0}, 37, Layout::padded);
   check_embedding<float>({4, 2, 6}, 100, Layout::backward, {.tile_rows = 2, .tile_cols = 32});
   check_embedding<float>({}, 5, Layout::dense);
 }
@@ -129,12 +130,11 @@ TEST_CASE("quantize_fp8") {
 }
 
 TEST_CASE("a token outside the embedding table is reported") {
-  const int32_t token = GENERATE(-1, 7);
   on_each_device([&](Device device) {
     const Operand<float> table(device, random_table(7, 8)), out(device, 2, 8);
-    const Indices tokens(device, {6, token});
+    const Indices tokens(device, {6, 7});
     CHECK_THROWS_WITH((kernels::embedding(device, out.matrix(), table.matrix(), tokens.vector()), device.synchronize()),
-                      Contains("token " + std::to_string(token) + " is outside a table of 7"));
+                      Contains("token 7 is outside a table of 7"));
   });
 }
 

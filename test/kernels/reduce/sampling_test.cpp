@@ -24,7 +24,8 @@ std::vector<double> probabilities(const Table& logits, const Sampling& sampling)
   const double total = sum_over(std::ssize(order), weight);
   std::vector<double> shares(logits.cols);
   double kept = 0;
-  for (int64_t place = 0; place < std::ssize(order) && kept < sampling.top_p * total; ++place)
+  for (int64_t place = 0; place < std::ssize(order) && kept < sampling.top_p * total && weight(place) >= sampling.min_p;
+       ++place)
     kept += shares[order[place]] = weight(place);
   for (double& share : shares) share /= kept;
   return shares;
@@ -108,6 +109,9 @@ TEST_CASE("sampling follows the distribution that its settings leave", "[large]"
   // Tied tokens beyond the top 3 would raise the total enough to let the third in.
   check_frequencies<f16>(logits, {.top_k = 3, .top_p = 0.75F, .seed = 5});
   check_frequencies<f16>(logits, {.temperature = 5, .top_k = 10, .top_p = 0.7F, .seed = 6});
+  check_frequencies<float>(logits, {.temperature = 2, .seed = 7, .min_p = 0.5F});
+  // The top p is of all that the top k left, not of what min-p leaves.
+  check_frequencies<bf16>(logits, {.top_k = 8, .top_p = 0.6F, .seed = 8, .min_p = 0.3F});
   // Logits that differ only in their last bits.
   check_frequencies<float>({1, 5, {-1 - 0x1p-22, -1, -1 - 0x1p-21, -1 - 0x1p-23, -1 - 0x1p-12}},
                            {.top_k = 3, .top_p = 0.6F});
@@ -132,8 +136,12 @@ TEST_CASE("a draw depends on the seed, the row and the step alone") {
 
 TEST_CASE("sampling at its extremes is greedy") {
   on_each_device([&](Device device) {
-    for (const Sampling& sampling :
-         {Sampling{.temperature = 0}, {.temperature = 1e-42F}, {.top_k = 1}, {.top_p = 0}, {.top_p = 1e-30F}})
+    for (const Sampling& sampling : {Sampling{.temperature = 0},
+                                     {.temperature = 1e-42F},
+                                     {.top_k = 1},
+                                     {.top_p = 0},
+                                     {.top_p = 1e-30F},
+                                     {.min_p = 1}})
       CHECK(draw<float>(device, {1, 3, {1, 1.01, 1}}, 4, sampling) == std::vector(4, 1));
     CHECK(draw<float>(device, {1, 3, {1, INFINITY, INFINITY}}, 4, {}) == std::vector(4, 1));
     CHECK(draw<float>(device, {1, 2, {-INFINITY, NAN}}, 4, {}) == std::vector(4, 0));

@@ -83,5 +83,7 @@ struct Starting {
 
 /// For each float type T, the overload of a library function whose parameters start with the given ones.
 #define TW_EACH(function, ...) TW_FLOATS(Starting<__VA_ARGS__>::pick(kernels::function))
-/// The same for `bf16` and `f16`.
+/// The one such overload of a function that takes any mix of types.
+#define TW_MIXED(function, ...) Starting<__VA_ARGS__>::pick(kernels::function)
+/// The same as TW_EACH for `bf16` and `f16`.
 #define TW_EACH_HALF(function, ...) TW_HALVES(Starting<__VA_ARGS__>::pick(kernels::function))

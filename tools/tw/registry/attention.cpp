@@ -122,16 +122,28 @@ void packed_attention_problem(Problem& p) {
 
 /// Holds `n` positions of each sequence, on pages that are interleaved and in reverse order.
 struct Cache {
-  explicit Cache(Problem& p)
-      : sequences(p.size("batch", 0, kMostSequences)),
+  /// `format` is "same" for the type of the queries, "f8e4m3" or "q8_0".
+  Cache(Problem& p, const std::string& format)
+      : is_fp8(format == "f8e4m3"),
+        is_q8_0(format == "q8_0"),
+        sequences(p.size("batch", 0, kMostSequences)),
         length(p.size("n", 0, INT32_MAX)),
         heads(p.size("key_heads")),
         page_size(p.size("page_size", 1)),
         pages_each(ceil_div(length, page_size)) {
     const int64_t pages = sequences * pages_each, size = p.size("head_size");
     if (pages > INT32_MAX) throw UsageError("the cache must have fewer than 2^31 pages");
-    for (Array* array : {&keys, &values})
-      *array = p.matrix(product_of({pages, heads, page_size}), size).reshaped({pages, heads, page_size, size});
+    if (is_q8_0 && size % kBlockValues != 0) throw UsageError("for q8_0, head_size must be a multiple of 32");
+    const int64_t rows = product_of({pages, heads, page_size}), blocks = size / kBlockValues;
+    for (Array* array : {&keys, &values}) {
+      const auto byte = [uniform = p.random()](int64_t i) {
+        return i % kBlockBytes == 0 ? 0 : i % kBlockBytes == 1 ? f16(kBlockScale).bits() >> 8 : 63 * uniform(i);
+      };
+      *array = is_q8_0
+                   ? p.matrix(rows, blocks * kBlockBytes, DType::i8, byte)
+                         .reshaped({pages, heads, page_size, blocks, kBlockBytes})
+                   : p.matrix(rows, size, is_fp8 ? DType::f8e4m3 : p.dtype()).reshaped({pages, heads, page_size, size});
+    }
     page_table = p.matrix(sequences, pages_each, DType::i32, [layout = *this](int64_t i) {
       return layout.page(i / layout.pages_each, i % layout.pages_each);
     });
@@ -149,29 +161,94 @@ struct Cache {
     return rows;
   }
 
-  Tuple fields() const { return {keys, values, page_table}; }
+  Tuple fields() const {
+    return is_fp8 ? Tuple{keys, values, page_table, kFp8Scale, kFp8Scale} : Tuple{keys, values, page_table};
+  }
 
+  /// What `keys` or `values` stands for, at every position.
+  Table contents(const Array& array) const {
+    const Table stored = array.initial(rows_from_position(0));
+    const int64_t size = is_q8_0 ? stored.cols / kBlockBytes * kBlockValues : stored.cols;
+    return tabulate(stored.rows, size,
+                    [&](int64_t row, int64_t col) {
+                      if (is_q8_0) return Bounded{kBlockScale * stored(row, col + col / kBlockValues * 2 + 2)};
+                      return Bounded{stored(row, col) * (is_fp8 ? kFp8Scale : 1)};
+                    })
+        .exact;
+  }
+
+  static constexpr int kBlockValues = 32, kBlockBytes = 34;
+  static constexpr double kFp8Scale = 0.5, kBlockScale = 0x1p-6;
+
+  bool is_fp8, is_q8_0;
   int64_t sequences, length, heads, page_size, pages_each;
   Array keys, values, page_table;
 };
 
+/// Queries of f32 meet quantised keys in f16.
+DType operand_type(const Cache& cache, const Array& q) {
+  return q.dtype == DType::f32 && (cache.is_fp8 || cache.is_q8_0) ? DType::f16 : q.dtype;
+}
+
+/// Such queries are whole numbers of eighths, which no type rounds.
+Array queries_of(Problem& p, int64_t tokens) {
+  const int64_t heads = p.size("heads"), size = p.size("head_size");
+  return p
+      .matrix(tokens, heads * size, p.dtype(),
+              [uniform = p.random()](int64_t i) { return std::round(8 * uniform(i)) / 8; })
+      .reshaped({tokens, heads, size});
+}
+
 void paged_attention_problem(Problem& p) {
-  const Cache cache(p);
+  const Cache cache(p, p.choice("cache"));
   const int64_t heads = p.size("heads"), size = p.size("head_size"), window = p.size("window");
   if (window > 0 && window < cache.length) p.bytes *= static_cast<double>(window) / static_cast<double>(cache.length);
-  const Array q = tokens_of(p, cache.sequences, heads), out = tokens_of(p, cache.sequences, heads);
+  const Array q = queries_of(p, cache.sequences), out = tokens_of(p, cache.sequences, heads);
   const Array lengths = p.vector(cache.sequences, DType::i32, [n = cache.length](int64_t) { return n; });
   p.pass({out, q, cache.fields(), lengths}, {{"window", window}});
   p.expect(out, [=] {
     const std::vector<int64_t> queries(cache.sequences, 1), keys(cache.sequences, cache.length);
     const reference::Attention exact{heads, cache.heads, size, queries, keys, {.window = window}};
-    const Rows rows = cache.rows_from_position(0);
-    return exact.expected(q.initial(), cache.keys.initial(rows), cache.values.initial(rows), q.dtype);
+    return exact.expected(q.initial(), cache.contents(cache.keys), cache.contents(cache.values),
+                          operand_type(cache, q));
   });
 }
 
+/// The first sequences have `queries` queries each, and the last `decoding` have one.
+void packed_paged_attention_problem(Problem& p) {
+  const Cache cache(p, p.choice("cache"));
+  std::vector<int64_t> queries(cache.sequences, std::min(p.size("queries"), cache.length));
+  std::fill_n(queries.rbegin(), std::min(p.size("decoding"), cache.sequences), std::min<int64_t>(1, cache.length));
+  if (std::reduce(queries.begin(), queries.end()) > INT32_MAX)
+    throw UsageError("there must be fewer than 2^31 queries");
+  const std::vector<int32_t> starts = reference::starts_of(queries);
+  const Array q = queries_of(p, starts.back()), out = tokens_of(p, q.rows, p.size("heads"));
+  const std::vector<int64_t> keys(cache.sequences, cache.length);
+  reference::Attention last{p.size("heads"), cache.heads, p.size("head_size"),
+                            queries,         keys,        {.causal = true, .window = p.size("window")}};
+  p.pass({out, q, cache.fields(), p.vector(cache.sequences + 1, DType::i32, [=](int64_t s) { return starts[s]; }),
+          p.vector(cache.sequences, DType::i32, [n = cache.length](int64_t) { return n; })},
+         {{"causal", true}, {"window", last.options.window}});
+  // Of long sequences, only the last queries are checked.
+  Rows checked;
+  for (int64_t s = 0; s < cache.sequences; ++s) {
+    const double pairs =
+        visible_pairs(cache.length, last.options) - visible_pairs(cache.length - queries[s], last.options);
+    p.flops += 4 * static_cast<double>(q.cols) * pairs;
+    last.queries[s] =
+        std::min(queries[s], 1 + kMostMultiplications / (2 * cache.sequences) / (cache.length * q.cols + 1));
+    for (int64_t row = starts[s + 1] - last.queries[s]; row < starts[s + 1]; ++row) checked.push_back(row);
+  }
+  p.expect_rows(
+      out, [=] { return checked; },
+      [=](const Rows& rows) {
+        return last.expected(q.initial(rows), cache.contents(cache.keys), cache.contents(cache.values),
+                             operand_type(cache, q));
+      });
+}
+
 void write_cache_problem(Problem& p) {
-  const Cache cache(p);
+  const Cache cache(p, "same");
   const int64_t each = std::min(p.size("new_tokens"), cache.length), first = cache.length - each;
   const int64_t tokens = cache.sequences * each;
   p.bytes = 0;
@@ -281,29 +358,58 @@ void rope_table_problem(Problem& p) {
   });
 }
 
+// Python can read a PagedCache, but not the AnyPagedCache that it converts to.
+
+using Integers = Vector<const int32_t>;
+
+template <class T>
+void paged_attention(const Stream& stream, TensorRef<void, 3> out, TensorRef<const void, 3> q,
+                     const kernels::PagedCache<T>& cache, Integers lengths, const kernels::AttentionOptions& options,
+                     const kernels::Config& config) {
+  kernels::paged_attention(stream, out, q, cache, lengths, options, config);
+}
+
+template <class T>
+void packed_paged_attention(const Stream& stream, TensorRef<void, 3> out, TensorRef<const void, 3> q,
+                            const kernels::PagedCache<T>& cache, Integers query_starts, Integers lengths,
+                            const kernels::AttentionOptions& options, const kernels::Config& config) {
+  kernels::paged_attention(stream, out, q, cache, query_starts, lengths, options, config);
+}
+
+template <class T>
+void write_cache(const Stream& stream, const kernels::PagedCache<T>& cache, TensorRef<const void, 3> k,
+                 TensorRef<const void, 3> v, Integers sequences, Integers positions, const kernels::Config& config) {
+  kernels::write_cache(stream, cache, k, v, sequences, positions, config);
+}
+
 }  // namespace
+
+#define TW_EACH_CACHE(...) \
+  TW_FLOATS(__VA_ARGS__), TW_WITH(f8e4m3, __VA_ARGS__), TW_WITH(kernels::BlockQ8_0, __VA_ARGS__)
 
 void add_attention(Registry& all) {
   const std::string halves = " dtype=bf16|f16", dtype = halves + "|f32", masks = " head_size=128 causal=1 window=0";
+  const std::string cached = dtype + " cache=same|f8e4m3|q8_0";
   const std::string batch = "batch=1 heads=2 n=256" + masks, varlen = "batch=2 heads=2 key_heads=1 n=200" + masks;
   add(all,
       {"attention(out, q, k, v)", "Attention over [batch, heads, length, head size].", batch + dtype,
        attention_problem<Pass::forward>},
-      TW_EACH(attention, TensorRef<T, 4>, TensorRef<const T, 4>));
+      TW_MIXED(attention, TensorRef<void, 4>, TensorRef<const void, 4>, TensorRef<const void, 4>),
+      TW_MIXED(attention, TensorRef<void, 4>, TensorRef<const void, 4>, TensorRef<const kernels::BlockQ8_0, 4>));
   add(all,
       {"packed_attention(out, q, k, v, batch)",
        "Attention over [tokens, heads, head size]. batch is (query_starts, key_starts).", varlen + dtype,
        packed_attention_problem<Pass::forward>},
-      TW_EACH(attention, TensorRef<T, 3>, TensorRef<const T, 3>));
+      TW_MIXED(attention, TensorRef<void, 3>, TensorRef<const void, 3>));
   add(all,
       {"attention_with_lse(out, lse, q, k, v)", "attention that saves its log-sum-exp, [batch, heads, length].",
        batch + dtype, attention_problem<Pass::with_lse>},
-      TW_EACH(attention, TensorRef<T, 4>, TensorRef<float, 3>));
+      TW_MIXED(attention, TensorRef<void, 4>, TensorRef<float, 3>));
   add(all,
       {"packed_attention_with_lse(out, lse, q, k, v, batch)",
        "packed_attention that saves its log-sum-exp, [heads, tokens].", varlen + dtype,
        packed_attention_problem<Pass::with_lse>},
-      TW_EACH(attention, TensorRef<T, 3>, Matrix<float>));
+      TW_MIXED(attention, TensorRef<void, 3>, Matrix<float>));
   add(all,
       {"attention_backward(d_q, d_k, d_v, d_out, out, lse, q, k, v)", "The gradients of attention_with_lse.",
        "batch=1 heads=2 key_heads=2 n=160" + masks + halves, attention_problem<Pass::backward>},
@@ -317,13 +423,19 @@ void add_attention(Registry& all) {
   all.back().main_kernel = "attention_backward";
   add(all,
       {"paged_attention(out, q, cache, lengths)", "One query for each sequence, against its keys in the cache.",
-       "batch=2 heads=8 key_heads=2 n=200 head_size=128 page_size=16 window=0" + dtype, paged_attention_problem},
-      TW_EACH(paged_attention, TensorRef<T, 3>));
+       "batch=2 heads=8 key_heads=2 n=200 head_size=128 page_size=16 window=0" + cached, paged_attention_problem},
+      TW_EACH_CACHE(&paged_attention<T>));
+  add(all,
+      {"packed_paged_attention(out, q, cache, query_starts, lengths)",
+       "Any number of queries for each sequence, against its keys in the cache.",
+       "batch=2 decoding=1 queries=20 heads=4 key_heads=1 n=200 head_size=128 page_size=16 window=0" + cached,
+       packed_paged_attention_problem},
+      TW_EACH_CACHE(&packed_paged_attention<T>));
   add(all,
       {"write_cache(cache, k, v, sequences, positions)",
        "Puts tokens into a cache, which is (keys, values, page_table).",
        "batch=2 key_heads=2 n=200 new_tokens=20 head_size=128 page_size=16" + dtype, write_cache_problem},
-      TW_EACH(write_cache, const kernels::PagedCache<T>&));
+      TW_EACH_CACHE(&write_cache<T>));
   add(all,
       {"mla_decode(out, q, cache, page_table, lengths, scale)",
        "One query for each sequence, against its latent tokens in the cache.",
@@ -338,7 +450,7 @@ void add_attention(Registry& all) {
       {"rope(out, x, positions, table, pairs='halves')",
        "Turns pairs of [tokens, heads, D] by the angles of their positions.",
        "tokens=64 heads=8 head_size=128 positions=256" + dtype + " pairs=halves|adjacent", rope_problem},
-      TW_EACH(rope, TensorRef<T, 3>));
+      TW_MIXED(rope, TensorRef<void, 3>));
   add(all,
       {"rope_table(table, base=10000)", "Fills the table for rope.",
        "positions=256 head_size=128 base=10000.0 dtype=f32", rope_table_problem},

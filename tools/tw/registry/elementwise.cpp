@@ -8,7 +8,7 @@ namespace tw::cli {
 namespace {
 
 void copy_problem(Problem& p) {
-  const Array x = p.vector(p.size("n")), out = p.vector(x.cols);
+  const Array x = p.vector(p.size("n")), out = p.vector(x.cols, p.dtype(p.choice("out") == "same" ? "dtype" : "out"));
   p.pass({out, x});
   p.expect(out, [=] { return reference::copy(x.initial()); });
 }
@@ -161,8 +161,11 @@ void adamw_capturable_problem(Problem& p) {
 }  // namespace
 
 void add_elementwise(Registry& all) {
-  add(all, {"copy(out, x)", "Copies a vector or a matrix.", "n=65536 dtype=f32|f16|bf16", copy_problem},
-      TW_EACH(copy, Matrix<T>), TW_EACH(copy, Vector<T>));
+  add(all,
+      {"copy(out, x)", "Copies an array of rank 1 to 4, and casts it to the type of out.",
+       "n=65536 dtype=f32|f16|bf16 out=same|f8e4m3|f16|bf16|f32", copy_problem},
+      TW_MIXED(copy, Matrix<void>), TW_MIXED(copy, Vector<void>), TW_MIXED(copy, TensorRef<void, 3>),
+      TW_MIXED(copy, TensorRef<void, 4>));
   add(all,
       {"relu_add(out, x, y)", "max(x + y, 0), for vectors or matrices.", "n=65536 dtype=f32|f16|bf16",
        relu_add_problem},
@@ -171,15 +174,15 @@ void add_elementwise(Registry& all) {
       TW_EACH(transpose, Matrix<T>));
   add(all,
       {"swiglu(out, gate, up)", "gate * sigmoid(gate) * up.", "rows=64 cols=1024 dtype=f32|f16|bf16", swiglu_problem},
-      TW_EACH(swiglu, Matrix<T>));
+      TW_MIXED(swiglu, Matrix<void>));
   add(all,
       {"gelu(out, x, form='erf')", "The Gaussian error linear unit.",
        "rows=64 cols=1024 dtype=f32|f16|bf16 form=erf|tanh", gelu_problem},
-      TW_EACH(gelu, Matrix<T>));
+      TW_MIXED(gelu, Matrix<void>));
   add(all,
       {"embedding(out, table, tokens)", "out[i] = table[tokens[i]].",
        "tokens=64 vocabulary=256 cols=1024 dtype=f32|f16|bf16", embedding_problem},
-      TW_EACH(embedding, Matrix<T>));
+      TW_MIXED(embedding, Matrix<void>));
   add(all,
       {"quantize_fp8(out, x, scale)", "x / scale, saturated.", "rows=64 cols=1024 scale=0.005 dtype=f32|f16|bf16",
        quantize_fp8_problem},

@@ -125,15 +125,15 @@ void add_norms(Registry& all) {
   add(all,
       {"layer_norm(out, x, weight, bias, epsilon=1e-5)", "Each row normalised, scaled and shifted.", settings,
        layer_norm_problem},
-      TW_EACH(layer_norm, Matrix<T>));
+      TW_MIXED(layer_norm, Matrix<void>), TW_MIXED(layer_norm, TensorRef<void, 3>));
   add(all,
       {"rms_norm(out, x, weight, epsilon=1e-5)", "Each row over its root mean square, scaled.", settings,
        rms_norm_problem},
-      TW_EACH(rms_norm, Matrix<T>));
+      TW_MIXED(rms_norm, Matrix<void>), TW_MIXED(rms_norm, TensorRef<void, 3>));
   add(all,
       {"add_rms_norm(out, residual, x, weight, epsilon=1e-5)", "residual += x, and then out = rms_norm(residual).",
        settings, add_rms_norm_problem},
-      TW_EACH(add_rms_norm, Matrix<T>));
+      &kernels::add_rms_norm);
   add(all,
       {"layer_norm_backward(d_x, d_weight, d_bias, d_out, x, weight, epsilon=1e-5)", "The gradients of layer_norm.",
        settings, backward_problem<Norm::layer>},

@@ -22,12 +22,12 @@ const T* as(Object object) {
 }
 
 std::optional<python::Array> convert(const ArrayRef& from, python::ArrayType type) {
-  const bool is_struct = type.dtype < 0;
-  if (!is_struct && type.dtype != static_cast<int>(from.dtype)) return {};
+  const bool is_struct = type.dtype == python::ArrayType::kStruct;
+  if (type.dtype >= 0 && type.dtype != static_cast<int>(from.dtype)) return {};
   if (std::ssize(from.sizes) != type.rank + (is_struct ? 1 : 0)) return {};
   const int64_t parts = is_struct ? from.sizes.back() : 1;
-  if (parts * size_of(from.dtype) != type.element_bytes || (is_struct && from.strides.back() != 1)) return {};
-  python::Array array{from.data};
+  if (is_struct && (parts * size_of(from.dtype) != type.element_bytes || from.strides.back() != 1)) return {};
+  python::Array array{.data = from.data, .dtype = from.dtype};
   for (int d = 0; d < type.rank; ++d) {
     if (from.strides[d] % parts != 0) return {};
     array.sizes[d] = from.sizes[d];

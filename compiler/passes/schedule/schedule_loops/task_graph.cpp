@@ -135,9 +135,15 @@ bool makesWarpgroupsMeet(Operation* op) {
          llvm::any_of(collect<tgpu::StoreTensorOp>(op), [](tgpu::StoreTensorOp store) { return store.getOrdered(); });
 }
 
+/// The producer also waits for its copies, but only before it ends.
+bool isWaitOfConsumers(Operation* op) {
+  auto roles = op->getParentOfType<tgpu::SpecializeOp>();
+  return isa<tgpu::WaitOp>(op) && !(roles && roles.getProducer().isAncestor(op->getParentRegion()));
+}
+
 bool touchesOwnCopies(Operation* node) {
   const auto isWaitedFor = [](const OperandEffect& access) {
-    return llvm::any_of(tgpu::allocationOf(access.operand->get())->getUsers(), llvm::IsaPred<tgpu::WaitOp>);
+    return llvm::any_of(tgpu::allocationOf(access.operand->get())->getUsers(), isWaitOfConsumers);
   };
   const auto touches = [&](Operation* op) {
     const bool does = isa<tgpu::CommitOp>(op) || llvm::any_of(accessesOf(op, tile::SharedMemory::get()), isWaitedFor);

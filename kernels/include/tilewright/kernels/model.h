@@ -16,25 +16,27 @@ enum class RopePairs : std::uint8_t {
 
 enum class GeluForm : std::uint8_t { erf, tanh };
 
+/// `out` and `in` are [tokens, heads, D]. Row p of `table` has D / 2 cosines for position p, and then the sines. A
+/// token at a negative position is not rotated.
+TW_API void rope(const Stream& stream, TensorRef<void, 3> out, TensorRef<const void, 3> in,
+                 Vector<const std::int32_t> positions, Matrix<const float> table, RopePairs pairs = RopePairs::halves,
+                 const Config& config = {});
+/// gate * sigmoid(gate) * up
+TW_API void swiglu(const Stream& stream, Matrix<void> out, Matrix<const void> gate, Matrix<const void> up,
+                   const Config& config = {});
+TW_API void gelu(const Stream& stream, Matrix<void> out, Matrix<const void> in, GeluForm form = GeluForm::erf,
+                 const Config& config = {});
+/// out[i] = table[tokens[i]], or zeros for a negative token.
+TW_API void embedding(const Stream& stream, Matrix<void> out, Matrix<const void> table,
+                      Vector<const std::int32_t> tokens, const Config& config = {});
+
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define TW_DECLARE_KERNELS(T)                                                                                          \
-  /* `out` and `in` are [tokens, heads, D]. Row p of `table` has D / 2 cosines for position p, and then the sines. */  \
-  TW_API void rope(const Stream& stream, TensorRef<T, 3> out, TensorRef<const T, 3> in,                                \
-                   Vector<const std::int32_t> positions, Matrix<const float> table,                                    \
-                   RopePairs pairs = RopePairs::halves, const Config& config = {});                                    \
-  /* gate * sigmoid(gate) * up */                                                                                      \
-  TW_API void swiglu(const Stream& stream, Matrix<T> out, Matrix<const T> gate, Matrix<const T> up,                    \
-                     const Config& config = {});                                                                       \
-  TW_API void gelu(const Stream& stream, Matrix<T> out, Matrix<const T> in, GeluForm form = GeluForm::erf,             \
-                   const Config& config = {});                                                                         \
-  /* out[i] = table[tokens[i]] */                                                                                      \
-  TW_API void embedding(const Stream& stream, Matrix<T> out, Matrix<const T> table, Vector<const std::int32_t> tokens, \
-                        const Config& config = {});                                                                    \
-  /* Chooses a scale for each row, so that in[i] is about out[i] * scales[i]. */                                       \
-  TW_API void quantize_fp8_rows(const Stream& stream, Matrix<f8e4m3> out, Vector<float> scales, Matrix<const T> in,    \
-                                const Config& config = {});                                                            \
-  /* in / scale, saturated */                                                                                          \
-  TW_API void quantize_fp8(const Stream& stream, Matrix<f8e4m3> out, Matrix<const T> in, float scale,                  \
+#define TW_DECLARE_KERNELS(T)                                                                                       \
+  /* Chooses a scale for each row, so that in[i] is about out[i] * scales[i]. */                                    \
+  TW_API void quantize_fp8_rows(const Stream& stream, Matrix<f8e4m3> out, Vector<float> scales, Matrix<const T> in, \
+                                const Config& config = {});                                                         \
+  /* in / scale, saturated */                                                                                       \
+  TW_API void quantize_fp8(const Stream& stream, Matrix<f8e4m3> out, Matrix<const T> in, float scale,               \
                            const Config& config = {});
 // NOLINTEND(bugprone-macro-parentheses)
 

@@ -5,20 +5,19 @@
 
 namespace tw::kernels {
 
-// NOLINTBEGIN(bugprone-macro-parentheses)
-#define TW_DECLARE_KERNELS(T)                                                                             \
-  TW_API void layer_norm(const Stream& stream, Matrix<T> out, Matrix<const T> in, Vector<const T> weight, \
-                         Vector<const T> bias, float epsilon = 1e-5F, const Config& config = {});         \
-  TW_API void rms_norm(const Stream& stream, Matrix<T> out, Matrix<const T> in, Vector<const T> weight,   \
-                       float epsilon = 1e-5F, const Config& config = {});                                 \
-  /* residual += in, and then out = rms_norm(residual) */                                                 \
-  TW_API void add_rms_norm(const Stream& stream, Matrix<T> out, Matrix<T> residual, Matrix<const T> in,   \
-                           Vector<const T> weight, float epsilon = 1e-5F, const Config& config = {});
-// NOLINTEND(bugprone-macro-parentheses)
+TW_API void layer_norm(const Stream& stream, Matrix<void> out, Matrix<const void> in, Vector<const void> weight,
+                       Vector<const void> bias, float epsilon = 1e-5F, const Config& config = {});
+TW_API void rms_norm(const Stream& stream, Matrix<void> out, Matrix<const void> in, Vector<const void> weight,
+                     float epsilon = 1e-5F, const Config& config = {});
+/// residual += in, and then out = rms_norm(residual)
+TW_API void add_rms_norm(const Stream& stream, Matrix<void> out, Matrix<void> residual, Matrix<const void> in,
+                         Vector<const void> weight, float epsilon = 1e-5F, const Config& config = {});
 
-TW_DECLARE_KERNELS(f16)
-TW_DECLARE_KERNELS(bf16)
-TW_DECLARE_KERNELS(float)
-#undef TW_DECLARE_KERNELS
+/// These two normalise each head of [tokens, heads, D].
+TW_API void layer_norm(const Stream& stream, TensorRef<void, 3> out, TensorRef<const void, 3> in,
+                       Vector<const void> weight, Vector<const void> bias, float epsilon = 1e-5F,
+                       const Config& config = {});
+TW_API void rms_norm(const Stream& stream, TensorRef<void, 3> out, TensorRef<const void, 3> in,
+                     Vector<const void> weight, float epsilon = 1e-5F, const Config& config = {});
 
 }  // namespace tw::kernels

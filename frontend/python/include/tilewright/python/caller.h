@@ -21,7 +21,10 @@ using Object = struct Opaque*;
 using Names = std::span<const std::string>;
 
 struct ArrayType {
-  /// A DType, or -1 for a struct or a pointer, which accepts an array of any dtype.
+  /// For `dtype`. Both accept an array of any dtype; a pointer counts as a struct.
+  static constexpr int kStruct = -1, kAnyElement = -2;
+
+  /// A DType, or one of the above.
   int dtype;
   int element_bytes;
   /// 0 for a pointer, which accepts any rank.
@@ -34,6 +37,8 @@ struct Array {
   std::array<std::int64_t, 5> sizes = {}, strides = {};
   /// For a pointer: how many elements lie behind it, or -1 if the array also extends below it.
   std::int64_t count = 0;
+  /// Of its elements, for `kAnyElement`.
+  DType dtype = DType::f32;
 };
 
 /// One attempt to match a call's arguments to a function's parameters. An object that does not fit reads as zero or

@@ -1,7 +1,7 @@
 // From a Python object to the C++ argument for each type of parameter.
 #pragma once
 
-#include <tilewright/detail/arguments.h>
+#include <tilewright/any_view.h>
 #include <tilewright/python/caller.h>
 #include <tilewright/python/reflection.h>
 
@@ -52,7 +52,10 @@ T read_keywords(Caller& caller) {
 
 template <class T>
 constexpr ArrayType array_type(int rank) {
-  return {detail::dtype_number<std::remove_const_t<T>>(), sizeof(T), rank, !std::is_const_v<T>};
+  if constexpr (std::is_void_v<T>)
+    return {ArrayType::kAnyElement, 1, rank, !std::is_const_v<T>};
+  else
+    return {detail::dtype_number<std::remove_const_t<T>>(), sizeof(T), rank, !std::is_const_v<T>};
 }
 
 template <class T>
@@ -134,7 +137,10 @@ struct Reader<TensorRef<T, N>> {
     typename TensorRef<T, N>::Extents sizes, strides;
     std::copy_n(array.sizes.begin(), N, sizes.begin());
     std::copy_n(array.strides.begin(), N, strides.begin());
-    return {static_cast<T*>(array.data), sizes, strides};
+    if constexpr (std::is_void_v<T>)
+      return {array.data, array.dtype, sizes, strides};
+    else
+      return {static_cast<T*>(array.data), sizes, strides};
   }
 };
 

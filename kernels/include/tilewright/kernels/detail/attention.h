@@ -1,6 +1,7 @@
 // The kernels behind <tilewright/kernels/attention_with.h>, and their launch.
 #pragma once
 
+#include <tilewright/any_view.h>
 #include <tilewright/kernel.h>
 #include <tilewright/kernels/attention.h>
 #include <tilewright/kernels/detail/kernel.h>
@@ -30,123 +31,153 @@ AnyScoreMod erased(const ScoreMod& score_mod) {
   }
 }
 
-/// What is compiled into the kernel.
-struct AttentionConstants {
-  /// The tile of scores.
-  int queries, keys;
-  int head_size, value_size;
-  bool is_causal, has_window;
-  /// The scale can be folded into the exponent, as `OnlineSoftmax` describes.
-  bool can_fold_scale;
-  /// Iterations of the binary search for a varlen sequence; 0 if the batch is not varlen.
-  int search_steps;
+/// How keys and values are stored.
+struct KeyFormat {
+  /// 0 if there are no pages.
+  int page_size = 0;
+  bool is_q8_0 = false;
+  /// Rows of Q8_0 are whole, aligned words of 32 bits.
+  bool has_words = false;
+  /// As in MLA, a value is the first elements of its key, and so is loaded once for both.
+  bool is_latent = false;
 };
 
-/// A checked launch. The views of a varlen batch have a batch dimension of 1.
-template <class T>
-struct TW_API AttentionPlan {
-  TensorRef<T, 4> out;
-  TensorRef<const T, 4> q, k, v;
-  PackedBatch batch;
-  float scale;
-  std::int64_t window;
+/// What happens to the scores, beside a `score_mod`.
+struct ScoreSteps {
+  bool is_causal = false, has_window = false, has_softcap = false, has_mask = false, has_sinks = false;
+  /// The scale can be folded into the exponent, as `OnlineSoftmax` describes.
+  bool can_fold_scale = false;
+};
+
+/// What is compiled into a kernel.
+struct AttentionConstants {
+  KeyFormat format;
+  ScoreSteps steps;
+  /// What the dots multiply.
+  DType operand_type = DType::f32;
+  int head_size = 0, value_size = 0;
+  bool is_varlen = false, saves_lse = false, is_split = false;
+  /// The tile of scores. When decoding, its rows are heads, and each warp has such a tile.
+  int queries = 0, keys = 0;
+  /// If not 0, the kernel is that for decoding, with this many warps.
+  int decoding_warps = 0;
+  /// If not 0, a tile's rows are the pairs of a query and one of this many heads, which share a key head.
+  int packed_heads = 0;
+  /// The sizes of the heads have been rounded up, so gathers must mask their columns.
+  bool is_padded = false;
+};
+
+/// Checked arguments, in one form for every entry point. An array that a call lacks is empty.
+struct TW_API AttentionCall {
+  AttentionCall(const TensorRef<void, 4>& out, const TensorRef<const void, 4>& q, const TensorRef<const void, 4>& k,
+                const TensorRef<const void, 4>& v, const AttentionOptions& options, bool is_q8_0 = false);
+  AttentionCall(const TensorRef<void, 3>& out, const TensorRef<const void, 3>& q, const TensorRef<const void, 3>& k,
+                const TensorRef<const void, 3>& v, const PackedBatch& batch, const AttentionOptions& options);
+  AttentionCall(const TensorRef<void, 3>& out, const TensorRef<const void, 3>& q, const AnyPagedCache& cache,
+                const std::optional<Vector<const std::int32_t>>& query_starts,
+                const Vector<const std::int32_t>& lengths, const AttentionOptions& options);
+
+  /// `to` is [batch, heads, queries], or for a varlen batch [heads, tokens].
+  template <int N>
+  void save_lse(const TensorRef<float, N>& to);
+
+  std::int64_t sequences() const { return constants.is_varlen ? query_starts.size(0) - 1 : q.size(0); }
+  /// The most keys that a query can see.
+  std::int64_t most_keys() const;
+
+  const char* function = "attention";
+  /// [batch, heads, queries, head size]. A varlen batch has a batch size of 1.
+  TensorRef<void, 4> out;
+  TensorRef<const void, 4> q;
+  /// [batch or pages, key heads, keys or page size, head size]
+  TensorRef<const void, 4> k, v;
+  Vector<const std::int32_t> query_starts{nullptr, {0}};
+  /// With pages, the length of each sequence. Otherwise the `key_starts` of a varlen batch.
+  Vector<const std::int32_t> key_bounds{nullptr, {0}};
+  Matrix<const std::int32_t> page_table{nullptr, {0, 0}};
+  TensorRef<const void, 4> mask{nullptr, DType::f32, {}, {}};
+  Vector<const float> sinks{nullptr, {0}};
+  /// Shaped as `out`, with one element in each head.
+  TensorRef<float, 4> lse{nullptr, {}, {}};
+  float scale = 1, value_scale = 1, softcap = 0;
+  std::int64_t window = 0;
+  /// Without the tiles.
   AttentionConstants constants;
+
+ private:
+  void take(const AttentionOptions& options);
+};
+
+struct TW_API AttentionPlan {
+  static AttentionPlan of(const AttentionCall& call, const DeviceInfo& device, const Config& config);
+
+  AttentionConstants constants;
+  /// How many programs share the keys of a query.
+  std::int64_t splits;
   Grid grid;
   Options options;
-
-  static AttentionPlan of(const Device& device, TensorRef<T, 4> out, TensorRef<const T, 4> q, TensorRef<const T, 4> k,
-                          TensorRef<const T, 4> v, const AttentionOptions& options, const Config& config);
-  static AttentionPlan of(const Device& device, TensorRef<T, 3> out, TensorRef<const T, 3> q, TensorRef<const T, 3> k,
-                          TensorRef<const T, 3> v, const PackedBatch& batch, const AttentionOptions& options,
-                          const Config& config);
 };
 
-template <class T>
-struct TW_API Attention {
-  /// `lse`, if there is one, is shaped as `out` with one element in each head.
-  static void trace(View<T, 4> out, View<const T, 4> q, View<const T, 4> k, View<const T, 4> v,
-                    View<const std::int32_t, 1> query_starts, View<const std::int32_t, 1> key_starts,
-                    Scalar<float> scale, Index window, AttentionConstants constants, const AnyScoreMod& score_mod,
-                    const View<float, 4>* lse = nullptr);
-};
-
-template <class T, class ScoreMod>
-void attention_kernel(View<T, 4> out, View<const T, 4> q, View<const T, 4> k, View<const T, 4> v,
-                      View<const std::int32_t, 1> query_starts, View<const std::int32_t, 1> key_starts,
-                      Scalar<float> scale, Index window, AttentionConstants constants, ScoreMod score_mod) {
-  Attention<T>::trace(out, q, k, v, query_starts, key_starts, scale, window, constants, erased(score_mod));
-}
-
-template <class T, class ScoreMod>
-void launch(const Stream& stream, const AttentionPlan<T>& plan, const ScoreMod& score_mod) {
-  static const auto kernel = kernel_calling<ScoreMod>("attention", attention_kernel<T, ScoreMod>);
-  kernel.launch(stream, plan.grid, plan.options, plan.out, plan.q, plan.k, plan.v, plan.batch.query_starts,
-                plan.batch.key_starts, plan.scale, plan.window, plan.constants, score_mod);
-}
-
-/// In each iteration, each of `warps` takes `keys` keys. A page size of 0 means that sequence `s` is all of page `s`.
-struct PagedConstants {
-  int heads, warps, keys, head_size, value_size, page_size;
-  bool has_window, is_split;
-};
-
-/// The partial results of split-KV decoding. If the keys are not split, the extent of the splits is 0.
+/// The partial results of split-KV. If the keys are not split, the extent of the splits is 0.
 class TW_API Partials {
   std::optional<Scratch> memory_;
 
  public:
+  /// `out_sizes` is [tokens, heads, value size].
   Partials(const Stream& stream, const std::array<std::int64_t, 3>& out_sizes, std::int64_t splits);
 
-  /// [sequences, heads, splits, value size]
+  /// `out` is [batch, heads, queries, value size]. Given `query_starts`, tokens outside them are left as they were.
+  void merge(const Stream& stream, const TensorRef<void, 4>& out,
+             const Vector<const std::int32_t>& query_starts = {nullptr, {0}}) const;
+
+  /// [tokens, heads, splits, value size]
   TensorRef<float, 4> values;
-  /// [2, sequences, heads, splits]: the row max and the row sum of each.
+  /// [2, tokens, heads, splits]: the row max and the row sum of each.
   TensorRef<float, 4> statistics;
 };
 
-template <class T>
-struct TW_API PagedPlan {
-  TensorRef<T, 3> out;
-  TensorRef<const T, 3> q;
-  TensorRef<const T, 4> keys, values;
-  Matrix<const std::int32_t> page_table;
-  Vector<const std::int32_t> lengths;
-  float scale;
-  std::int64_t window;
-  PagedConstants constants = {};
-  Grid grid = {};
-  Options options = {};
-
-  static PagedPlan of(const Device& device, TensorRef<T, 3> out, TensorRef<const T, 3> q, const PagedCache<T>& cache,
-                      Vector<const std::int32_t> lengths, const AttentionOptions& options, const Config& config);
-  /// For a batch with one query in each sequence.
-  static PagedPlan of(const Device& device, const AttentionPlan<T>& unpaged, const Config& config);
+/// An AttentionCall and its Partials, inside a kernel.
+struct AttentionArguments {
+  View<void, 4> out;
+  View<const void, 4> q, k, v;
+  View<const std::int32_t, 1> query_starts, key_bounds;
+  View<const std::int32_t, 2> page_table;
+  View<const void, 4> mask;
+  View<const float, 1> sinks;
+  View<float, 4> lse, partials, statistics;
+  Scalar<float> scale, value_scale, softcap;
+  Index window;
+  AttentionConstants constants;
+  AnyScoreMod score_mod;
 };
 
-template <class T>
-struct TW_API PagedAttention {
-  static void trace(View<T, 3> out, View<float, 4> partials, View<float, 4> statistics, View<const T, 3> q,
-                    View<const T, 4> keys, View<const T, 4> values, View<const std::int32_t, 2> page_table,
-                    View<const std::int32_t, 1> lengths, Scalar<float> scale, Index window, PagedConstants constants,
-                    const AnyScoreMod& score_mod);
-  static void merge(const Stream& stream, TensorRef<T, 3> out, const Partials& partials);
-};
+TW_API void trace_attention(const AttentionArguments& arguments);
+TW_API void trace_decoding(const AttentionArguments& arguments);
 
-template <class T, class ScoreMod>
-void paged_attention_kernel(View<T, 3> out, View<float, 4> partials, View<float, 4> statistics, View<const T, 3> q,
-                            View<const T, 4> keys, View<const T, 4> values, View<const std::int32_t, 2> page_table,
-                            View<const std::int32_t, 1> lengths, Scalar<float> scale, Index window,
-                            PagedConstants constants, ScoreMod score_mod) {
-  PagedAttention<T>::trace(out, partials, statistics, q, keys, values, page_table, lengths, scale, window, constants,
-                           erased(score_mod));
+template <class ScoreMod>
+void attention_kernel(View<void, 4> out, View<const void, 4> q, View<const void, 4> k, View<const void, 4> v,
+                      View<const std::int32_t, 1> query_starts, View<const std::int32_t, 1> key_bounds,
+                      View<const std::int32_t, 2> page_table, View<const void, 4> mask, View<const float, 1> sinks,
+                      View<float, 4> lse, View<float, 4> partials, View<float, 4> statistics, Scalar<float> scale,
+                      Scalar<float> value_scale, Scalar<float> softcap, Index window, AttentionConstants constants,
+                      ScoreMod score_mod) {
+  const auto trace = constants.decoding_warps > 0 ? trace_decoding : trace_attention;
+  trace({out, q, k, v, query_starts, key_bounds, page_table, mask, sinks, lse, partials, statistics, scale, value_scale,
+         softcap, window, constants, erased(score_mod)});
 }
 
-template <class T, class ScoreMod>
-void launch(const Stream& stream, const PagedPlan<T>& plan, const ScoreMod& score_mod) {
-  static const auto kernel = kernel_calling<ScoreMod>("paged_attention", paged_attention_kernel<T, ScoreMod>);
-  const Partials partials(stream, plan.out.sizes(), plan.constants.is_split ? plan.grid.z : 0);
-  kernel.launch(stream, plan.grid, plan.options, plan.out, partials.values, partials.statistics, plan.q, plan.keys,
-                plan.values, plan.page_table, plan.lengths, plan.scale, plan.window, plan.constants, score_mod);
-  if (plan.constants.is_split) PagedAttention<T>::merge(stream, plan.out, partials);
+template <class ScoreMod>
+void launch(const Stream& stream, const AttentionCall& call, const Config& config, const ScoreMod& score_mod) {
+  static const auto tiled = kernel_calling<ScoreMod>("attention", attention_kernel<ScoreMod>);
+  static const auto decoding = kernel_calling<ScoreMod>("paged_attention", attention_kernel<ScoreMod>);
+  const AttentionPlan plan = AttentionPlan::of(call, stream.device().info(), config);
+  const auto [batch, heads, queries, size] = call.out.sizes();
+  const Partials partials(stream, {batch * queries, heads, size}, plan.constants.is_split ? plan.splits : 0);
+  (plan.constants.decoding_warps > 0 ? decoding : tiled)
+      .launch(stream, plan.grid, plan.options, call.out, call.q, call.k, call.v, call.query_starts, call.key_bounds,
+              call.page_table, call.mask, call.sinks, call.lse, partials.values, partials.statistics, call.scale,
+              call.value_scale, call.softcap, call.window, plan.constants, score_mod);
+  if (plan.constants.is_split) partials.merge(stream, call.out, call.query_starts);
 }
 
 }  // namespace tw::kernels::detail
