@@ -54,8 +54,10 @@ Config config_with(const char* function, const MatmulProblem& problem, const Con
   constexpr int kGroup = 8, kMaxAccumulatorOfFourWarps = 128 * 128;
   Config config = config_for(problem);
   config.group = kGroup;
+  if (problem.is_batch_invariant)
+    config.tile_depth = (problem.instruction == MatmulProblem::Instruction::wgmma ? 128 : 64) / problem.element_bytes;
   config = overridden(config, overrides);
-  if (config.batch_invariant) config.splits = 1;
+  if (problem.is_batch_invariant) config.splits = 1;
   expect_setting(config.splits <= kMaxSplitK, function, "splits", config.splits, "at most 128");
   // The settings that the caller leaves open must suit the caller's tile.
   if (overrides.warps == 0 &&

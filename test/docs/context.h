@@ -49,12 +49,21 @@ struct AttentionPage {
   const float* slopes;
   kernels::PagedCache<bf16> cache;
   TensorRef<bf16, 3> new_out, new_q, new_k, new_v;
-  TensorRef<std::int32_t, 1> sequences, positions, lengths;
+  TensorRef<std::int32_t, 1> sequences, positions, lengths, query_starts;
+  TensorRef<bf16, 4> latent_pages;
+  TensorRef<std::int32_t, 2> page_table;
 };
 
 struct ModelPage : AnyPage {
   TensorRef<float, 2> logits;
-  TensorRef<std::int32_t, 1> tokens, steps;
+  TensorRef<std::int32_t, 1> tokens, steps, positions, lengths, top_ks;
+  TensorRef<std::int64_t, 1> seeds;
+  TensorRef<float, 1> temperatures, presences;
+  TensorRef<std::int32_t, 2> history, experts;
+  TensorRef<float, 2> weights, router_logits, residual;
+  TensorRef<bf16, 2> x, hidden, results;
+  TensorRef<bf16, 3> up, down;
+  kernels::ExpertSlots slots;
 };
 
 struct WeightsPage : AnyPage {

@@ -73,6 +73,10 @@ TEST_CASE("the kernels of decoding do not spill", "[ptxas]") {
   check_spills(0, [&](const Device& device) {
     kernels::paged_attention(device, heads(), heads(), {pages(), pages(), unbacked<int32_t>(kRows, 128)},
                              unbacked<int32_t>(kRows));
+    for (const int64_t tokens : {4 * kRows, int64_t{4096}})
+      kernels::paged_attention(device, unbacked<bf16>(tokens, 32, 128), unbacked<bf16>(tokens, 32, 128),
+                               {pages(), pages(), unbacked<int32_t>(kRows, 128)}, unbacked<int32_t>(kRows + 1),
+                               unbacked<int32_t>(kRows), {.causal = true});
     kernels::quantized_matvec(device, y, unbacked<kernels::BlockQ4_0>(4096, 256), x);
     kernels::quantized_matvec(device, y, unbacked<kernels::BlockQ4_K>(4096, 32), x);
     kernels::quantized_matvec(device, y, unbacked<kernels::BlockQ8_0>(4096, 256), x);

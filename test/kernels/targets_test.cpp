@@ -116,6 +116,32 @@ TEMPLATE_TEST_CASE("attention fits in 99 KiB of shared memory", "", bf16, float)
   }
 }
 
+TEMPLATE_TEST_CASE("attention over each format of a cache fits in 99 KiB of shared memory", "", bf16, float, f8e4m3,
+                   BlockQ8_0) {
+  constexpr int64_t kUnit = std::is_same_v<TestType, BlockQ8_0> ? 32 : 1;
+  for (int number = 0; const int64_t size : {64, 128, 256, 576}) {
+    CAPTURE(size);
+    const int64_t value_size = std::min<int64_t>(size, 512), page_size = number % 2 == 0 ? 64 : 16;
+    const auto pages = [&] { return unbacked<TestType>(512, 2, page_size, size / kUnit); };
+    const auto keys = pages();
+    const PagedCache<TestType> cache{keys, size > 256 ? keys.narrow(3, 0, value_size / kUnit) : pages(),
+                                     unbacked<int32_t>(4, 64)};
+    // The forms with f32 queries and a mask take the most.
+    const auto attend = [&](const Device& device, int64_t tokens, const AttentionOptions& options) {
+      paged_attention(device, unbacked<float>(tokens, 8, value_size), unbacked<float>(tokens, 8, size), cache,
+                      unbacked<int32_t>(5), unbacked<int32_t>(4), options);
+    };
+    const auto all = [&](const Device& device) {
+      attend(device, 8, {.causal = true});
+      attend(device, 4096, {.mask = unbacked<f16>(1, 1, 4096, 4096)});
+      paged_attention(device, unbacked<bf16>(4, 8, value_size), unbacked<bf16>(4, 8, size), cache,
+                      unbacked<int32_t>(4));
+    };
+    check_all_fit(false, number++, all);
+    check_fits("sim", all);
+  }
+}
+
 TEST_CASE("the kernels for 16-bit and fp8 tensor cores fit in 99 KiB of shared memory") {
   for (int number = 0; const int64_t size : {64, 128, 256}) {
     CAPTURE(size);
@@ -161,6 +187,10 @@ TEMPLATE_TEST_CASE("row-wise kernels fit in 99 KiB of shared memory", "", bf16, 
       quantize_fp8_rows(device, unbacked<f8e4m3>(4096, cols), unbacked<float>(4096), matrix());
       cross_entropy(device, unbacked<float>(4096), matrix(), matrix(), unbacked<int32_t>(4096));
       sample(device, unbacked<int32_t>(4096), matrix(), unbacked<int32_t>(4096), {.top_k = 40, .top_p = 0.9F});
+      sample_rows(device, unbacked<int32_t>(4096), matrix(), unbacked<int64_t>(4096), unbacked<int32_t>(4096));
+      penalize(device, matrix(), matrix(), unbacked<int32_t>(4096, 64), unbacked<int32_t>(4096), {});
+      top_log_probabilities(device, unbacked<float>(4096, 5), unbacked<int32_t>(4096, 5), matrix());
+      route_experts(device, unbacked<int32_t>(8, 8), unbacked<float>(8, 8), unbacked<TestType>(8, 4096));
     });
   }
 }

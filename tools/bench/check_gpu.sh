@@ -13,14 +13,14 @@ check() {
   running[$1]=$!
 }
 
-for suite in language kernels hopper matmul attention weights model; do
+for suite in language kernels hopper matmul attention weights model serving; do
   check "$suite" "bin/${suite}_test"
   check "$suite-memcheck" compute-sanitizer --tool memcheck --error-exitcode 9 "bin/${suite}_test" '~[faults]'
   check "$suite-racecheck" compute-sanitizer --tool racecheck --error-exitcode 9 "bin/${suite}_test" '~[faults]~[large]'
 done
 # On an H100, the code that other GPUs get.
 for target in ${TW_PROXY_TARGETS-}; do
-  for suite in kernels matmul attention weights; do
+  for suite in kernels matmul attention weights serving; do
     check "$suite-$target" env "TW_TEST_DEVICES=cuda:0:$target" "bin/${suite}_test"
   done
 done

@@ -1,4 +1,4 @@
-"""Checks and times attention for one query and the products with quantised or grouped weights, beside their peers.
+"""Checks and times attention over a KV cache and the products with quantised or grouped weights, beside their peers.
 
 The method is that of compare.py. Every contender is rated by the bytes of our inputs, whatever it reads itself.
 """
@@ -41,6 +41,13 @@ def paged_attention(q: Tensor, keys: Tensor, values: Tensor, table: Tensor, leng
     return launch("paged_attention", torch.empty_like(q), q, (keys, values, table), lengths, **config)
 
 
+def paged_queries(
+    q: Tensor, keys: Tensor, values: Tensor, table: Tensor, starts: Tensor, lengths: Tensor, **config: int
+) -> Tensor:
+    cache = (keys, values, table)
+    return launch("packed_paged_attention", torch.empty_like(q), q, cache, starts, lengths, causal=True, **config)
+
+
 def dense_attention(q: Tensor, k: Tensor, v: Tensor, **config: int) -> Tensor:
     return launch("attention", torch.empty_like(q), q, k, v, **config)
 
@@ -53,12 +60,18 @@ def grouped_matmul(a: Tensor, b: Tensor, starts: Tensor, **config: int) -> Tenso
     return launch("grouped_matmul", a.new_empty(len(a), b.shape[2]), a, b, starts, **config)
 
 
-def paged_inputs(sequences: int, keys: int) -> tuple[Tensor, ...]:
-    """Llama 3 8B's heads, on shuffled pages of 16 positions."""
-    pages = sequences * keys // 16
+def paged_inputs(sequences: int, keys: int, page_size: int = 16) -> tuple[Tensor, ...]:
+    """Llama 3 8B's heads, on shuffled pages."""
+    pages = sequences * keys // page_size
     table = torch.randperm(pages, device="cuda").int().view(sequences, -1)
-    cache = (randn(BF16, pages, 8, 16, 128) for _ in "kv")
+    cache = (randn(BF16, pages, 8, page_size, 128) for _ in "kv")
     return randn(BF16, sequences, 32, 128), *cache, table, table.new_full((sequences,), keys)
+
+
+def paged_queries_inputs(queries: list[int], keys: int, page_size: int) -> tuple[Tensor, ...]:
+    _, *cache, lengths = paged_inputs(len(queries), keys, page_size)
+    starts = lengths.new_tensor([0, *itertools.accumulate(queries)])
+    return randn(BF16, sum(queries), 32, 128), *cache, starts, lengths
 
 
 def dense_inputs(sequences: int, key_heads: int, keys: int, size: int) -> tuple[Tensor, ...]:
@@ -75,6 +88,19 @@ def cases() -> Iterator[Case]:
     for sequences, keys in ((32, 4096), (1, 4096), (40, 2048)):
         inputs = functools.partial(paged_inputs, sequences, keys)
         yield Case("paged_attention", f"{sequences}x{keys}", inputs, ("cudnn_unpaged", "flash_unpaged", "triton_paged"))
+    for label, queries, keys, page_size in (
+        ("prefill", [512], 8192, 16),
+        ("prefill", [512], 8192, 256),
+        ("prefill", [4096], 4096, 16),
+        ("speculation", [4], 8192, 16),
+        ("speculation", [4] * 32, 4096, 16),
+        ("mixed", [1] * 31 + [512], 4096, 16),
+    ):
+        inputs = functools.partial(paged_queries_inputs, queries, keys, page_size)
+        flops = 4 * 32 * 128 * sum(count * (keys - (count - 1) / 2) for count in queries) * (label == "prefill")
+        title = f"{label} {sum(queries)} over {len(queries)}x{keys}/{page_size}"
+        unpaged = ("tilewright_unpaged", "tilewright_unpaged_128_rows")[: 1 + (label == "prefill")]
+        yield Case("paged_queries", title, inputs, unpaged, flops)
     for shape in ((32, 8, 4096, 128), (1, 8, 32768, 128), (1, 32, 4096, 128), (64, 32, 512, 64)):
         inputs = functools.partial(dense_inputs, *shape)
         yield Case("dense_attention", "x".join(map(str, shape)), inputs, ("cudnn_dense", "flash_dense"))

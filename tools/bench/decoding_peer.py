@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 import triton
 import triton.language as tl
+from shim import launch
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
@@ -29,6 +30,40 @@ def dense_attention_reference(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
 
 def paged_attention_reference(q: Tensor, keys: Tensor, values: Tensor, table: Tensor, _lengths: Tensor) -> Tensor:
     return dense_attention_reference(q.unsqueeze(2), unpaged(keys, table), unpaged(values, table)).squeeze(2)
+
+
+def paged_queries_reference(
+    q: Tensor, keys: Tensor, values: Tensor, table: Tensor, starts: Tensor, _lengths: Tensor
+) -> Tensor:
+    results = []
+    for queries, pages in zip(q.split(starts.diff().tolist()), table, strict=True):
+        k, v = (unpaged(each, pages[None])[0].double() for each in (keys, values))
+        count, length = len(queries), k.shape[1]
+        is_hidden = torch.ones(count, length, dtype=torch.bool, device=q.device).triu(length - count + 1)
+        groups = queries.double().unflatten(1, (len(k), -1)).permute(1, 2, 0, 3)
+        heads = [
+            (group @ key.T * q.shape[2] ** -0.5).masked_fill(is_hidden, -torch.inf).softmax(-1) @ value
+            for group, key, value in zip(groups, k, v, strict=True)
+        ]
+        results.append(torch.cat(heads).transpose(0, 1))
+    return torch.cat(results)
+
+
+def tilewright_unpaged(
+    q: Tensor, keys: Tensor, values: Tensor, table: Tensor, starts: Tensor, lengths: Tensor, **config: int
+) -> Call:
+    """Our own `attention` on a contiguous copy of the cache."""
+    k, v = (unpaged(pages, table).contiguous() for pages in (keys, values))
+    out = torch.empty_like(q)
+    if len(table) == 1:
+        to, queries = (x.transpose(0, 1)[None] for x in (out, q))
+        return lambda: launch("attention", to, queries, k, v, causal=True, **config)[0].transpose(0, 1)
+    k, v = (x.transpose(1, 2).flatten(0, 1).contiguous() for x in (k, v))
+    batch = starts, F.pad(lengths.cumsum(0), (1, 0)).int()
+    return lambda: launch("packed_attention", out, q, k, v, batch, causal=True, **config)
+
+
+tilewright_unpaged_128_rows = functools.partial(tilewright_unpaged, tile_rows=128, warps=8)
 
 
 def _dense_attention(backend: SDPBackend, q: Tensor, k: Tensor, v: Tensor) -> Call:

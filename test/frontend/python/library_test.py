@@ -50,6 +50,7 @@ BLOCKS["scale"], BLOCKS["values"] = 0.25, 9 * floats(5, 2, 32)
 Q8, WEIGHTS = BLOCKS.view(np.uint8).reshape(5, 2, 34), BLOCKS["values"].reshape(5, 64) / np.float32(4)
 TOKENS = ints(3, 0, 39, 7, 7)
 LOSSES = -np.log(softmax(X)[range(5), TOKENS])
+CHOSEN, BEST = np.eye(40, dtype=np.float32)[TOKENS], np.argsort(-X)[:, :3]
 ANGLES = np.arange(4)[:, None] * 100.0 ** (-np.arange(8) / 8)
 TABLE = np.hstack([np.cos(ANGLES), np.sin(ANGLES)]).astype(np.float32)
 TURNED = (Q[0].view(np.complex64) * np.exp(1j * ANGLES[[3, 1], None])).astype(np.complex64).view(np.float32)
@@ -68,6 +69,7 @@ def without_share(grad, x):
 CASES = [
     ("copy", [X], {}, X),
     ("copy", [ROW.astype(np.float16)], {}, ROW.astype(np.float16)),
+    ("copy", [Q.swapaxes(1, 2)], {}, Q.swapaxes(1, 2).astype(np.float16)),
     ("relu_add", [X, Y], {}, np.maximum(X + Y, 0)),
     ("transpose", [X], {}, X.T),
     ("softmax", [X], {"tile_cols": 16, "warps": 1}, softmax(X)),
@@ -90,6 +92,7 @@ CASES = [
     ("attention", [Q, K, V], {"causal": True}, attention(Q, K, V, True)),
     ("packed_attention", [*map(by_token, (Q, K, V)), (ints(0, 6),) * 2], {}, by_token(attention(Q, K, V, False))),
     ("rms_norm", [X, ROW], {}, X / rms(X) * ROW),
+    ("rms_norm", [X[None], BYTES[0].astype(np.float16)], {}, (X / rms(X) * WHOLE[0])[None]),
     ("add_rms_norm", [X, ROW], {}, ((X + 7) / rms(X + 7) * ROW, X + 7)),
     ("rope_table", [100], {}, TABLE),
     ("rope", [Q[0], ints(3, 1), TABLE], {"pairs": "adjacent"}, TURNED),
@@ -98,8 +101,13 @@ CASES = [
     ("embedding", [X.T, TOKENS], {}, X.T[TOKENS]),
     ("sample_greedy", [X], {}, X.argmax(1).astype(np.int32)),
     ("sample", [X, TOKENS], {"top_k": 1, "seed": 2**63}, X.argmax(1).astype(np.int32)),
+    ("sample_rows", [X, np.arange(5), TOKENS], {"min_p": np.ones(5, np.float32)}, X.argmax(1).astype(np.int32)),
+    ("penalize", [X, TOKENS[:, None], ints(*[1] * 5)], {"presence": ROW[:5]}, X - CHOSEN * ROW[:5, None]),
+    ("log_probabilities", [X, TOKENS[:, None]], {}, -LOSSES[:, None]),
+    ("route_experts", [X], {"renormalize": False}, (BEST.astype(np.int32), np.take_along_axis(softmax(X), BEST, 1))),
+    ("combine_experts", [X, ints([4, -1]), Y[:1, :2]], {}, X[4:] * Y[0, 0]),
     ("cross_entropy", [X, TOKENS], {}, LOSSES),
-    ("cross_entropy_with_gradient", [X, TOKENS], {}, (LOSSES, softmax(X) - np.eye(40, dtype=np.float32)[TOKENS])),
+    ("cross_entropy_with_gradient", [X, TOKENS], {}, (LOSSES, softmax(X) - CHOSEN)),
     ("rms_norm_backward", [Y, X, ROW], {}, (without_share(Y * ROW, X / rms(X)) / rms(X), (Y * X / rms(X)).sum(0))),
     (
         "layer_norm_backward",
@@ -129,6 +137,15 @@ def test_a_paged_cache():
     out = np.zeros((1, 2, 16), np.float32)
     kernels.paged_attention(out, Q[:, :, -1], cache, ints(6))
     np.testing.assert_allclose(out, attention(Q, K, V, False)[:, :, -1], rtol=1e-4, atol=1e-4)
+
+
+def test_a_prompt_over_a_cache_of_q8_0():
+    q, k, v = (floats(1, 1, 6, 32) for _ in range(3))
+    cache = np.zeros((1, 1, 16, 1, 34), np.uint8), np.zeros((1, 1, 16, 1, 34), np.uint8), ints([0])
+    kernels.write_cache(cache, by_token(k), by_token(v), ints(*[0] * 6), ints(*range(6)))
+    out = np.zeros((6, 1, 32), np.float32)
+    kernels.packed_paged_attention(out, by_token(q), cache, ints(0, 6), ints(6), causal=True, batch_invariant=True)
+    np.testing.assert_allclose(out, by_token(attention(q, k, v, True)), atol=0.05)
 
 
 def test_the_gradient_of_attention_to_its_values():

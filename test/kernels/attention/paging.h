@@ -1,6 +1,8 @@
 // A page table for tests.
 #pragma once
 
+#include <tilewright/grid.h>
+
 #include <algorithm>
 #include <numeric>
 

@@ -9,7 +9,7 @@ namespace {
 
 using namespace kernels;
 
-constexpr Config kInvariant{.batch_invariant = true};
+constexpr kernels::Config kInvariant{.batch_invariant = true};
 
 template <class T>
 Buffer<T> noise(const Device& device, size_t count, unsigned seed = 1) {

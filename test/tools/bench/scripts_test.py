@@ -120,6 +120,9 @@ class ScriptsTest(unittest.TestCase):
         self.check(
             decoding.paged_attention(q, K, V, table, ints(3)), q.shape, lambda s, h, j: exact(row(q, 0, 0), 3, j)
         )
+        q = values(2, 1, 16)
+        out = decoding.paged_queries(q, K, V, table, ints(0, 2), ints(3))
+        self.check(out, q.shape, lambda t, h, j: exact(row(q, t, 0), 2 + t, j))
 
     def test_weights(self):
         block, x = struct.pack("e32b", 0.5, *range(32)), values(2, 32)
