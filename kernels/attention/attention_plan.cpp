@@ -95,6 +95,8 @@ Config packed_config(const AttentionCall& call, int head_size, bool has_few_rows
     const int cols = format.page_size % 64 == 0 && shrink == 1 ? 64 : 32;
     return {.tile_rows = 64, .tile_cols = cols, .warps = 8, .stages = 2, .cluster = 1};
   }
+  // So does a mask, on its way to the layout of the scores.
+  if (!has_wgmma && call.constants.steps.has_mask) return tiles_of(64, is_wide ? 16 : 32, 2);
   if (!has_wgmma) return tiles_of(has_few_rows || is_wide ? 64 : 128, (is_wide ? 32 : 64) / shrink, 2);
   if (has_few_rows) return tiles_of(64, is_wide ? 32 : 64, 4);
   return tiles_of(128, (is_wide ? 64 : 128) / shrink, head_size <= 64 ? 3 : 2);

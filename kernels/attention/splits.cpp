@@ -36,7 +36,7 @@ void Partials::merge(const Stream& stream, const TensorRef<void, 4>& out,
                      const Vector<const int32_t>& query_starts) const {
   static const auto kernel = chained_kernel("merge_splits", merge_kernel);
   const auto [batch, heads, queries, size] = out.sizes();
-  kernel.launch(stream, {queries, heads, batch}, out, values, statistics, unspecialized(query_starts),
+  kernel.launch(stream, {queries, heads, batch}, out, values, unspecialized(statistics), unspecialized(query_starts),
                 extent_for(values.size(2), 4, 1 << 16), static_cast<int>(size), query_starts.size(0) > 0);
 }
 

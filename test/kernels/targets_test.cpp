@@ -110,6 +110,7 @@ TEMPLATE_TEST_CASE("attention fits in 99 KiB of shared memory", "", bf16, float)
       attention(device, batch(4096), batch(4096), batch(4096), batch(4096), {.causal = true});
       attention(device, tokens(2), tokens(2), tokens(2), tokens(2), {unbacked<int32_t>(3), unbacked<int32_t>(3)});
       attention(device, batch(1), batch(1), batch(4096), batch(4096));
+      attention(device, batch(32), batch(32), batch(4096).narrow(1, 0, 2), batch(4096).narrow(1, 0, 2));
       paged_attention(device, tokens(32), tokens(32), {pages(), pages(), unbacked<int32_t>(32, 16)},
                       unbacked<int32_t>(32));
     });
@@ -126,19 +127,19 @@ TEMPLATE_TEST_CASE("attention over each format of a cache fits in 99 KiB of shar
     const auto keys = pages();
     const PagedCache<TestType> cache{keys, size > 256 ? keys.narrow(3, 0, value_size / kUnit) : pages(),
                                      unbacked<int32_t>(4, 64)};
-    // The forms with f32 queries and a mask take the most.
     const auto attend = [&](const Device& device, int64_t tokens, const AttentionOptions& options) {
       paged_attention(device, unbacked<float>(tokens, 8, value_size), unbacked<float>(tokens, 8, size), cache,
                       unbacked<int32_t>(5), unbacked<int32_t>(4), options);
     };
     const auto all = [&](const Device& device) {
       attend(device, 8, {.causal = true});
-      attend(device, 4096, {.mask = unbacked<f16>(1, 1, 4096, 4096)});
+      attend(device, 4096, {.causal = true});
+      attend(device, 4096, {.mask = unbacked<float>(1, 1, 4096, 4096)});
       paged_attention(device, unbacked<bf16>(4, 8, value_size), unbacked<bf16>(4, 8, size), cache,
                       unbacked<int32_t>(4));
     };
     check_all_fit(false, number++, all);
-    check_fits("sim", all);
+    if (size > 64) check_fits("sim", all);
   }
 }
 

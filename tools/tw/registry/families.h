@@ -1,4 +1,4 @@
-// Each family of kernels adds its entries in the file that is named as its folder in kernels/ is.
+// Each family of kernels adds its entries in a file of its own.
 #pragma once
 
 #include "tools/tw/registry/registry.h"
