@@ -14,7 +14,7 @@ std::pair<KeyRange, Index> share_of(KeyRange seen, const AttentionArguments& in,
   // Tiles start at multiples of their width. So they do not straddle pages, and do not depend on the block.
   auto start = seen.first / tile.keys * tile.keys;
   if (!tile.is_split) return {seen, start};
-  auto each = ceil_div(maximum(seen.end - start, 0), maximum(in.partials.size(2), 1) * tile.keys) * tile.keys;
+  auto each = ceil_div(maximum(seen.end - start, 0), block.splits * tile.keys) * tile.keys;
   start = clamp((start + block.split * each) / tile.keys, 0, INT32_MAX / tile.keys) * tile.keys;
   return {{maximum(seen.first, start), minimum(start + each, seen.end)}, start};
 }

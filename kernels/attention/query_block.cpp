@@ -5,7 +5,7 @@ namespace tw::kernels::detail {
 QueryBlock::QueryBlock(const AttentionArguments& in) : in_(in), tile_(in.constants) {
   auto number = program_id(0), count = num_programs(0);
   if (tile_.is_split) {
-    auto splits = maximum(in.partials.size(2), 1);
+    splits = assume_range(in.statistics.size(3), 1, INT32_MAX);
     split = number % splits;
     number /= splits;
     count /= splits;
@@ -47,8 +47,9 @@ void QueryBlock::store_result(const Tile<float>& values, const Tile<float>& row_
   if (!tile_.is_split) return in_.out.visit<f16, bf16, float>([&](const auto& out) { scatter(out, values); });
   // The first dimension of the partial results covers both the batch and the queries.
   const auto by_query = [&](const View<float, 3>& all) {
-    return View<float, 4>(all.data(), {in_.q.size(0), all.size(1), in_.q.size(2), all.size(2)},
-                          {in_.q.size(2) * all.stride(0), all.stride(1), all.stride(0), all.stride(2)});
+    return View<float, 4>(
+        all.data(), {in_.q.size(0), all.size(1), in_.q.size(2), all.size(2)},
+        {tile_.is_varlen ? Index(0) : in_.q.size(2) * all.stride(0), all.stride(1), all.stride(0), all.stride(2)});
   };
   scatter(by_query(in_.partials.select(2, split)), values);
   scatter(by_query(in_.statistics[0].narrow(2, split, 1)), row_max);

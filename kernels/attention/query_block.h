@@ -30,7 +30,7 @@ class QueryBlock {
   /// The index along the third dimension of `q`, for each row.
   Tile<int64_t> token() const { return first_token_ + query; }
 
-  Index batch, sequence, key_head, split = 0;
+  Index batch, sequence, key_head, split = 0, splits = 1;
   /// How many queries the sequence has.
   Index queries;
   /// Those of the first row and of the last, which may lie past the end of the sequence.

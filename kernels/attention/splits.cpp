@@ -13,7 +13,8 @@ namespace {
 
 void merge_kernel(View<void, 4> out, View<const float, 4> partials, View<const float, 4> statistics,
                   Starts query_starts, int splits, int value_size, bool is_varlen) {
-  auto query = program_id(0), head = program_id(1), batch = program_id(2), token = batch * out.size(2) + query;
+  auto query = program_id(0), head = program_id(1), batch = program_id(2);
+  auto token = is_varlen ? query : batch * out.size(2) + query;
   if (is_varlen) return_if(query < query_starts.load({0}) || query >= query_starts.load({query_starts.size(0) - 1}));
   const Partial all{expand_dims(partials.load({token, head, 0, 0}, {splits, value_size}), 1),
                     reshape(statistics.load({0, token, head, 0}, {splits}, -INFINITY), {splits, 1, 1}),

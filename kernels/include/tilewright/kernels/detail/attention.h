@@ -173,10 +173,12 @@ void launch(const Stream& stream, const AttentionCall& call, const Config& confi
   const AttentionPlan plan = AttentionPlan::of(call, stream.device().info(), config);
   const auto [batch, heads, queries, size] = call.out.sizes();
   const Partials partials(stream, {batch * queries, heads, size}, plan.constants.is_split ? plan.splits : 0);
+  // The numbers of sequences and of splits should cause no compile.
   (plan.constants.decoding_warps > 0 ? decoding : tiled)
-      .launch(stream, plan.grid, plan.options, call.out, call.q, call.k, call.v, call.query_starts, call.key_bounds,
-              call.page_table, call.mask, call.sinks, call.lse, partials.values, unspecialized(partials.statistics),
-              call.scale, call.value_scale, call.softcap, call.window, plan.constants, score_mod);
+      .launch(stream, plan.grid, plan.options, call.out, call.q, call.k, call.v, unspecialized(call.query_starts),
+              unspecialized(call.key_bounds), call.page_table, call.mask, call.sinks, call.lse, partials.values,
+              unspecialized(partials.statistics), call.scale, call.value_scale, call.softcap, call.window,
+              plan.constants, score_mod);
   if (plan.constants.is_split) partials.merge(stream, call.out, call.query_starts);
 }
 
