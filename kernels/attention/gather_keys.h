@@ -48,9 +48,10 @@ Tile<T> dequantized(const Ptr<const uint16_t>& rows, const Tile<bool>& is_visibl
 }
 
 /// `width` elements from `first` of the rows in `slots`, whose tiles end in an extent of 1. Hidden rows are zeros.
+/// Remarks and `tw explain` name the caller's line, which tells keys from values.
 template <class T>
 Tile<T> gather_keys(const View<const void, 4>& cache, const Index& head, const CacheSlots& slots, int first, int width,
-                    const AttentionConstants& constants) {
+                    const AttentionConstants& constants, Location line = Location::here()) {
   auto within_page = head * cache.stride(1) + slots.slot * cache.stride(2);
   if (constants.format.is_q8_0)
     return dequantized<T>(cache.as<uint16_t>().data() + slots.page * cache.stride(0) + within_page, slots.is_visible,
@@ -58,7 +59,8 @@ Tile<T> gather_keys(const View<const void, 4>& cache, const Index& head, const C
   auto col = first + arange(width);
   return cache.visit<T, f8e4m3>([&](const auto& pages) {
     return cast<T>(load(pages.data() + slots.page * cache.stride(0) + (within_page + col * cache.stride(3)),
-                        constants.is_padded ? slots.is_visible && col < cache.size(3) : slots.is_visible));
+                        constants.is_padded ? slots.is_visible && col < cache.size(3) : slots.is_visible, {}, Hints(),
+                        line));
   });
 }
 

@@ -47,18 +47,22 @@ class SequenceKeys {
 
   /// `width` elements from `first` of the tile of keys or values at `left`. Those that are not needed may be zeros.
   template <class T>
-  Tile<T> load(const View<const void, 4>& all, const Index& left, int first, int width) const {
+  Tile<T> load(const View<const void, 4>& all, const Index& left, int first, int width,
+               Location line = Location::here()) const {
     const Shape shape{tile_.keys, width};
     if (tile_.format.is_q8_0 || page_size_ % tile_.keys != 0)
-      return gather_keys<T>(all, block_.key_head, slots_of(left + arange(tile_.keys).as_column()), first, width, tile_);
+      return gather_keys<T>(all, block_.key_head, slots_of(left + arange(tile_.keys).as_column()), first, width, tile_,
+                            line);
     if (page_size_ == 0) {
       const View<const void, 2> rows = all[block_.batch][block_.key_head];
-      return (tile_.is_varlen ? rows.narrow(0, start_, count_) : rows).load<T>({left, first}, shape);
+      return (tile_.is_varlen ? rows.narrow(0, start_, count_) : rows).load<T>({left, first}, shape, 0, {}, line);
     }
     // A tile that lies on one page is a block of an array, which TMA can copy.
     auto page = in_.page_table.load({block_.sequence, left / page_size_});
     auto slot = left % page_size_;
-    return all[page][block_.key_head].narrow(0, 0, slot + needed_.end - left).load<T>({slot, first}, shape);
+    return all[page][block_.key_head]
+        .narrow(0, 0, slot + needed_.end - left)
+        .load<T>({slot, first}, shape, 0, {}, line);
   }
 
   /// Whether a page that is needed is negative.
