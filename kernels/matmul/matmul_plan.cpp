@@ -45,6 +45,7 @@ struct Side {
 bool is_worth_packing(const MatmulProblem& p) {
   constexpr int64_t kMinSize = 256;
   constexpr double kMaxBytes = 1 << 30;
+  if (p.is_batch_invariant) return false;
   const double vectors = static_cast<double>(p.batches) * static_cast<double>(p.m + p.b_count * p.n);
   return std::min({p.m, p.n, p.k}) >= kMinSize && vectors * static_cast<double>(p.k * p.element_bytes) <= kMaxBytes;
 }
@@ -53,7 +54,10 @@ Config config_with(const char* function, const MatmulProblem& problem, const Con
   constexpr int kGroup = 8, kMaxAccumulatorOfFourWarps = 128 * 128;
   Config config = config_for(problem);
   config.group = kGroup;
+  if (problem.is_batch_invariant)
+    config.tile_depth = (problem.instruction == MatmulProblem::Instruction::wgmma ? 128 : 64) / problem.element_bytes;
   config = overridden(config, overrides);
+  if (problem.is_batch_invariant) config.splits = 1;
   expect_setting(config.splits <= kMaxSplitK, function, "splits", config.splits, "at most 128");
   // The settings that the caller leaves open must suit the caller's tile.
   if (overrides.warps == 0 &&
@@ -91,6 +95,7 @@ MatmulPlan plan_matmul(const MatmulCall& call, DType type, const Operand& c, con
                   .instruction = bytes > (call.precision == tf32 ? 4 : 2) ? fma : mma_sync,
                   .is_fp8 = is_float(type) && bytes == 1,
                   .has_tma = device.target->has_tma && call.config.tma.value_or(true),
+                  .is_batch_invariant = call.config.batch_invariant,
                   .multiprocessors = device.multiprocessors,
                   .shared_bytes = device.shared_bytes};
   Side left({a}, kCols), right(b, kRows);

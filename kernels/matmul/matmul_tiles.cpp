@@ -57,7 +57,8 @@ Config warp_tile(const MatmulProblem& p) {
 
 Config choose(const MatmulProblem& p) {
   // Only `wgmma` takes fp8 as it is.
-  if (p.instruction == MatmulProblem::Instruction::wgmma && (p.m > 32 || p.is_fp8)) return wgmma_config(p);
+  if (p.instruction == MatmulProblem::Instruction::wgmma && (p.m > 32 || p.is_fp8 || p.is_batch_invariant))
+    return wgmma_config(p);
   constexpr int64_t kMinSplitDepth = 768;
   Config config = p.instruction == MatmulProblem::Instruction::wgmma ? skinny_config(p) : warp_tile(p);
   config.cluster = 1;

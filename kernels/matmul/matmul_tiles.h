@@ -25,6 +25,8 @@ struct MatmulProblem {
   /// The last tiles may shift back over their neighbours, rather than reach past the edge.
   bool tiles_may_overlap = false;
   bool has_tma = false;
+  /// The instruction must not depend on `m` or `batches`, and K is not split.
+  bool is_batch_invariant = false;
   int multiprocessors = 0, shared_bytes = 0;
 
   friend bool operator==(const MatmulProblem&, const MatmulProblem&) = default;

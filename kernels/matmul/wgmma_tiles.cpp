@@ -49,8 +49,8 @@ std::vector<Config> wgmma_configs(const MatmulProblem& p) {
     if (accumulator > kMaxAccumulator || (rows > 192 && p.is_aligned_64)) continue;
     for (const int splits : {1, 2, 3, 4, 5, 6, 8, 11, 16, 32, 64}) {
       Config config = config_of(p, rows, cols, splits);
-      if (splits > 1 && p.tiles(config) * splits > 2 * int64_t{p.multiprocessors}) break;
-      if (is_transposed(config) && (p.element_bytes != 2 || p.b_count > 1 || splits > 1)) break;
+      if (splits > 1 && (p.is_batch_invariant || p.tiles(config) * splits > 2 * int64_t{p.multiprocessors})) break;
+      if (is_transposed(config) && (p.element_bytes != 2 || p.b_count > 1 || splits > 1 || p.is_batch_invariant)) break;
       if (p.stages_that_fit(config) < 4) break;
       // The iterations of the smallest tiles are mostly overhead.
       if (rows * cols * p.b_count <= 64 * 96 && splits == 1 && p.element_bytes == 2 && p.k >= 1024)

@@ -1,4 +1,4 @@
-// Each family of kernels adds its entries in the file that is named as its folder in kernels/ is.
+// Each family of kernels adds its entries in a file of its own.
 #pragma once
 
 #include "tools/tw/registry/registry.h"
@@ -10,6 +10,8 @@ using Registry = std::vector<LibraryKernel>;
 void add_elementwise(Registry& all);
 void add_norms(Registry& all);
 void add_reductions(Registry& all);
+void add_sampling(Registry& all);
+void add_experts(Registry& all);
 void add_matmuls(Registry& all);
 void add_quantized(Registry& all);
 void add_attention(Registry& all);
