@@ -20,6 +20,13 @@ set_target_properties(stand_in_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1
 target_include_directories(stand_in_driver SYSTEM PRIVATE ${TW_CUDA_INCLUDE})
 target_link_libraries(stand_in_driver PRIVATE tw_test_settings tw_sim)
 
+add_library(stand_in_compiler SHARED stand_in/ptx_compiler.cpp)
+set_target_properties(stand_in_compiler PROPERTIES OUTPUT_NAME nvidia-ptxjitcompiler SOVERSION 1
+                      LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/stand_in)
+target_include_directories(stand_in_compiler SYSTEM PRIVATE ${TW_CUDA_INCLUDE})
+target_link_libraries(stand_in_compiler PRIVATE tw_test_settings)
+add_dependencies(stand_in_driver stand_in_compiler)
+
 tw_test(driver_test backends/driver_test.cpp backends/gpu_streams_test.cpp LIBRARIES tilewright stand_in_driver)
 target_include_directories(driver_test_objects SYSTEM PRIVATE ${TW_CUDA_INCLUDE})
 if(TW_SANITIZE)

@@ -4,13 +4,14 @@
 #include <bit>
 
 #include "runtime/backends/cuda/cuda_backend.h"
+#include "runtime/backends/cuda/ptx_compiler.h"
 #include "runtime/cache/disk_cache.h"
 
 namespace tw::detail {
 namespace {
 
-/// The driver's linker compiles as if other modules might follow: a division then counts as an outside call, for which
-/// `setmaxnreg` is ignored and `wgmma` runs one at a time. Such PTX is loaded as it is, and the driver caches it.
+/// The driver's linker compiles as if other modules might follow. It then ignores `setmaxnreg`, and runs `wgmma` one at
+/// a time in a kernel with a 64-bit division, which counts as an outside call.
 bool needs_whole_program(std::string_view ptx) {
   return ptx.find("wgmma.") != std::string_view::npos || ptx.find("setmaxnreg.") != std::string_view::npos;
 }
@@ -170,25 +171,36 @@ class CudaFunction final : public Function {
 
   void load_module(const Image& image) {
     const DeviceInfo& gpu = backend_.info();
-    CUmodule module = nullptr;
-    if (needs_whole_program(image.code)) {
-      JitOptions jit;
-      check_compile(
-          cuda_.cuModuleLoadDataEx(&module, image.code.c_str(), jit.names.size(), jit.names.data(), jit.values.data()),
-          "cuModuleLoadDataEx", jit);
-      return module_.reset(module);
-    }
     const CacheKey key({"machine code with lines", image.code, gpu.model, gpu.driver});
-    const auto stored = read_cache(key);
-    if (!stored || cuda_.cuModuleLoadData(&module, stored->data()) != CUDA_SUCCESS) {
-      const std::string code = assemble(image);
-      check(cuda_.cuModuleLoadData(&module, code.data()), "cuModuleLoadData");
-      write_cache(key, fmt::format("{}: machine code for {}", name_, gpu.model), code);
+    CUmodule module = nullptr;
+    const auto loads = [&](const std::optional<std::string>& code) {
+      return code && cuda_.cuModuleLoadData(&module, code->data()) == CUDA_SUCCESS;
+    };
+    if (loads(read_cache(key))) return module_.reset(module);
+
+    std::optional<std::string> code;
+    if (!needs_whole_program(image.code)) {
+      code = assemble(image);
+      check(cuda_.cuModuleLoadData(&module, code->data()), "cuModuleLoadData");
+    } else if (code = compile_whole_program(image.code, backend_.underlying().info().compute_capability);
+               !loads(code)) {
+      return load_ptx(image);
     }
+    module_.reset(module);
+    write_cache(key, fmt::format("{}: machine code for {}", name_, gpu.model), *code);
+  }
+
+  /// The machine code then goes to the driver's own cache alone.
+  void load_ptx(const Image& image) {
+    JitOptions jit;
+    CUmodule module = nullptr;
+    check_compile(
+        cuda_.cuModuleLoadDataEx(&module, image.code.c_str(), jit.names.size(), jit.names.data(), jit.values.data()),
+        "cuModuleLoadDataEx", jit);
     module_.reset(module);
   }
 
-  /// The linker is the one part of the driver that hands out the machine code that it makes.
+  /// The linker is the one part of the driver API that hands out the machine code that it makes.
   std::string assemble(const Image& image) const {
     JitOptions jit;
     CUlinkState state = nullptr;

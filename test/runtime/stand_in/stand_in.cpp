@@ -58,7 +58,7 @@ struct CUevent_st {
 
 namespace {
 
-constexpr std::string_view kMachineCode = "machine code\n";
+using stand_in::kMachineCode;
 
 std::vector<int> capabilities() {
   const char* chosen = std::getenv("STAND_IN_GPUS");

@@ -8,8 +8,12 @@
 #include <tilewright/detail/export.h>
 
 #include <string>
+#include <string_view>
 
 namespace stand_in {
+
+/// Its machine code is this, followed by the PTX.
+inline constexpr std::string_view kMachineCode = "machine code\n";
 
 /// Makes the next call of a function fail.
 TW_API void fail_next(const std::string& function, CUresult result);

@@ -42,3 +42,34 @@ TEST_CASE("a capture after a warm-up waits for the launch's own variant") {
   CHECK(stand_in::replay(stream.native()));
   CHECK(out.download(stream) == count_from(1, 512));
 }
+
+TEST_CASE("the machine code of a kernel with wgmma is cached, and never goes through the linker") {
+  const FreshCache cache;
+  const auto device = tw::Device::open("cuda:0");
+  const auto ones = device.upload(std::vector<tw::f16>(4096, tw::f16(1)));
+  const int links = stand_in::calls("cuLinkComplete");
+  const auto loads_of_ptx = [&] {
+    const int before = stand_in::calls("cuModuleLoadDataEx");
+    const tw::Kernel kernel("square", [](tw::View<float, 2> out, tw::View<const tw::f16, 2> in) {
+      auto acc = tw::zeros<float>({64, 64});
+      for (auto k : tw::range(0, in.size(1), 64))
+        acc = tw::dot(in.load({0, k}, {64, 64}), in.load({k, 0}, {64, 64}), acc);
+      out.store({0, 0}, acc);
+    });
+    const auto out = device.allocate<float>(4096);
+    kernel.launch(device, {1}, out.view(64, 64), ones.view(64, 64));
+    CHECK(out.download() == std::vector<float>(4096, 64));
+    CHECK_THAT(kernel.compile(device, out.view(64, 64), ones.view(64, 64)).text(tw::Stage::ptx), Contains("wgmma."));
+    return stand_in::calls("cuModuleLoadDataEx") - before;
+  };
+  const auto without_compiler = [&] {
+    const ScopedVariable fails("STAND_IN_COMPILER_FAILS", "1");
+    return loads_of_ptx();
+  };
+  CHECK(without_compiler() == 1);
+  stand_in::fail_next("cuModuleLoadData", CUDA_ERROR_INVALID_IMAGE);
+  CHECK(loads_of_ptx() == 1);
+  CHECK(loads_of_ptx() == 0);
+  CHECK(without_compiler() == 0);
+  CHECK(stand_in::calls("cuLinkComplete") == links);
+}
