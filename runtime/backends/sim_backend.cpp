@@ -3,7 +3,9 @@
 #include <tilewright/access_report.h>
 
 #include <cstring>
-#include <deque>
+#include <map>
+#include <mutex>
+#include <tuple>
 #include <utility>
 
 #include "runtime/backends/host_backend.h"
@@ -81,9 +83,9 @@ class SimFunction final : public Function {
   uint32_t threads_, shared_bytes_;
 };
 
-sim::Gpu limits_of(const TargetInfo& target) {
+sim::Gpu limits_of(const TargetInfo& target, int multiprocessors) {
   return {.capability = target.compute_capability,
-          .multiprocessors = static_cast<uint32_t>(target.multiprocessors),
+          .multiprocessors = static_cast<uint32_t>(multiprocessors),
           .shared_bytes = static_cast<uint32_t>(target.shared_bytes),
           .registers_per_thread = static_cast<uint32_t>(target.registers_per_thread),
           .resident_registers = static_cast<uint32_t>(target.resident_registers),
@@ -91,13 +93,21 @@ sim::Gpu limits_of(const TargetInfo& target) {
           .resident_programs = static_cast<uint32_t>(target.resident_programs)};
 }
 
+std::string sim_name(const TargetInfo& target, bool check_races, int multiprocessors) {
+  std::string name = "sim";
+  if (&target != &default_target()) name += fmt::format(":{}", target.name);
+  if (multiprocessors != target.multiprocessors) name += fmt::format(":sms={}", multiprocessors);
+  return check_races ? name : name + ":unchecked";
+}
+
 class SimBackend final : public HostBackend {
  public:
-  SimBackend(const TargetInfo& target, bool check_races)
-      : HostBackend(fmt::format("sim{}{}", &target == &default_target() ? "" : fmt::format(":{}", target.name),
-                                check_races ? "" : ":unchecked"),
+  SimBackend(const TargetInfo& target, bool check_races, int multiprocessors)
+      : HostBackend(sim_name(target, check_races, multiprocessors),
                     fmt::format("PTX simulator of sm_{}", target.compute_capability), target, check_races),
-        options_{.gpu = limits_of(target), .check_races = check_races} {}
+        options_{.gpu = limits_of(target, multiprocessors), .check_races = check_races} {
+    info_.multiprocessors = multiprocessors;
+  }
 
   std::unique_ptr<Function> load(const Image& image) override {
     return std::make_unique<SimFunction>(*this, image, options_);
@@ -109,14 +119,12 @@ class SimBackend final : public HostBackend {
 
 }  // namespace
 
-Backend& sim_backend(const TargetInfo& target, bool check_races) {
-  static auto* const backends = [] {
-    auto* all = new std::deque<SimBackend>;
-    for (const TargetInfo& each : gpu_targets())
-      for (const bool checks : {false, true}) all->emplace_back(each, checks);
-    return all;
-  }();
-  return (*backends)[2 * (&target - gpu_targets().data()) + (check_races ? 1 : 0)];
+Backend& sim_backend(const TargetInfo& target, bool check_races, int multiprocessors) {
+  static std::mutex mutex;
+  static auto* const backends = new std::map<std::tuple<std::string_view, bool, int>, SimBackend>;
+  const int count = multiprocessors > 0 ? multiprocessors : target.multiprocessors;
+  const std::lock_guard lock(mutex);
+  return backends->try_emplace({target.name, check_races, count}, target, check_races, count).first->second;
 }
 
 }  // namespace tw::detail

@@ -102,8 +102,8 @@ class Backend {
 /// Empty for a grid with a zero. Throws LaunchError for one that a GPU cannot run whole.
 std::optional<Dimensions> checked_grid(const Grid& grid);
 
-/// `target` is a row of the table.
-Backend& sim_backend(const TargetInfo& target, bool check_races);
+/// `target` is a row of the table. With 0 `multiprocessors`, it has as many as the target's card.
+Backend& sim_backend(const TargetInfo& target, bool check_races, int multiprocessors = 0);
 
 /// Defined by the interpreter, so it is null in a program that links the runtime alone.
 __attribute__((weak)) Backend& interp_backend();

@@ -30,11 +30,25 @@ Backend* find_gpu(std::string_view name) {
   return target ? &detail::CudaBackend::primary(ordinal).as_proxy_for(*target) : nullptr;
 }
 
+/// Takes ":sms=N" off the end of `name` and gives N, or 0 if it does not end with a valid one.
+int take_multiprocessors(std::string_view& name) {
+  constexpr std::string_view kSms = ":sms=";
+  constexpr int kMost = 1024;
+  const size_t start = name.rfind(kSms);
+  if (start == std::string_view::npos) return 0;
+  int count = 0;
+  const char* end = name.data() + name.size();
+  if (std::from_chars(name.data() + start + kSms.size(), end, count).ptr != end || count < 1 || count > kMost) return 0;
+  name = name.substr(0, start);
+  return count;
+}
+
 /// Null if no device has such a name.
 Backend* find_backend(std::string_view name) {
   if (name == "interp") {
     if (!detail::interp_backend)
-      throw LaunchError("the device 'interp' needs the compiler: link libtilewright, not libtilewright_runtime");
+      throw LaunchError(
+          "the device 'interp' needs the compiler: link libtilewright, not libtilewright_runtime or libtilewright_aot");
     return &detail::interp_backend();
   }
   if (name == "cuda") return &detail::CudaBackend::primary(0);
@@ -42,17 +56,18 @@ Backend* find_backend(std::string_view name) {
   constexpr std::string_view kUnchecked = ":unchecked";
   const bool check_races = !name.ends_with(kUnchecked);
   if (!check_races) name.remove_suffix(kUnchecked.size());
-  if (name == "sim") return &detail::sim_backend(default_target(), check_races);
+  const int multiprocessors = take_multiprocessors(name);
+  if (name == "sim") return &detail::sim_backend(default_target(), check_races, multiprocessors);
   constexpr std::string_view kSim = "sim:";
   const TargetInfo* target = name.starts_with(kSim) ? listed_target(name.substr(kSim.size())) : nullptr;
-  return target ? &detail::sim_backend(*target, check_races) : nullptr;
+  return target ? &detail::sim_backend(*target, check_races, multiprocessors) : nullptr;
 }
 
 Backend& named_backend(std::string_view name, std::string_view origin) {
   if (Backend* backend = find_backend(name)) return *backend;
   throw LaunchError(fmt::format(
       "unknown device '{}'{}; the devices are cuda:N, cuda:N:TARGET, sim, sim:TARGET, interp and auto, and a sim may "
-      "end in :unchecked\n  the targets are {}",
+      "end in :sms=N for 1 to 1024 multiprocessors, and then in :unchecked\n  the targets are {}",
       name, origin, gpu_target_names()));
 }
 

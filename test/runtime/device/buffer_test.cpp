@@ -114,7 +114,11 @@ TEST_CASE("host memory is open to kernels only while it is borrowed") {
 TEST_CASE("devices are opened by name") {
   CHECK(tw::Device::open("sim") == tw::Device::open("sim:sm_90a"));
   CHECK(tw::Device::open("sim:sm_80:unchecked").info().compute_capability == 80);
-  for (const char* name : {"", "gpu", "cuda:", "cuda:-1", "cuda:0x", "sim:sm_70", "interp:unchecked"})
+  CHECK(tw::Device::open("sim:sms=132") == tw::Device::open("sim"));
+  CHECK(tw::Device::open("sim:sm_89:sms=46:unchecked").info().multiprocessors == 46);
+  CHECK(tw::Device::open("sim:sm_89:sms=46:unchecked").name() == "sim:sm_89:sms=46:unchecked");
+  for (const char* name : {"", "gpu", "cuda:", "cuda:-1", "cuda:0x", "sim:sm_70", "interp:unchecked",
+                           "sim:sms=", "sim:sms=0", "sim:sms=1025", "sim:sms=4x", "interp:sms=4"})
     CHECK_THROWS_AS(tw::Device::open(name), tw::LaunchError);
   const ScopedVariable chosen("TW_DEVICE", "interp");
   CHECK(tw::Device::open("auto").name() == "interp");
