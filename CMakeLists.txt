@@ -14,10 +14,11 @@ include(tools/cmake/settings.cmake)
 include(tools/cmake/llvm.cmake)
 include(tools/cmake/cuda.cmake)
 
-# Each folder adds its object libraries to these two with tw_component().
+# Each folder adds its object libraries to these with tw_component().
 add_library(tilewright SHARED)
+add_library(tilewright_aot SHARED)
 add_library(tilewright_runtime SHARED)
-foreach(library tilewright tilewright_runtime)
+foreach(library tilewright tilewright_aot tilewright_runtime)
   target_link_libraries(${library} PUBLIC tw_headers)
   # Templates in the headers call into `detail`, so a program needs the minor version that it was built with.
   set_target_properties(${library} PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})

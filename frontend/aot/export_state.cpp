@@ -24,6 +24,22 @@ StoredParameter parameter_for(const RunTimeValue& value, std::string name) {
           .writable = value.writable};
 }
 
+std::vector<RunTimeValue> values_of(const std::vector<ExampleArgument>& example) {
+  std::vector<RunTimeValue> values;
+  for (const ExampleArgument& argument : example)
+    values.insert(values.end(), argument.values.begin(), argument.values.end());
+  return values;
+}
+
+/// The examples' divisibility chooses among a bundle's variants, which may differ in their options, even where the code
+/// makes no use of it.
+std::vector<Assumption> with_divisors_of(const std::vector<ExampleArgument>& example, std::vector<Assumption> assumed) {
+  std::vector<RunTimeValue> values = values_of(example);
+  const FlatArguments flat({values.data(), static_cast<int>(values.size())}, kUnknownMemory);
+  for (size_t word = 0; word < assumed.size(); ++word) assumed[word].divisor = flat.assumptions()[word].divisor;
+  return assumed;
+}
+
 }  // namespace
 
 ExportState::ExportState(std::string kernel_name, ExportOptions options, std::optional<ConfigSource> source,
@@ -67,9 +83,7 @@ std::vector<Candidate> ExportState::configs(const std::vector<ExampleArgument>& 
   if (const std::string& file = source_->file; !file.empty()) {
     if (std::error_code error; !std::filesystem::exists(file, error))
       fail(fmt::format("there is no tuning file {}", std::filesystem::absolute(file, error).native()));
-    std::vector<RunTimeValue> values;
-    for (const ExampleArgument& argument : example)
-      values.insert(values.end(), argument.values.begin(), argument.values.end());
+    std::vector<RunTimeValue> values = values_of(example);
     const std::string types = types_of({values.data(), static_cast<int>(values.size())});
     for (const auto& [problem, choice] : TuningFile(file).find_all(kernel_name_, types, source_->fits))
       stored_.choices.push_back({problem.device, problem.key, index_of(choice)});
@@ -136,12 +150,16 @@ void ExportState::add(const std::vector<ExampleArgument>& example, int config, c
   for (const std::string& target : targets_) {
     if (only && *only != target) continue;
     const Target at(target, file_, line_);
-    keep({constants, config, /*general=*/false, prepare(at, false)});
+    const CompiledKernel specialized = prepare(at, false);
+    keep({constants, config, /*general=*/false, specialized,
+          with_divisors_of(example, specialized.loaded_->variant->assumptions)});
     const bool has_general = std::ranges::any_of(pending_, [&](const Pending& each) {
       return each.general && each.constants == constants && each.config == config &&
              each.compiled.loaded_->variant->target == target;
     });
-    if (options_.general && !has_general) keep({constants, config, /*general=*/true, prepare(at, true)});
+    if (!options_.general || has_general) continue;
+    const CompiledKernel general = prepare(at, true);
+    keep({constants, config, /*general=*/true, general, general.loaded_->variant->assumptions});
   }
 }
 
@@ -150,7 +168,7 @@ void ExportState::keep(Pending pending) {
   for (const Pending& each : pending_) {
     const Variant& other = *each.compiled.loaded_->variant;
     if (each.constants != pending.constants || each.config != pending.config || other.target != variant.target ||
-        other.assumptions != variant.assumptions)
+        each.assumptions != pending.assumptions)
       continue;
     if (other.settings == variant.settings || pending.general) return;
     fail(
@@ -191,8 +209,8 @@ void ExportState::finish(BuiltBundle& bundle) {
     const Variant& variant = *each.compiled.loaded_->variant;
     try {
       stored_.variants.push_back({each.constants, each.config, to_string(variant.settings),
-                                  variant.settings.dependent_launch, variant.assumptions,
-                                  each.compiled.loaded_->finish(), variant.trace->ir().reach});
+                                  variant.settings.dependent_launch, each.assumptions, each.compiled.loaded_->finish(),
+                                  variant.trace->ir().reach});
     } catch (const KernelError& error) {
       throw KernelError(fmt::format("{}\n  in {} variant of '{}' for {} with {}, added at {}:{}", error.what(),
                                     each.general ? "the general" : "a", stored_.name, variant.target,

@@ -24,6 +24,8 @@ class ExportState {
     int config;
     bool general;
     CompiledKernel compiled;
+    /// When a launch takes it.
+    std::vector<Assumption> assumptions;
   };
 
   /// Throws LaunchError, with the line of the kernel's `add`.

@@ -15,9 +15,14 @@
 namespace tw {
 namespace {
 
+struct Job {
+  std::function<void()> run;
+  detail::AtExit at_exit;
+};
+
 class Pool {
  public:
-  void submit(std::function<void()> job) {
+  void submit(Job job) {
     const std::lock_guard lock(mutex_);
     if (closed_) return;
     jobs_.push_back(std::move(job));
@@ -33,7 +38,7 @@ class Pool {
   void close() {
     std::unique_lock lock(mutex_);
     closed_ = true;
-    jobs_.clear();
+    std::erase_if(jobs_, [](const Job& job) { return job.at_exit == detail::AtExit::drop; });
     changed_.wait(lock, [&] { return workers_ == 0; });
   }
 
@@ -64,7 +69,7 @@ class Pool {
   void work() {
     std::unique_lock lock(mutex_);
     while (!jobs_.empty() && !paused_) {
-      auto job = std::move(jobs_.front());
+      auto job = std::move(jobs_.front().run);
       jobs_.pop_front();
       lock.unlock();
       job();
@@ -77,7 +82,7 @@ class Pool {
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::deque<std::function<void()>> jobs_;
+  std::deque<Job> jobs_;
   const int limit_ = detail::usable_cores();
   int workers_ = 0;
   bool paused_ = false, closed_ = false;
@@ -101,13 +106,13 @@ thread_local ExitGuard exit_guard;
 
 }  // namespace
 
-void detail::run_in_background(std::function<void()> job) {
+void detail::run_in_background(std::function<void()> job, AtExit at_exit) {
   static std::once_flag once;
   std::call_once(once, [] {
     std::atexit([] { pool->close(); });
     pthread_atfork([] { pool->pause(); }, [] { pool->resume(); }, [] { pool = new Pool; });
   });
-  pool->submit(std::move(job));
+  pool->submit({std::move(job), at_exit});
 }
 
 void wait_for_compiles() { pool->wait(); }

@@ -8,6 +8,7 @@
 
 #include "frontend/explain/explain.h"
 #include "frontend/jit/alias_check.h"
+#include "frontend/jit/code_source.h"
 
 namespace tw {
 namespace {
@@ -58,6 +59,10 @@ LoadedVariant& finished_or(LoadedVariant& exact, LoadedVariant& stand_in) {
 }
 
 }  // namespace
+
+std::vector<Assumption> KernelState::Request::assumptions_in(const Family& family) const {
+  return assumptions_to_use({family.trace->ir(), settings, assumptions, target}, call);
+}
 
 CompilePolicy KernelState::policy() const {
   const int own = own_policy.load(std::memory_order_relaxed);
@@ -119,9 +124,11 @@ const TracedIr& KernelState::traced_ir(const Device& device, const Settings& set
   return traced_family(request, policy(), /*by_launch=*/true).trace->ir();
 }
 
-LoadedVariant& KernelState::choose(const Request& request, LookupTable<Slot>::Key key) {
+LoadedVariant& KernelState::choose(Request request, LookupTable<Slot>::Key key) {
   const CompilePolicy now = policy();
   Family& family = traced_family(request, now, /*by_launch=*/true);
+  const std::vector<Assumption> used = request.assumptions_in(family);
+  request.assumptions = used;
 
   std::unique_lock lock(mutex_);
   LoadedVariant* exact = now == CompilePolicy::forbid ? find(family, request) : &find_or_add(family, request);
@@ -158,13 +165,14 @@ std::shared_ptr<LoadedVariant> KernelState::prepare(const std::string& target, B
   check_options(launch_options);
   FlatArguments flat(call, kUnknownMemory);
   const std::vector<Assumption> nothing = general_assumptions(call);
-  const Request request{call, target, backend, resolve(options, launch_options),
-                        general ? nothing : flat.assumptions()};
+  Request request{call, target, backend, resolve(options, launch_options), general ? nothing : flat.assumptions()};
   const CompilePolicy now = policy();
   Family& family = traced_family(request, now, /*by_launch=*/false);
   flat.note_ones(family.trace->ir().strides);
   if (const auto programs = grid && flat.needs_reach() ? checked_grid(*grid) : std::nullopt)
     flat.add_reach(call, family.trace->ir().reach, *programs);
+  const std::vector<Assumption> used = request.assumptions_in(family);
+  request.assumptions = used;
 
   std::unique_lock lock(mutex_);
   if (now == CompilePolicy::forbid && !find(family, request)) refuse_compile(request);
@@ -210,6 +218,7 @@ LoadedVariant& KernelState::find_or_add(Family& family, const Request& request) 
   auto variant = elsewhere != family.loaded.end()
                      ? (*elsewhere)->variant
                      : std::make_shared<Variant>(family.trace, request.target, request.settings, request.assumptions);
+  record_if_asked(variant, request.backend);
   return *family.loaded.emplace_back(std::make_shared<LoadedVariant>(std::move(variant), request.backend));
 }
 

@@ -68,6 +68,9 @@ class KernelState {
     Settings settings;
     std::span<const Assumption> assumptions;
 
+    /// Those of `assumptions` that the family's code for this request makes.
+    std::vector<Assumption> assumptions_in(const Family& family) const;
+
     /// Whether `loaded` differs from the request in its assumptions at most.
     bool is_akin(const LoadedVariant& loaded) const {
       return loaded.backend == backend && loaded.variant->target == target && loaded.variant->settings == settings;
@@ -79,7 +82,7 @@ class KernelState {
                const Call& call);
   const TracedIr& traced_ir(const Device& device, const Settings& settings, const Call& call,
                             const FlatArguments& flat);
-  LoadedVariant& choose(const Request& request, LookupTable<Slot>::Key key);
+  LoadedVariant& choose(Request request, LookupTable<Slot>::Key key);
   Family& traced_family(const Request& request, CompilePolicy policy, bool by_launch);
 
   // These need `mutex_`.

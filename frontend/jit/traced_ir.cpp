@@ -6,10 +6,14 @@
 
 #include "compiler/analysis/reach/reach.h"
 #include "compiler/analysis/reach/strides.h"
+#include "compiler/analysis/reach/unused_divisors.h"
 #include "compiler/compile.h"
 #include "compiler/emit/nvidia/entry_name.h"
 #include "dialects/tile/tile.h"
+#include "frontend/aot/recording.h"
+#include "frontend/trace/call_log.h"
 #include "frontend/trace/trace.h"
+#include "runtime/profile/phase.h"
 
 namespace tw::detail {
 namespace {
@@ -97,20 +101,34 @@ std::string first_difference(mlir::ModuleOp now, mlir::ModuleOp before) {
   return {};
 }
 
+/// From a trace of their own, since the first runs the kernel and its bodies several times.
+RecordedCalls calls_of(std::string_view name, const Call& call, const TracedIr& ir) {
+  CallLog log(name, call);
+  const CallLog::Current current(&log);
+  check_same_trace(name, call, ir);
+  return log.result();
+}
+
 }  // namespace
 
 TracedIr trace_kernel(std::string_view name, const Call& call) {
+  const Phase phase("trace", compiler::entryNameFor(name));
   const auto context = compiler::createContext();
   auto module = tracer::trace(*context, compiler::entryNameFor(name), call.trace);
-  llvm::SmallVector<unsigned> pointers, integers;
+  llvm::SmallVector<unsigned> pointers, integers, integers_and_sizes;
   for (unsigned word = 0; const RunTimeValue& value : call) {
     if (value.is_pointer && value.rank == 0) pointers.push_back(word);
     if (!value.is_pointer && is_integer(static_cast<DType>(value.dtype))) integers.push_back(word);
+    for (int dim = 0; dim < value.rank; ++dim) integers_and_sizes.push_back(word + 1 + dim);
     word += flat_count(value);
   }
+  integers_and_sizes.append(integers);
   auto kernel = *module->getOps<mlir::func::FuncOp>().begin();
-  return {compiler::print(*module, /*withLocations=*/true), writes_computed_addresses(*module),
-          compiler::reachOf(kernel, pointers), compiler::strideArgumentsOf(kernel, integers)};
+  TracedIr ir{compiler::print(*module, /*withLocations=*/true), writes_computed_addresses(*module),
+              compiler::reachOf(kernel, pointers), compiler::strideArgumentsOf(kernel, integers),
+              compiler::unusedDivisorsOf(kernel, integers_and_sizes)};
+  if (recording_folder()) ir.calls = calls_of(name, call, ir);
+  return ir;
 }
 
 void check_same_trace(std::string_view name, const Call& call, const TracedIr& ir) {
@@ -155,7 +173,5 @@ std::string compile_to_text(const CompileRequest& request, Stage stage) {
                    : stage == Stage::llvm ? texts.llvm
                                           : image.code);
 }
-
-std::string target_of(const Device& device) { return std::string(device.info().target->name); }
 
 }  // namespace tw::detail

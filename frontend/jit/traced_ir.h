@@ -11,6 +11,7 @@
 #include <string_view>
 
 #include "frontend/jit/settings.h"
+#include "runtime/bundle/recorded_kernel.h"
 #include "runtime/launch/flat_arguments.h"
 
 namespace tw::compiler {
@@ -20,7 +21,7 @@ struct CompileOptions;
 namespace tw::detail {
 
 struct TracedIr {
-  /// With source locations, and without options or assumptions.
+  /// With source locations, and without options or assumptions. With no tracer, it is only the fingerprint.
   std::string text;
   /// It may store through an address that it loaded or made from a number, so its arguments do not show all that it
   /// writes.
@@ -29,6 +30,10 @@ struct TracedIr {
   Reach reach;
   /// The argument words of the integers that it uses as strides.
   std::vector<unsigned> strides;
+  /// The words whose divisibility is of no use to it, each with the words that must not be 1 for that to hold.
+  std::vector<std::pair<unsigned, std::vector<unsigned>>> unused_divisors;
+  /// Only while a bundle is recorded or used.
+  RecordedCalls calls;
 };
 
 TracedIr trace_kernel(std::string_view name, const Call& call);
@@ -53,6 +58,6 @@ Image compile_image(const CompileRequest& request);
 std::string compile_to_text(const CompileRequest& request, Stage stage);
 
 /// "interp", "sm_80", "sm_90a", ...
-std::string target_of(const Device& device);
+inline std::string target_of(const Device& device) { return std::string(device.info().target->name); }
 
 }  // namespace tw::detail

@@ -4,12 +4,9 @@
 
 #include <utility>
 
-#include "compiler/emit/nvidia/entry_name.h"
 #include "frontend/jit/background.h"
-#include "frontend/jit/dump.h"
-#include "frontend/jit/image_cache.h"
+#include "frontend/jit/code_source.h"
 #include "frontend/jit/remarks.h"
-#include "runtime/profile/phase.h"
 
 namespace tw {
 namespace detail {
@@ -22,7 +19,6 @@ Counters process_counters;
 void Trace::record(const Call& call, bool by_launch) {
   const std::lock_guard lock(mutex_);
   if (!ir_.text.empty()) return;
-  const Phase phase("trace", compiler::entryNameFor(name_));
   ir_ = trace_kernel(name_, call);
   is_fresh_ = by_launch;
   count(&Counters::traces);
@@ -44,25 +40,14 @@ const Image& Variant::image() {
   const std::lock_guard lock(mutex_);
   if (image_) return *image_;
   if (kernel_error_) throw KernelError(*kernel_error_);
-  dump_if_asked(request());
-  Phase phase("compile", compiler::entryNameFor(trace->name()));
-  const CacheKey key = image_key(request());
   try {
-    std::optional<Image> image = passes_are_watched() ? std::nullopt : read_image(key);
-    if (image) {
-      trace->count(&Counters::disk_hits);
-    } else {
-      image = compile_image(request());
-      trace->count(&Counters::compiles);
-      write_image(key, fmt::format("{}: {}, {}", trace->name(), target, to_string(settings)), *image);
-    }
-    phase.note_variant(*image);
+    Image image = image_of(*this);
     // The general variant is a stand-in, which is known to be slow.
     const bool is_general = !assumptions.empty() && std::ranges::all_of(assumptions, [](const Assumption& each) {
       return each.divisor == 1 && each.range == Assumption::any;
     });
-    if (!is_general) check_remarks(trace->name(), *image);
-    return image_.emplace(std::move(*image));
+    if (!is_general) check_remarks(trace->name(), image);
+    return image_.emplace(std::move(image));
   } catch (const KernelError& error) {
     kernel_error_ = error.what();
     throw;

@@ -61,7 +61,7 @@ class Variant {
         settings(settings),
         assumptions(assumptions.begin(), assumptions.end()) {}
 
-  /// From the disk cache or the compiler. A kernel's own fault is kept, and thrown again.
+  /// From `image_of`. A kernel's own fault is kept, and thrown again.
   const Image& image();
   CompileRequest request() const { return {trace->ir(), settings, assumptions, target}; }
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "frontend/jit/variant.h"
+#include "runtime/device/warming_up.h"
 
 namespace tw {
 namespace {
@@ -13,9 +14,14 @@ thread_local WarmUp* innermost = nullptr;
 }  // namespace
 
 WarmUp::WarmUp(Variant variant, std::string target)
-    : variant_(variant), target_(std::move(target)), outer_(std::exchange(innermost, this)) {}
+    : variant_(variant), target_(std::move(target)), outer_(std::exchange(innermost, this)) {
+  ++detail::warm_up_depth;
+}
 
-WarmUp::~WarmUp() { innermost = outer_; }
+WarmUp::~WarmUp() {
+  innermost = outer_;
+  --detail::warm_up_depth;
+}
 
 WarmUp* WarmUp::current() { return innermost; }
 
@@ -29,6 +35,12 @@ const std::vector<CompiledKernel>& WarmUp::wait() const {
   has_waited_ = true;
   for (const CompiledKernel& kernel : kernels_) kernel.wait();
   return kernels_;
+}
+
+std::vector<CompiledKernel> warm_up(const std::function<void()>& launches) {
+  const WarmUp scope(WarmUp::Variant::specialized);
+  launches();
+  return scope.wait();
 }
 
 }  // namespace tw

@@ -192,7 +192,7 @@ namespace tw {
 using tracer::Site;
 using tracer::Tracer;
 
-int detail::op::when(const Input& condition, Callback<> body, Location where) {
+int detail::build::when(const Input& condition, Callback<> body, Location where) {
   Site site(where);
   Tracer& tracer = site.tracer;
   const mlir::Value holds = tracer::use_condition(site, condition);
@@ -215,7 +215,7 @@ int detail::op::when(const Input& condition, Callback<> body, Location where) {
   return tracer.last_branch->number;
 }
 
-void detail::op::otherwise(int branch, Callback<> body, Location where) {
+void detail::build::otherwise(int branch, Callback<> body, Location where) {
   Tracer* tracer = Tracer::current();
   if (tracer == nullptr || !tracer->last_branch || tracer->last_branch->number != branch ||
       tracer->last_branch->actions != tracer->actions)
@@ -247,11 +247,15 @@ void detail::op::otherwise(int branch, Callback<> body, Location where) {
   tracer->needs_guard = closed.jumps || tracer::jumps(*tracer, not_taken);
 }
 
-void break_if(Mask condition, Location where) { tracer::trace_jump(condition, tracer::Jump::leave_loop, where); }
+void detail::build::break_if(Mask condition, Location where) {
+  tracer::trace_jump(condition, tracer::Jump::leave_loop, where);
+}
 
-void continue_if(Mask condition, Location where) { tracer::trace_jump(condition, tracer::Jump::next_iteration, where); }
+void detail::build::continue_if(Mask condition, Location where) {
+  tracer::trace_jump(condition, tracer::Jump::next_iteration, where);
+}
 
-void return_if(Mask condition, Location where) {
+void detail::build::return_if(Mask condition, Location where) {
   Site site(where);
   const mlir::Value holds = tracer::use_jump_condition(site, condition);
   tracer::OpenRegion region(site, tracer::ScopeKind::branch);

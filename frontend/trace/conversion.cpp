@@ -182,7 +182,7 @@ namespace tw::detail {
 
 using tracer::Site;
 
-Handle op::convert(const Input& value, const Variable* like, Location where) {
+Handle build::convert(const Input& value, const Variable* like, Location where) {
   Site site(where);
   mlir::Value converted = site.use(value);
   if (like != nullptr && value.tile == nullptr)
@@ -191,12 +191,12 @@ Handle op::convert(const Input& value, const Variable* like, Location where) {
   return site.result(converted, value.element);
 }
 
-Handle op::round_to(const Input& x, Element to, Rounding rounding, Location where) {
+Handle build::round_to(const Input& x, Element to, Rounding rounding, Location where) {
   Site site(where);
   return site.result(tracer::round(site, site.use(x), x.element.dtype, to.dtype, rounding), to);
 }
 
-Handle op::bitcast(const Input& x, Element to, Location where) {
+Handle build::bitcast(const Input& x, Element to, Location where) {
   Site site(where);
   return site.result(tracer::bitcast(site, site.use(x), site.type_of(to)), to);
 }

@@ -141,15 +141,15 @@ void op::trace_fail(const FormatText& format, std::initializer_list<Shown> value
   site.fail("assertion failed{}{}", text.empty() ? "" : ": ", text);
 }
 
-void op::device_print(const FormatText& format, std::initializer_list<Shown> values) {
+void build::device_print(const FormatText& format, std::initializer_list<Shown> values) {
   Site site(format.where);
   Message message(site, format.text, values, true);
   site.broadcast_together("print", addresses_of(message.tiles));
   site.create<tile::PrintOp>(message.text, message.tiles, message.is_unsigned_tile);
 }
 
-void op::device_assert(const Input& condition, std::string_view format, std::initializer_list<Shown> values,
-                       Location where) {
+void build::device_assert(const Input& condition, std::string_view format, std::initializer_list<Shown> values,
+                          Location where) {
   Site site(where);
   Value holds = site.use(condition);
   Message message(site, format, values, true);

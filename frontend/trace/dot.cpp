@@ -62,7 +62,7 @@ Value decode(tracer::Site& site, Value bytes, bool is_scale) {
 
 }  // namespace
 
-Handle op::scale_blocks(const Input& x, const Input* scales, Element to, Location where) {
+Handle build::scale_blocks(const Input& x, const Input* scales, Element to, Location where) {
   tracer::Site site(where);
   const auto widened = [&](const Input& input, bool is_scale) {
     const DType type = input.element.dtype;
@@ -86,7 +86,7 @@ Handle op::scale_blocks(const Input& x, const Input* scales, Element to, Locatio
   return site.result(site.create<arith::MulFOp>(values, site.reshape(site.broadcast(column, split), shape)), to);
 }
 
-Handle op::dot(const Input& a, const Input& b, const Input& accumulator, Precision precision, Location where) {
+Handle build::dot(const Input& a, const Input& b, const Input& accumulator, Precision precision, Location where) {
   tracer::Site site(where);
   const Value left = site.use(a), right = site.use(b), start = site.use(accumulator);
   const ExtentsRef rows = tracer::shape_of(left), cols = tracer::shape_of(right);

@@ -128,14 +128,14 @@ namespace tw::detail {
 using mlir::Value;
 using tracer::Site;
 
-Handle op::unary(Unary kind, const Input& x, Location where) {
+Handle build::unary(Unary kind, const Input& x, Location where) {
   Site site(where);
   const Value result = tracer::unary(site, kind, x.element.dtype, site.use(x));
   if (kind == Unary::negate) tracer::note_if_signed(site, result, x.element.dtype);
   return site.result_like(result, x);
 }
 
-Handle op::binary(Binary kind, const Input& a, const Input& b, Location where) {
+Handle build::binary(Binary kind, const Input& a, const Input& b, Location where) {
   Site site(where);
   const DType type = a.element.dtype;
   const bool is_shift = kind == Binary::shift_left || kind == Binary::shift_right;
@@ -149,7 +149,7 @@ Handle op::binary(Binary kind, const Input& a, const Input& b, Location where) {
                      site.is_float_in_cpp(a) || site.is_float_in_cpp(b));
 }
 
-Handle op::divide(const Input& a, const Input& b, Location where) {
+Handle build::divide(const Input& a, const Input& b, Location where) {
   if (const Site site(where); site.is_float_in_cpp(a) || site.is_float_in_cpp(b))
     site.fail(
         "this divides integers, and would drop the fraction that C++ keeps: a plain float such as 2.0 takes the type "
@@ -161,7 +161,7 @@ Handle op::divide(const Input& a, const Input& b, Location where) {
   return binary(Binary::divide, a, b, where);
 }
 
-Handle op::compare(Comparison kind, const Input& a, const Input& b, Location where) {
+Handle build::compare(Comparison kind, const Input& a, const Input& b, Location where) {
   Site site(where);
   Value left = site.use(a);
   Value right = site.use(b);
@@ -171,7 +171,7 @@ Handle op::compare(Comparison kind, const Input& a, const Input& b, Location whe
   return site.result(tracer::compare(site, kind, a.element.dtype, left, right), tracer::kBool);
 }
 
-Handle op::select(const Input& condition, const Input& a, const Input& b, Location where) {
+Handle build::select(const Input& condition, const Input& a, const Input& b, Location where) {
   Site site(where);
   Value holds = site.use(condition), left = site.use(a), right = site.use(b);
   site.broadcast_together("apply tw::where to", {&holds, &left, &right});
@@ -179,7 +179,7 @@ Handle op::select(const Input& condition, const Input& a, const Input& b, Locati
                      site.is_float_in_cpp(a) || site.is_float_in_cpp(b));
 }
 
-Handle op::dp4a(const Input& a, const Input& b, const Input& sum, Location where) {
+Handle build::dp4a(const Input& a, const Input& b, const Input& sum, Location where) {
   Site site(where);
   Value left = site.use(a), right = site.use(b), start = site.use(sum);
   site.broadcast_together("apply tw::dp4a to", {&left, &right, &start});
@@ -188,7 +188,7 @@ Handle op::dp4a(const Input& a, const Input& b, const Input& sum, Location where
                      sum.element);
 }
 
-Handle op::assume(const Input& x, std::int64_t divisor, const std::int64_t* range, Location where) {
+Handle build::assume(const Input& x, std::int64_t divisor, const std::int64_t* range, Location where) {
   Site site(where);
   if (divisor < 1) site.fail("a promised divisor must be at least 1, not {}", divisor);
   if (range != nullptr && range[0] > range[1]) site.fail("the promised range [{}, {}] is empty", range[0], range[1]);

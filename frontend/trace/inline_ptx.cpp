@@ -36,27 +36,26 @@ std::string renumber(tracer::Site& site, llvm::StringRef text, int registers, in
 
 }  // namespace
 
-void Ptx::trace(std::initializer_list<detail::Input> operands, std::initializer_list<detail::Element> types,
-                detail::Handle* results) const {
-  tracer::Site site(where_);
-  if (pack_ < 1 || pack_ > kMaxPack) site.fail("inline PTX packs 1 to {} elements, not {}", kMaxPack, pack_);
-  auto values = llvm::map_to_vector(operands, [&](const detail::Input& operand) { return site.use(operand); });
+void detail::build::inline_ptx(std::string_view ptx, int pack, bool is_pure, std::initializer_list<Input> operands,
+                               std::initializer_list<Element> types, Handle* results, Location where) {
+  tracer::Site site(where);
+  if (pack < 1 || pack > kMaxPack) site.fail("inline PTX packs 1 to {} elements, not {}", kMaxPack, pack);
+  auto values = llvm::map_to_vector(operands, [&](const Input& operand) { return site.use(operand); });
   site.broadcast_together("run inline PTX on", llvm::map_to_vector(values, [](Value& value) { return &value; }));
   const auto shape = values.empty() ? tracer::ExtentsRef() : tracer::shape_of(values[0]);
-  auto result_types =
-      llvm::map_to_vector(types, [&](detail::Element type) { return site.type_of(shape, site.type_of(type)); });
+  auto result_types = llvm::map_to_vector(types, [&](Element type) { return site.type_of(shape, site.type_of(type)); });
 
   int registers = 0;
   for (const mlir::TypeRange side : {mlir::TypeRange(result_types), mlir::TypeRange(mlir::ValueRange(values))}) {
     for (const mlir::Type type : side) {
-      if (pack_ > 1 && tile::bitsOf(type) == 1) site.fail("inline PTX cannot pack bools");
-      registers += registers_for(type, pack_);
+      if (pack > 1 && tile::bitsOf(type) == 1) site.fail("inline PTX cannot pack bools");
+      registers += registers_for(type, pack);
     }
   }
   // An elementwise op on tiles must have a result, so text without one gets a result that it never names.
   if (result_types.empty()) result_types.push_back(site.type_of(shape, site.builder.getI32Type()));
-  const std::string text = renumber(site, text_, registers, types.size() == 0 ? pack_ : 0);
-  auto op = site.create<tile::InlinePtxOp>(result_types, text, values, is_pure_ && types.size() != 0, pack_);
+  const std::string text = renumber(site, ptx, registers, types.size() == 0 ? pack : 0);
+  auto op = site.create<tile::InlinePtxOp>(result_types, text, values, is_pure && types.size() != 0, pack);
   for (auto [i, type] : llvm::enumerate(types)) results[i] = site.result(op.getResult(i), type);
 }
 

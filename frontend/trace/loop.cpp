@@ -236,7 +236,8 @@ using tracer::Loop;
 using tracer::Site;
 using tracer::Tracer;
 
-int op::open_loop(const Input& begin, const Input& end, const Input& step, const LoopOptions& options, Location where) {
+int build::open_loop(const Input& begin, const Input& end, const Input& step, const LoopOptions& options,
+                     Location where) {
   Site site(where);
   if (options.stages && (*options.stages < 1 || *options.stages > tracer::kMaxStages))
     site.fail("a loop has 1 to {} stages, not {}", tracer::kMaxStages, *options.stages);
@@ -254,12 +255,12 @@ int op::open_loop(const Input& begin, const Input& end, const Input& step, const
   return loop.visit.runs == 0 ? 0 : tracer::start(std::move(loop), where);
 }
 
-Handle op::loop_index(int loop, Location where) {
+Handle build::loop_index(int loop, Location where) {
   const mlir::Value index = tracer::innermost(loop, where).index;
   return Site(where).result(index, tracer::kIndex);
 }
 
-bool op::next_pass(int loop, Location where) {
+bool build::next_pass(int loop, Location where) {
   Loop& open = tracer::innermost(loop, where);
   Tracer& tracer = *Tracer::current();
   tracer::Scope body = tracer::close_region(open.scope, where);
@@ -280,7 +281,7 @@ bool op::next_pass(int loop, Location where) {
   return false;
 }
 
-void op::abandon_loop(Location where) noexcept {
+void build::abandon_loop(Location where) noexcept {
   Tracer* tracer = Tracer::current();
   if (tracer == nullptr) return;
   tracer->defer_failure(where, std::uncaught_exceptions() > 0
@@ -289,7 +290,7 @@ void op::abandon_loop(Location where) noexcept {
                                      "  use tw::break_if(condition) or tw::return_if(condition)");
 }
 
-void op::while_condition(const Input& condition, bool has_captures, Location where) {
+void build::while_condition(const Input& condition, bool has_captures, Location where) {
   Site site(where);
   if (condition.tile == nullptr && has_captures) tracer::note_plain_condition(site.tracer);
   const mlir::Value holds = tracer::use_condition(site, condition);
@@ -297,7 +298,7 @@ void op::while_condition(const Input& condition, bool has_captures, Location whe
   tracer::jump_if(site, tracer::invert(site, holds), tracer::Jump::leave_loop);
 }
 
-void op::while_loop(Callback<> test, Callback<> body, Location where) {
+void build::while_loop(Callback<> test, Callback<> body, Location where) {
   Site site(where);
   const tracer::Visit visit = site.tracer.recorder.visit(tracer::BodyKind::loop, site.where);
   const int loop = tracer::start({.visit = visit}, where);

@@ -49,7 +49,7 @@ Handle compose_fast(std::string_view function, const Input* arguments, Location 
 
 }  // namespace
 
-Handle op::math(const char* function, std::initializer_list<Input> arguments, bool fast, Location where) {
+Handle build::math(const char* function, std::initializer_list<Input> arguments, bool fast, Location where) {
   const Input* first = arguments.begin();
   const Element element = first->element;
   const std::string_view name = function;
@@ -68,7 +68,7 @@ Handle op::math(const char* function, std::initializer_list<Input> arguments, bo
   return site.result(op->getResult(0), element);
 }
 
-Handle op::ldexp(const Input& x, const Input& exponent, Location where) {
+Handle build::ldexp(const Input& x, const Input& exponent, Location where) {
   const PinnedLine line(where);
   Input wide = x;
   wide.element = element_of<double>;

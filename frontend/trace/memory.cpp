@@ -59,14 +59,14 @@ namespace tw::detail {
 using mlir::Value;
 using tracer::Site;
 
-Handle op::advance(const Input& pointers, const Input& offset, std::int64_t scale, Location where) {
+Handle build::advance(const Input& pointers, const Input& offset, std::int64_t scale, Location where) {
   Site site(where);
   Value base = site.use(pointers), elements = site.use(offset);
   site.broadcast_together("add", {&base, &elements});
   return site.result(site.create<tile::AddPtrOp>(base.getType(), base, elements, scale), pointers.element);
 }
 
-Handle op::distance(const Input& a, const Input& b, std::int64_t scale, Location where) {
+Handle build::distance(const Input& a, const Input& b, std::int64_t scale, Location where) {
   Site site(where);
   Value to = tracer::to_stored(site, site.use(a), a.element), from = tracer::to_stored(site, site.use(b), b.element);
   site.broadcast_together("subtract", {&to, &from});
@@ -74,7 +74,7 @@ Handle op::distance(const Input& a, const Input& b, std::int64_t scale, Location
   return site.result(site.create<mlir::arith::DivSIOp>(bytes, site.constant(bytes.getType(), scale)), tracer::kIndex);
 }
 
-Handle op::load(const Input& pointers, const Input& mask, const Input& other, Hints hints, Location where) {
+Handle build::load(const Input& pointers, const Input& mask, const Input& other, Hints hints, Location where) {
   Site site(where);
   const Element element = other.element;
   Value addresses = site.use(pointers), holds = tracer::use_mask(site, mask);
@@ -86,7 +86,7 @@ Handle op::load(const Input& pointers, const Input& mask, const Input& other, Hi
   return site.result(tracer::from_stored(site, loaded, element), element);
 }
 
-void op::store(const Input& pointers, const Input& value, const Input& mask, Hints hints, Location where) {
+void build::store(const Input& pointers, const Input& value, const Input& mask, Hints hints, Location where) {
   Site site(where);
   constexpr std::string_view kVerb = "store with pointers, value and mask in";
   Value addresses = site.use(pointers), holds = tracer::use_mask(site, mask);
@@ -100,8 +100,8 @@ void op::store(const Input& pointers, const Input& value, const Input& mask, Hin
   site.create<tile::StoreOp>(addresses, stored, holds, tracer::cache_of(hints), tracer::eviction_of(hints));
 }
 
-Handle op::atomic(Atomic kind, const Input& pointers, const Input& value, const Input& mask, MemoryOrder order,
-                  Scope scope, Location where) {
+Handle build::atomic(Atomic kind, const Input& pointers, const Input& value, const Input& mask, MemoryOrder order,
+                     Scope scope, Location where) {
   Site site(where);
   Value addresses = site.use(pointers), holds = tracer::use_mask(site, mask);
   Value operand = tracer::to_stored(site, site.use(value), value.element);
@@ -112,8 +112,8 @@ Handle op::atomic(Atomic kind, const Input& pointers, const Input& value, const 
   return site.result(tracer::from_stored(site, old, value.element), value.element);
 }
 
-Handle op::atomic_cas(const Input& pointers, const Input& expected, const Input& value, const Input& mask,
-                      MemoryOrder order, Scope scope, Location where) {
+Handle build::atomic_cas(const Input& pointers, const Input& expected, const Input& value, const Input& mask,
+                         MemoryOrder order, Scope scope, Location where) {
   Site site(where);
   const mlir::Type bits = site.builder.getIntegerType(8 * size_of(value.element.dtype));
   Value addresses = site.use(pointers), holds = tracer::use_mask(site, mask);

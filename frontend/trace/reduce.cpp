@@ -75,7 +75,7 @@ Value positions(Site& site, ExtentsRef shape, ExtentsRef axes) {
 
 }  // namespace
 
-Handle op::reduce(Binary kind, const Input& x, const Reduction& reduction, Location where) {
+Handle build::reduce(Binary kind, const Input& x, const Reduction& reduction, Location where) {
   Site site(where);
   const DType type = x.element.dtype;
   if (keeps(reduction.keep, keep_nan) && kind == Binary::maximum) kind = Binary::maximum_or_nan;
@@ -87,8 +87,8 @@ Handle op::reduce(Binary kind, const Input& x, const Reduction& reduction, Locat
   return site.result_like(tracer::narrow_fp8(site, results[0], type), x);
 }
 
-void op::reduce_with(Combiner combiner, const Input* tiles, Handle* results, int count, const Reduction& reduction,
-                     Location where) {
+void build::reduce_with(Combiner combiner, const Input* tiles, Handle* results, int count, const Reduction& reduction,
+                        Location where) {
   Site site(where);
   Values sources = llvm::map_to_vector(llvm::ArrayRef(tiles, count), [&](const Input& x) { return site.use(x); });
   site.broadcast_together("combine", llvm::map_to_vector(sources, [](Value& source) { return &source; }));
@@ -113,7 +113,7 @@ void op::reduce_with(Combiner combiner, const Input* tiles, Handle* results, int
   for (int i = 0; i < count; ++i) results[i] = site.result(combined[i], tiles[i].element);
 }
 
-Handle op::arg_reduce(Binary kind, const Input& x, const Reduction& reduction, Location where) {
+Handle build::arg_reduce(Binary kind, const Input& x, const Reduction& reduction, Location where) {
   // Past every index, and 0 in the bits of one, which is the result for a row of NaN alone.
   constexpr std::int64_t kNoIndex = tile::kMaxElements;
   Site site(where);
@@ -140,7 +140,7 @@ Handle op::arg_reduce(Binary kind, const Input& x, const Reduction& reduction, L
   return site.result(tracer::convert(site, first, DType::i32, DType::i64), tracer::kIndex);
 }
 
-Handle op::histogram(const Input& x, std::int64_t bins, const Input& mask, Location where) {
+Handle build::histogram(const Input& x, std::int64_t bins, const Input& mask, Location where) {
   Site site(where);
   const mlir::Type type = site.type_of({bins}, site.builder.getI32Type());
   const tracer::Binding given = x.tile ? site.read(*x.tile) : tracer::Binding{site.use(x), x.element};

@@ -80,7 +80,7 @@ using tracer::ExtentsRef;
 using tracer::shape_of;
 using tracer::Site;
 
-Index arange(std::int64_t begin, std::int64_t end, Location where) {
+detail::Handle detail::build::arange(std::int64_t begin, std::int64_t end, Location where) {
   Site site(where);
   std::int64_t count = 0;
   if (llvm::SubOverflow(end, begin, count) != 0) count = end > begin ? INT64_MAX : INT64_MIN;
@@ -91,7 +91,7 @@ Index arange(std::int64_t begin, std::int64_t end, Location where) {
 
 namespace detail {
 
-Handle op::broadcast_to(const Input& x, const Shape& shape, Location where) {
+Handle build::broadcast_to(const Input& x, const Shape& shape, Location where) {
   Site site(where);
   const Value value = site.use(x);
   const ExtentsRef to(shape.begin(), shape.end());
@@ -101,12 +101,12 @@ Handle op::broadcast_to(const Input& x, const Shape& shape, Location where) {
   return site.result_like(site.broadcast(value, to), x);
 }
 
-Shape op::common_shape(const Input& a, const Input& b, Location where) {
+Shape build::common_shape(const Input& a, const Input& b, Location where) {
   Site site(where);
   return Shape(ExtentsRef(site.common_shape("broadcast", {site.use(a), site.use(b)})).vec());
 }
 
-Handle op::reshape(const Input& x, const Shape& shape, Location where) {
+Handle build::reshape(const Input& x, const Shape& shape, Location where) {
   Site site(where);
   const Value value = site.use(x);
   const ExtentsRef to(shape.begin(), shape.end());
@@ -117,7 +117,7 @@ Handle op::reshape(const Input& x, const Shape& shape, Location where) {
   return site.result_like(site.reshape(value, to), x);
 }
 
-Handle op::expand_dims(const Input& x, int axis, Location where) {
+Handle build::expand_dims(const Input& x, int axis, Location where) {
   Site site(where);
   const Value value = site.use(x);
   Extents shape(shape_of(value));
@@ -129,7 +129,7 @@ Handle op::expand_dims(const Input& x, int axis, Location where) {
   return site.result_like(site.reshape(value, shape), x);
 }
 
-Handle op::insert_axes(const Input& x, const AxisSelectors& selectors) {
+Handle build::insert_axes(const Input& x, const AxisSelectors& selectors) {
   Site site(selectors.where);
   const Value value = site.use(x);
   Extents shape(shape_of(value));
@@ -140,7 +140,7 @@ Handle op::insert_axes(const Input& x, const AxisSelectors& selectors) {
   return site.result_like(site.reshape(value, shape), x);
 }
 
-Handle op::squeeze(const Input& x, int axis, Location where) {
+Handle build::squeeze(const Input& x, int axis, Location where) {
   Site site(where);
   const Value value = site.use(x);
   Extents shape(shape_of(value));
@@ -150,14 +150,14 @@ Handle op::squeeze(const Input& x, int axis, Location where) {
   return site.result_like(site.reshape(value, shape), x);
 }
 
-Handle op::permute(const Input& x, const std::vector<int>& order, Location where) {
+Handle build::permute(const Input& x, const std::vector<int>& order, Location where) {
   Site site(where);
   const Value value = site.use(x);
   const Extents dims = tracer::check_order(site, order, static_cast<int>(shape_of(value).size()));
   return site.result_like(tracer::permute(site, value, dims), x);
 }
 
-Handle op::transpose(const Input& x, Location where) {
+Handle build::transpose(const Input& x, Location where) {
   Site site(where);
   const Value value = site.use(x);
   const std::size_t rank = shape_of(value).size();
@@ -168,7 +168,7 @@ Handle op::transpose(const Input& x, Location where) {
   return site.result_like(tracer::permute(site, value, order), x);
 }
 
-Handle op::slice(const Input& x, int axis, std::int64_t begin, std::int64_t end, std::int64_t step, Location where) {
+Handle build::slice(const Input& x, int axis, std::int64_t begin, std::int64_t end, std::int64_t step, Location where) {
   Site site(where);
   const Value value = site.use(x);
   const int dim = site.check_axis(axis, shape_of(value));
@@ -179,7 +179,7 @@ Handle op::slice(const Input& x, int axis, std::int64_t begin, std::int64_t end,
   return site.result_like(tracer::slice(site, value, dim, begin, (end - begin - 1) / step + 1, step), x);
 }
 
-Handle op::flip(const Input& x, int axis, Location where) {
+Handle build::flip(const Input& x, int axis, Location where) {
   Site site(where);
   const Value value = site.use(x);
   const int dim = site.check_axis(axis, shape_of(value));
@@ -187,7 +187,7 @@ Handle op::flip(const Input& x, int axis, Location where) {
   return site.result_like(tracer::slice(site, value, dim, extent - 1, extent, -1), x);
 }
 
-Handle op::concat(const Input& a, const Input& b, int axis, Location where) {
+Handle build::concat(const Input& a, const Input& b, int axis, Location where) {
   Site site(where);
   const Value first = site.use(a), second = site.use(b);
   const int dim = site.check_axis(axis, shape_of(first));
@@ -198,17 +198,17 @@ Handle op::concat(const Input& a, const Input& b, int axis, Location where) {
   return site.result_like(tracer::concat(site, first, second, dim), a);
 }
 
-Handle op::join(const Input& a, const Input& b, Location where) {
+Handle build::join(const Input& a, const Input& b, Location where) {
   Site site(where);
   return site.result_like(tracer::join(site, "join", a, b), a);
 }
 
-Handle op::interleave(const Input& a, const Input& b, Location where) {
+Handle build::interleave(const Input& a, const Input& b, Location where) {
   Site site(where);
   return site.result_like(tracer::merge_last_axes(site, tracer::join(site, "interleave", a, b)), a);
 }
 
-Handle op::split(const Input& x, int half, Location where) {
+Handle build::split(const Input& x, int half, Location where) {
   Site site(where);
   const Value value = site.use(x);
   const ExtentsRef shape = shape_of(value);
@@ -219,7 +219,7 @@ Handle op::split(const Input& x, int half, Location where) {
   return site.result_like(site.reshape(part, shape.drop_back()), x);
 }
 
-Handle op::gather(const Input& x, const Input& indices, int axis, Location where) {
+Handle build::gather(const Input& x, const Input& indices, int axis, Location where) {
   Site site(where);
   const Value value = site.use(x), picks = site.use(indices);
   const ExtentsRef from = shape_of(value), given = shape_of(picks);
@@ -240,7 +240,7 @@ Handle op::gather(const Input& x, const Input& indices, int axis, Location where
   return site.result_like(site.create<tile::GatherOp>(type, value, site.broadcast(picks, shape), dim), x);
 }
 
-Handle op::unpack_int4(const Input& x, Location where) {
+Handle build::unpack_int4(const Input& x, Location where) {
   namespace arith = mlir::arith;
   Site site(where);
   const DType type = x.element.dtype, word = size_of(type) == 8 ? DType::u64 : DType::u32;
@@ -259,7 +259,7 @@ Handle op::unpack_int4(const Input& x, Location where) {
   return site.result(tracer::merge_last_axes(site, tracer::convert(site, fields, word, byte)), {byte});
 }
 
-Handle op::pack_int4(const Input& x, Location where) {
+Handle build::pack_int4(const Input& x, Location where) {
   namespace arith = mlir::arith;
   Site site(where);
   const Value value = site.use(x);

@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "dialects/tile/tile.h"
+#include "frontend/trace/build.h"
 #include "frontend/trace/tracer.h"
 
 namespace tw::tracer {

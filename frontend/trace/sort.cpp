@@ -127,7 +127,7 @@ Handle sort_as(const Input& x, int dim, std::int64_t count, Order order, Index* 
 
 }  // namespace
 
-Handle op::sort(const Input& x, int axis, std::int64_t count, Order order, Index* indices, Location where) {
+Handle build::sort(const Input& x, int axis, std::int64_t count, Order order, Index* indices, Location where) {
   const PinnedLine line(where);
   tracer::Site site(where);
   const tracer::ExtentsRef shape = tracer::shape_of(site.use(x));

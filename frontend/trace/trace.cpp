@@ -72,7 +72,7 @@ mlir::OwningOpRef<mlir::ModuleOp> trace(mlir::MLIRContext& context, std::string_
 
 namespace tw::detail {
 
-Handle op::parameter(Element element) {
+Handle build::parameter(Element element) {
   tracer::Site site(tracer::kNowhere);
   const bool is_bool = element.dtype == DType::boolean;
   const mlir::Type type = is_bool ? site.builder.getI8Type() : site.type_of(element);

@@ -9,43 +9,42 @@ namespace tw::detail {
 using tracer::Site;
 using tracer::Tracer;
 
-Variable::Variable() noexcept {
-  if (Tracer* tracer = Tracer::current()) handle_ = tracer->handle(tracer->declare({}, tracer->recorder.copy_of({})));
-}
-
-Variable::Variable(const Variable& other) noexcept {
-  if (Tracer* tracer = Tracer::current()) handle_ = tracer->handle(tracer->declare_copy(other.handle_));
-}
-
-Variable& Variable::operator=(const Variable& other) noexcept {
+Handle build::declare() noexcept {
   Tracer* tracer = Tracer::current();
-  if (tracer == nullptr || this == &other) return *this;
+  return tracer ? tracer->handle(tracer->declare({}, tracer->recorder.copy_of({}))) : Handle();
+}
+
+Handle build::copy(Handle source) noexcept {
+  Tracer* tracer = Tracer::current();
+  return tracer ? tracer->handle(tracer->declare_copy(source)) : Handle();
+}
+
+Handle build::assign(Handle variable, Handle source) noexcept {
+  Tracer* tracer = Tracer::current();
+  if (tracer == nullptr) return variable;
   tracer::open_guard_if_needed(*tracer);
-  if (tracer->owns(handle_)) {
-    tracer->assign(handle_.index, other.handle_);
-  } else {
-    handle_ = tracer->handle(tracer->declare_copy(other.handle_));
-  }
-  return *this;
+  if (!tracer->owns(variable)) return copy(source);
+  tracer->assign(variable.index, source);
+  return variable;
 }
 
-Variable::~Variable() {
+void build::release(Handle variable) noexcept {
   Tracer* tracer = Tracer::current();
-  if (tracer != nullptr && tracer->owns(handle_)) tracer->release(handle_.index);
+  if (tracer != nullptr && tracer->owns(variable)) tracer->release(variable.index);
 }
 
-Shape Variable::shape(Location where) const {
-  return Shape(tracer::shape_of(Site::unrecorded(where).read(*this).value).vec());
+Shape build::shape(const Variable& variable, Location where) {
+  return Shape(tracer::shape_of(Site::unrecorded(where).read(variable).value).vec());
 }
 
-std::int64_t Variable::size(Location where) const {
-  return tracer::count_of(tracer::shape_of(Site::unrecorded(where).read(*this).value));
+std::int64_t build::element_count(const Variable& variable, Location where) {
+  return tracer::count_of(tracer::shape_of(Site::unrecorded(where).read(variable).value));
 }
 
-std::int64_t Variable::size(Dimension dim, Location where) const {
+std::int64_t build::extent(const Variable& variable, Dimension dim, Location where) {
   Site site = Site::unrecorded(where);
-  const auto shape = tracer::shape_of(site.read(*this).value);
-  return shape[site.check_axis(dim.index, shape)];
+  const auto extents = tracer::shape_of(site.read(variable).value);
+  return extents[site.check_axis(dim.index, extents)];
 }
 
 PinnedLine::PinnedLine(Location where) : is_outermost_(Tracer::current() && !Tracer::current()->pinned) {

@@ -105,8 +105,8 @@ std::size_t op::view_dimension(int dim, int rank, Location where) {
   return dim < 0 ? dim + rank : dim;
 }
 
-void op::make_view(const Input& data, const Input* sizes, const Input* strides, ViewAxis* axes, int rank,
-                   Location where) {
+void build::make_view(const Input& data, const Input* sizes, const Input* strides, ViewAxis* axes, int rank,
+                      Location where) {
   Site site(where);
   if (const auto shape = tracer::shape_of(site.use(data)); !shape.empty())
     site.fail("a view starts at one pointer, not at a tile of shape {}", tracer::describe(shape));
@@ -120,7 +120,7 @@ void op::make_view(const Input& data, const Input* sizes, const Input* strides, 
   }
 }
 
-Handle op::subview(const ViewRef& view, const Input* offsets, const Input* sizes, ViewAxis* axes, Location where) {
+Handle build::subview(const ViewRef& view, const Input* offsets, const Input* sizes, ViewAxis* axes, Location where) {
   Site site(where);
   Window window(site, view);
   for (int dim = 0; dim < view.rank; ++dim)
@@ -128,19 +128,19 @@ Handle op::subview(const ViewRef& view, const Input* offsets, const Input* sizes
   return site.result(window.data, kPointer);
 }
 
-Handle op::narrow_view(const ViewRef& view, int dim, const Input& offset, const Input& count, ViewAxis* axes,
-                       Location where) {
+Handle build::narrow_view(const ViewRef& view, int dim, const Input& offset, const Input& count, ViewAxis* axes,
+                          Location where) {
   Site site(where);
-  const std::size_t narrowed = view_dimension(dim, view.rank, where);
+  const std::size_t narrowed = op::view_dimension(dim, view.rank, where);
   Window window(site, view);
   std::copy_n(view.axes, view.rank, axes);
   narrow(site, window, narrowed, view.axes[narrowed], offset, count, axes[narrowed]);
   return site.result(window.data, kPointer);
 }
 
-Handle op::select_view(const ViewRef& view, int dim, const Input& index, ViewAxis* axes, Location where) {
+Handle build::select_view(const ViewRef& view, int dim, const Input& index, ViewAxis* axes, Location where) {
   Site site(where);
-  const std::size_t fixed = view_dimension(dim, view.rank, where);
+  const std::size_t fixed = op::view_dimension(dim, view.rank, where);
   Window window(site, view);
   window.fix(site, fixed, position_of(site, view.axes[fixed], index));
   for (std::size_t kept = 0; kept < window.extents.size(); ++kept) axes[kept] = view.axes[kept + (kept >= fixed)];
@@ -148,13 +148,13 @@ Handle op::select_view(const ViewRef& view, int dim, const Input& index, ViewAxi
   return site.result(window.data, kPointer);
 }
 
-void op::permute_view(const ViewRef& view, const std::vector<int>& order, ViewAxis* axes, Location where) {
+void build::permute_view(const ViewRef& view, const std::vector<int>& order, ViewAxis* axes, Location where) {
   Site site(where);
   for (auto [dim, source] : llvm::enumerate(tracer::check_order(site, order, view.rank))) axes[dim] = view.axes[source];
 }
 
-Handle op::load_view(const ViewRef& view, const Input* offsets, const Shape& shape, const Input& fill, Hints hints,
-                     Location where) {
+Handle build::load_view(const ViewRef& view, const Input* offsets, const Shape& shape, const Input& fill, Hints hints,
+                        Location where) {
   Site site(where);
   const tracer::Extents wanted(shape.begin(), shape.end()), block = wanted.empty() ? tracer::Extents{1} : wanted;
   const mlir::Type type = site.type_of(block, tracer::stored_type(site, fill.element));
@@ -168,11 +168,11 @@ Handle op::load_view(const ViewRef& view, const Input* offsets, const Shape& sha
   return site.result(tracer::from_stored(site, site.reshape(loaded, wanted), fill.element), fill.element);
 }
 
-void op::store_view(const ViewRef& view, const Input* offsets, const Input& value, Hints hints, Location where) {
+void build::store_view(const ViewRef& view, const Input* offsets, const Input& value, Hints hints, Location where) {
   create_store(view, offsets, value, hints, where);
 }
 
-void op::add_to_view(const ViewRef& view, const Input* offsets, const Input& value, Location where) {
+void build::add_to_view(const ViewRef& view, const Input* offsets, const Input& value, Location where) {
   create_store(view, offsets, value, {}, where).setAdds(true);
 }
 

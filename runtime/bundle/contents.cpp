@@ -102,4 +102,20 @@ std::string find_inconsistency(const StoredKernel& kernel) {
   return {};
 }
 
+std::string find_inconsistency(const RecordedKernel& kernel) {
+  if (kernel.variants.empty() || kernel.calls.fingerprint.empty()) return "it has no variant or no fingerprint";
+  const size_t words = kernel.variants.front().assumptions.size();
+  if (words > kMaxFlatArguments) return fmt::format("it takes more than {} run-time numbers", kMaxFlatArguments);
+  if (!detail::is_well_formed(kernel.reach, words)) return "it has a malformed bound on its accesses";
+  if (std::ranges::any_of(kernel.strides, [&](unsigned word) { return word >= words; }))
+    return "it names a stride that is not there";
+  for (const auto& [options, assumptions, image] : kernel.variants) {
+    if (assumptions.size() != words || image.parameters.size() != words + !image.messages.empty())
+      return "its variants differ in their parameters";
+    if (!are_well_formed(assumptions)) return "a variant has a malformed assumption";
+    if (std::string problem = find_inconsistency(image); !problem.empty()) return problem;
+  }
+  return {};
+}
+
 }  // namespace tw::detail

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "runtime/launch/flat_arguments.h"
+#include "runtime/bundle/recorded_kernel.h"
 
 namespace tw::detail {
 
@@ -70,6 +70,9 @@ struct StoredKernel {
 
 struct BundleContents {
   std::vector<StoredKernel> kernels;
+  std::vector<RecordedKernel> recorded;
+  /// The devices of the recorded runs, as "sm_90a with 132 multiprocessors".
+  std::vector<std::string> recorded_on;
 };
 
 TW_API std::string encode_bundle(const BundleContents& contents);
@@ -87,5 +90,6 @@ bool is_identifier(std::string_view text);
 
 /// The first thing that a launch could not rely on, or nothing.
 std::string find_inconsistency(const StoredKernel& kernel);
+std::string find_inconsistency(const RecordedKernel& kernel);
 
 }  // namespace tw::detail

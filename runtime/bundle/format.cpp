@@ -44,12 +44,16 @@ Names split(std::string_view list) {
     auto next = names.begin();                                        \
     [&](auto&... each) { (visit(*next++, each), ...); }(__VA_ARGS__); \
   }
-TW_STORED(BundleContents, kernels)
+TW_STORED(BundleContents, kernels, recorded, recorded_on)
 TW_STORED(StoredKernel, name, parameters, configs, choices, fallback, variants)
 TW_STORED(StoredParameter, name, kind, element, element_bytes, alignment, count, writable, specialized)
 TW_STORED(StoredConfig, values, options)
 TW_STORED(StoredChoice, device, key, config)
 TW_STORED(StoredVariant, constants, config, options, dependent_launch, facts, image, reach)
+TW_STORED(RecordedKernel, name, calls, writes_computed_addresses, reach, strides, variants)
+TW_STORED(RecordedCalls, fingerprint, count, answers)
+TW_STORED(RecordedAnswer, question, numbers)
+TW_STORED(RecordedVariant, options, assumptions, image)
 TW_STORED(Assumption, divisor, range, alias)
 TW_STORED(Image, entry, target, code, ptx_version, parameters, threads, shared_bytes, remarks, messages, tensor_maps,
           cluster, persistent, cooperative)
@@ -191,6 +195,9 @@ BundleContents decode_bundle(std::string_view bytes, std::string_view origin) {
     if (const std::string problem = find_inconsistency(kernel); !problem.empty())
       decoder.damaged(fmt::format("in kernel {}, {}", name, problem));
   }
+  for (const RecordedKernel& kernel : contents.recorded)
+    if (const std::string problem = find_inconsistency(kernel); !problem.empty())
+      decoder.damaged(fmt::format("in kernel {}, {}", Json(kernel.name).dump(), problem));
   return contents;
 }
 

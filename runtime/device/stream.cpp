@@ -5,6 +5,7 @@
 #include "runtime/backends/cuda/cuda_backend.h"
 #include "runtime/backends/host_backend.h"
 #include "runtime/device/backend.h"
+#include "runtime/device/warming_up.h"
 #include "runtime/launch/stream_logs.h"
 
 namespace tw {
@@ -85,7 +86,11 @@ void Stream::fill_bytes(void* to, uint8_t value, size_t bytes) const {
   backend(device_).fill(handle_, to, value, bytes);
 }
 
-Scratch::Scratch(const Stream& stream, size_t bytes)
-    : stream_(stream), memory_(backend(stream.device()).borrow_scratch(stream.native(), bytes)) {}
+Scratch::Scratch(const Stream& stream, size_t bytes) : stream_(stream) {
+  detail::Backend& device = backend(stream.device());
+  // A warm-up grows a GPU's pool to what the real launches need. Elsewhere it would only fill memory that is not used.
+  const bool is_unused = detail::warm_up_depth > 0 && !device.info().is_gpu;
+  memory_ = is_unused ? device.allocate(bytes) : device.borrow_scratch(stream.native(), bytes);
+}
 
 }  // namespace tw

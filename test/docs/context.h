@@ -67,6 +67,11 @@ struct WeightsPage : AnyPage {
   TensorRef<float, 1> gates;
 };
 
+struct ShippingPage : AnyPage {
+  void prefill(const Stream&, int) {}
+  void decode(const Stream&, int) {}
+};
+
 using SchedulingPage = TuningPage;
 
 }  // namespace tw::test

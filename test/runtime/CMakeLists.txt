@@ -43,7 +43,7 @@ add_library(tw_tsan_objects OBJECT EXCLUDE_FROM_ALL ../main.cpp ../frontend/jit/
 target_link_libraries(tw_tsan_objects PUBLIC tw_test_settings)
 target_include_directories(tw_tsan_objects SYSTEM PUBLIC ${TW_CUDA_INCLUDE})
 target_compile_options(tw_tsan_objects PUBLIC -fsanitize=thread -g1 -DTW_SANITIZE)
-foreach(component tw_runtime_core tw_kernel tw_autotuner)
+foreach(component tw_runtime_core tw_kernel tw_kernel_compiling tw_autotuner)
   list(REMOVE_ITEM other_components ${component})
   get_target_property(folder ${component} SOURCE_DIR)
   get_target_property(sources ${component} SOURCES)

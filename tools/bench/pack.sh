@@ -38,6 +38,7 @@ add_stripped() {
 for component in libraries development tools; do
   cmake --install build --prefix "$pack" --strip --component $component >/dev/null
 done
+if ! $tests; then rm -f "$pack"/lib/libtilewright_aot.so* "$pack/lib/pkgconfig/tilewright-aot.pc"; fi  # it would not fit
 mkdir -p "$pack/examples"
 add_stripped lib/libtilewright_bench.so
 for file in build/bin/* build/lib/*.so; do

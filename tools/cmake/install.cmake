@@ -6,6 +6,7 @@ include(CMakePackageConfigHelpers)
 
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(tw PROPERTIES INSTALL_RPATH $ORIGIN/${bin_to_lib})
+set_target_properties(tilewright_aot PROPERTIES EXPORT_NAME aot)
 set_target_properties(tilewright_runtime PROPERTIES EXPORT_NAME runtime)
 set_target_properties(tw_headers PROPERTIES EXPORT_NAME headers)
 # tw aot finds the headers from its own place, or in a build through this list.
@@ -13,11 +14,11 @@ file(RELATIVE_PATH bin_to_include ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_F
 set_property(SOURCE tools/tw/aot.cpp TARGET_DIRECTORY tw PROPERTY COMPILE_DEFINITIONS TW_BIN_TO_INCLUDE="${bin_to_include}")
 file(GENERATE OUTPUT header_folders.txt CONTENT "$<JOIN:${tw_header_folders},\n>\n")
 # So that building `tw` is enough to install.
-add_dependencies(tw tilewright_runtime)
+add_dependencies(tw tilewright_aot tilewright_runtime)
 
 # First, so that nothing is installed if a licence text is missing.
 include(${CMAKE_CURRENT_LIST_DIR}/third_party.cmake)
-install(TARGETS tilewright tilewright_runtime tw_headers tw EXPORT TilewrightTargets
+install(TARGETS tilewright tilewright_aot tilewright_runtime tw_headers tw EXPORT TilewrightTargets
         LIBRARY COMPONENT libraries NAMELINK_COMPONENT development
         RUNTIME COMPONENT tools
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})

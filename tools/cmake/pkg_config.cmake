@@ -1,10 +1,10 @@
-# tw_pkg_config(FOLDER LIBDIR INCLUDE-FOLDERS...) writes FOLDER/tilewright.pc and FOLDER/tilewright-runtime.pc.
+# tw_pkg_config(FOLDER LIBDIR INCLUDE-FOLDERS...) writes a .pc file for each library into FOLDER.
 function(tw_pkg_config folder libdir)
   string(REPLACE " " "\\ " pc_libdir "${libdir}")
   list(TRANSFORM ARGN REPLACE " " "\\\\ " OUTPUT_VARIABLE pc_cflags)
   list(TRANSFORM pc_cflags PREPEND -I)
   list(JOIN pc_cflags " " pc_cflags)
-  foreach(pc_library tilewright tilewright_runtime)
+  foreach(pc_library tilewright tilewright_aot tilewright_runtime)
     string(REPLACE _ - pc_name ${pc_library})
     configure_file(${CMAKE_CURRENT_FUNCTION_LIST_DIR}/tilewright.pc.in ${folder}/${pc_name}.pc @ONLY)
   endforeach()

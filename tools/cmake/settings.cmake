@@ -50,13 +50,16 @@ target_include_directories(tw_internal INTERFACE ${PROJECT_SOURCE_DIR} ${PROJECT
 target_include_directories(tw_internal SYSTEM INTERFACE ${TW_JSON_INCLUDE} ${TW_XXHASH_INCLUDE})
 target_link_libraries(tw_internal INTERFACE tw_headers tw_fmt Threads::Threads ${CMAKE_DL_LIBS})
 
-# tw_component(NAME [RUNTIME] [MLIR] SOURCES...) is an object library inside libtilewright.
-# RUNTIME puts it in libtilewright_runtime too; MLIR gives it MLIR's headers, precompiled.
+# tw_component(NAME [AOT | RUNTIME | MLIR] SOURCES...) is an object library inside libtilewright.
+# AOT puts it in libtilewright_aot too, and RUNTIME in all three libraries. MLIR gives it MLIR's headers, precompiled.
 function(tw_component name)
-  cmake_parse_arguments(arg "RUNTIME;MLIR" "" "" ${ARGN})
+  cmake_parse_arguments(arg "AOT;RUNTIME;MLIR" "" "" ${ARGN})
   add_library(${name} OBJECT ${arg_UNPARSED_ARGUMENTS})
   target_link_libraries(${name} PUBLIC tw_internal)
   target_link_libraries(tilewright PRIVATE ${name})
+  if(arg_AOT OR arg_RUNTIME)
+    target_link_libraries(tilewright_aot PRIVATE ${name})
+  endif()
   if(arg_RUNTIME)
     target_link_libraries(tilewright_runtime PRIVATE ${name})
   endif()

@@ -18,7 +18,7 @@ block()
                   OUTPUT_QUIET COMMAND_ERROR_IS_FATAL ANY)
 
   include(${build}/TilewrightTargets.cmake)
-  set(targets Tilewright::tilewright Tilewright::runtime Tilewright::tw)
+  set(targets Tilewright::tilewright Tilewright::aot Tilewright::runtime Tilewright::tw)
   set_target_properties(${targets} Tilewright::headers PROPERTIES IMPORTED_GLOBAL ON)
   foreach(target ${targets})
     get_target_property(file ${target} IMPORTED_LOCATION_RELEASE)

@@ -15,6 +15,7 @@
 #include "tools/tw/files.h"
 #include "tools/tw/inputs.h"
 #include "tools/tw/process.h"
+#include "tools/tw/record.h"
 
 namespace tw::cli {
 namespace {
@@ -133,10 +134,28 @@ void write_outputs(const AotOptions& options, const std::string& path, const det
   replace_file(path, bytes);
 }
 
+std::string bundle_path(const AotOptions& options) {
+  return options.output.ends_with(".twb") ? options.output : options.output + ".twb";
+}
+
+bool is_bundle(const std::string& file) { return file.ends_with(".twb"); }
+
+void record(const AotOptions& options, bool has_targets) {
+  const std::vector<std::string> command = trailing_command().value_or(std::vector<std::string>());
+  if (command.empty() && (trailing_command() || has_targets)) throw UsageError("end the line with `-- PROGRAM [ARGS]`");
+  if (options.output.empty()) throw UsageError("give -o NAME.twb");
+  if (!std::ranges::all_of(options.files, is_bundle))
+    throw UsageError("a bundle is either defined by C++ files, or recorded from a program and other recorded bundles");
+  if (!options.includes.empty() || !options.definitions.empty() || !options.depfile.empty() || !options.listed.empty())
+    throw UsageError("-I, -D, --depfile and --list do not apply to a recording");
+  record_bundle({options.files, command, has_targets ? options.targets : std::vector<std::string>()},
+                bundle_path(options));
+}
+
 void make_bundle(const AotOptions& options) {
   if (options.files.empty() || options.output.empty())
     throw UsageError("name the files that define the bundle, and give -o NAME.twb");
-  const std::string path = options.output.ends_with(".twb") ? options.output : options.output + ".twb";
+  const std::string path = bundle_path(options);
   const std::string name = fs::path(path).stem();
   if (const std::string problem = detail::find_name_problem(name); !problem.empty())
     throw UsageError(fmt::format("the header cannot call a bundle '{}': {}", name, problem));
@@ -164,25 +183,35 @@ void add_aot(CLI::App& app) {
   auto options = std::make_shared<AotOptions>();
   CLI::App* command = app.add_subcommand("aot", "Compile kernels into a bundle and its header; needs no GPU");
   CLI::Option* files =
-      command->add_option("files", options->files, "C++ files, one with TW_BUNDLE; or a .so built from them")
+      command
+          ->add_option("files", options->files,
+                       "C++ files, one with TW_BUNDLE; a .so built from them; or recorded bundles to merge")
           ->check(CLI::ExistingFile);
-  command->add_option("-o,--output", options->output, "NAME.twb; NAME.twb.h and NAME.twb.c are written beside it");
+  command->add_option("-o,--output", options->output,
+                      "NAME.twb; NAME.twb.h and NAME.twb.c are written beside it, unless it is recorded");
   const auto add_list_option = [&](const char* name, std::vector<std::string>& values, const char* help) {
     return command->add_option(name, values, help)->allow_extra_args(false);
   };
   std::vector<std::string> target_names;
   for (const TargetInfo& target : gpu_targets()) target_names.emplace_back(target.name);
-  add_list_option("--target", options->targets, "What to compile for; may be repeated")
-      ->delimiter(',')
-      ->capture_default_str()
-      ->check(CLI::IsMember(target_names));
+  const CLI::Option* targets = add_list_option("--target", options->targets, "What to compile for; may be repeated")
+                                   ->delimiter(',')
+                                   ->capture_default_str()
+                                   ->check(CLI::IsMember(target_names));
   add_list_option("-I", options->includes, "A folder of headers");
   add_list_option("-D", options->definitions, "A macro");
   command->add_option("--depfile", options->depfile, "Lists the tuning files that were read, for make or ninja");
   command->add_option("--depfile-base", options->depfile_base, "Makes the depfile's paths relative to this folder");
   command->add_option("--list", options->listed, "Print what a bundle holds")->excludes(files);
-  command->footer("The compiler is $CXX, or c++.");
-  command->callback([options] { options->listed.empty() ? make_bundle(*options) : list_bundle(options->listed); });
+  command->footer(
+      "The compiler is $CXX, or c++.\n"
+      "End the line with `-- PROGRAM [ARGS]` to record every kernel that a program compiles, for libtilewright_aot. "
+      "With --target, it runs once on the simulator of each.");
+  command->callback([options, targets] {
+    if (trailing_command() || std::ranges::any_of(options->files, is_bundle))
+      return record(*options, targets->count() > 0);
+    options->listed.empty() ? make_bundle(*options) : list_bundle(options->listed);
+  });
 }
 
 }  // namespace tw::cli

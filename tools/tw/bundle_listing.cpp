@@ -30,7 +30,13 @@ std::string assumptions_of(const detail::StoredKernel& kernel, const detail::Sto
 }  // namespace
 
 void list_bundle(const std::string& path) {
-  for (const detail::StoredKernel& kernel : detail::decode_bundle(read_file(path), path).kernels) {
+  const detail::BundleContents contents = detail::decode_bundle(read_file(path), path);
+  for (const std::string& device : contents.recorded_on) fmt::print("recorded on {}\n", device);
+  for (const detail::RecordedKernel& kernel : contents.recorded)
+    for (const detail::RecordedVariant& variant : kernel.variants)
+      fmt::print("{:6} {} {:.8} {}\n", variant.image.target, variant.image.entry, kernel.calls.fingerprint,
+                 variant.options);
+  for (const detail::StoredKernel& kernel : contents.kernels) {
     const auto config_text = [&](int config) {
       return fmt::format("config {} {}", kernel.configs[config].values, kernel.configs[config].options);
     };

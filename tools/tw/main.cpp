@@ -20,7 +20,7 @@ void run_command(int argc, char** argv) {
 
   char** dashes = std::find(argv, argv + argc, std::string_view("--"));
   if (dashes != argv + argc) {
-    static const std::set<std::string_view> kTakeProgram = {"dump", "explain", "profile"};
+    static const std::set<std::string_view> kTakeProgram = {"aot", "dump", "explain", "profile"};
     if (!kTakeProgram.contains(argv[1]))
       throw UsageError(fmt::format("only these commands take `-- PROGRAM`: {}", fmt::join(kTakeProgram, ", ")));
     trailing.emplace(dashes + 1, argv + argc);

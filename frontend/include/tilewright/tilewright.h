@@ -6,4 +6,5 @@
 #include <tilewright/kernel.h>
 #include <tilewright/language.h>
 #include <tilewright/runtime.h>
+#include <tilewright/use_bundle.h>
 #include <tilewright/warm_up.h>

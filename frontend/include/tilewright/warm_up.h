@@ -2,6 +2,7 @@
 
 #include <tilewright/compiled_kernel.h>
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -39,5 +40,9 @@ class TW_API WarmUp {
   mutable bool has_waited_ = false;
   WarmUp* outer_;
 };
+
+/// Prepares every kernel that `launches` would launch, each as specialised as it would be, and runs none. They compile
+/// side by side, and are loaded when this returns. Gives each once, or throws the error of the first that failed.
+TW_API std::vector<CompiledKernel> warm_up(const std::function<void()>& launches);
 
 }  // namespace tw

@@ -43,7 +43,10 @@ TEST_CASE("lengths and alignments that differ in their facts are each right") {
 
 TEST_CASE("the signature states what is true of the arguments") {
   const auto buffer = tw::Device::open("interp").allocate<float>(256);
-  const tw::Kernel kernel("facts", [](tw::View<float, 2>, tw::Ptr<const float>, tw::Ptr<const float>, tw::Index) {});
+  const tw::Kernel kernel("facts",
+                          [](tw::View<float, 2> out, tw::Ptr<const float> in, tw::Ptr<const float>, tw::Index n) {
+                            out.store({0, 0}, tw::load(in + out.size(0) + out.size(1) + n));
+                          });
   const auto matrix = buffer.view({3, 8}, {20, 1});
   const std::string small = "array<i64: 0, 2147483647>";
 

@@ -49,6 +49,13 @@ eval "flags=($(pkg-config --cflags --libs tilewright))"
 c++ -std=c++20 "$docs/examples/matmul.cpp" "${flags[@]}" -o matmul
 TW_DEVICE=interp ./matmul
 
+# The same source with no compiler, beside its recorded bundle.
+eval "flags=($(pkg-config --cflags --libs tilewright-aot))"
+c++ -std=c++20 "$docs/examples/matmul.cpp" "${flags[@]}" -o shipped
+"$tree/bin/tw" aot -o shipped.twb -- ./matmul
+[[ $(ldd shipped) != *libtilewright.so* ]] || fail "the shipped program needs the compiler"
+./shipped
+
 # Bundles: through CMake, and then by hand for a program in plain C.
 cmake -S "$docs/examples/bundle" -B bundled -G Ninja -DCMAKE_PREFIX_PATH="$tree" >/dev/null
 cmake --build bundled

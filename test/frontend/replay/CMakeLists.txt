@@ -1,0 +1,22 @@
+# Each program is linked twice from one object: with the compiler, to be recorded, and without it.
+function(tw_recorded_program name)
+  add_library(${name}_objects OBJECT ${name}.cpp)
+  target_link_libraries(${name}_objects PRIVATE tw_test_settings ${ARGN})
+  foreach(library tilewright tilewright_aot)
+    string(REPLACE tilewright ${name} program ${library})
+    add_executable(${program})
+    target_link_libraries(${program} PRIVATE ${name}_objects ${library} ${ARGN})
+    add_dependencies(replay_test ${program})
+  endforeach()
+endfunction()
+
+tw_test(replay_test replay_test.cpp LIBRARIES tilewright)
+add_dependencies(replay_test tw)
+target_compile_definitions(replay_test_objects PRIVATE TW_FRONTEND_HEADERS="${PROJECT_SOURCE_DIR}/frontend/include/tilewright")
+tw_recorded_program(small_model)
+tw_recorded_program(own_kernels)
+# The registry links libtilewright, but the library that comes first defines every function that it calls.
+tw_recorded_program(whole_library tilewright_registry)
+if(TW_SANITIZE)
+  target_compile_definitions(replay_test_objects PRIVATE TW_SANITIZE)
+endif()
