@@ -51,6 +51,12 @@ void CallLog::add_answer(std::vector<int64_t> numbers) {
   answers_.push_back({asked, std::move(numbers)});
 }
 
+std::vector<Handle> CallLog::new_handles(int64_t count) {
+  std::vector<Handle> handles(count);
+  for (Handle& handle : handles) handle = new_handle();
+  return handles;
+}
+
 std::vector<int64_t> CallLog::ask() const {
   auto answer = oracle_.answer_to(question());
   if (!answer) throw NotRecorded();

@@ -58,10 +58,12 @@ class CallLog {
 
   // In place of the tracer.
   Handle new_handle() { return {id_, next_index_++}; }
+  std::vector<Handle> new_handles(int64_t count);
   /// These two may throw NotRecorded.
   std::vector<int64_t> ask() const;
   void check_length() const;
 
+  int64_t call_count() const { return calls_; }
   RecordedCalls result() const;
 
  private:

@@ -9,7 +9,7 @@ using detail::logged::array, detail::logged::call, detail::logged::Results;
 
 namespace detail {
 
-using logged::Body, logged::Combine, logged::RegionNumber;
+using logged::Body, logged::Mapping, logged::RegionNumber;
 
 Variable::Variable() noexcept : handle_(call<build::declare>("declare")) {}
 Variable::Variable(const Variable& other) noexcept : handle_(call<build::copy>("copy", other.handle_)) {}
@@ -109,7 +109,7 @@ Handle op::reduce(Binary kind, const Input& x, const Reduction& reduction, Locat
 }
 void op::reduce_with(Combiner combiner, const Input* tiles, Handle* results, int count, const Reduction& reduction,
                      Location where) {
-  call<build::reduce_with>(__func__, Combine{combiner, count}, array(tiles, count), Results{results, count}, count,
+  call<build::reduce_with>(__func__, Mapping{combiner, 2 * count}, array(tiles, count), Results{results, count}, count,
                            reduction, where);
 }
 Handle op::arg_reduce(Binary kind, const Input& x, const Reduction& reduction, Location where) {

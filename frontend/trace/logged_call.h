@@ -1,4 +1,4 @@
-// How an entry point of the language passes through the thread's CallLog. Only entry_points.cpp includes this.
+// How an entry point of the language passes through the thread's CallLog. Only entry points include this.
 #pragma once
 
 #include <tilewright/error.h>
@@ -32,11 +32,18 @@ struct Results {
   operator Handle*() const { return data; }
 };
 
-/// The number of a loop or a branch. It says nothing, since only the latest one is valid.
-struct RegionNumber {
-  int number;
-  operator int() const noexcept { return number; }
+/// An argument that does not change the IR, such as the number of a loop, of which only the latest is valid.
+template <class T>
+struct Unlogged {
+  T value;
+  operator T() const noexcept { return value; }
 };
+using RegionNumber = Unlogged<int>;
+
+template <class T>
+inline constexpr bool is_unlogged = false;
+template <class T>
+inline constexpr bool is_unlogged<Unlogged<T>> = true;
 
 /// The user's code in a loop or a branch.
 struct Body {
@@ -50,18 +57,19 @@ struct Body {
   }
 };
 
-/// The user's combiner of `count` tiles.
-struct Combine {
-  Combiner combiner;
-  int count;
+/// The user's function from tiles to tiles, such as a combiner. If it has no inputs, it is not called.
+struct Mapping {
+  Combiner function;
+  /// An earlier Mapping of the same call may still set it.
+  const int& input_count;
   CallLog* log = CallLog::current();
 
-  void operator()(const Handle* scalars, std::vector<Variable>& combined) const {
-    if (!log) return combiner(scalars, combined);
+  void operator()(const Handle* inputs, std::vector<Variable>& outputs) const {
+    if (!log) return function(inputs, outputs);
     const CallLog::Current resumed(log);
-    for (int i = 0; i < 2 * count; ++i) log->declare(scalars[i]);
-    combiner(scalars, combined);
-    for (const Variable& each : combined) log->add_variable(handle_of(each));
+    for (int i = 0; i < input_count; ++i) log->declare(inputs[i]);
+    function(inputs, outputs);
+    for (const Variable& each : outputs) log->add_variable(handle_of(each));
   }
 };
 
@@ -72,7 +80,7 @@ inline constexpr bool is_any_of = (std::is_same_v<T, Options> || ...);
 template <class T>
 void add(CallLog& log, const T& value) {
   const auto add_each = [&](const auto&... parts) { (add(log, parts), ...); };
-  if constexpr (is_any_of<T, Location, RegionNumber, Body, Combine, Results>) {
+  if constexpr (is_unlogged<T> || is_any_of<T, Location, Body, Mapping, Results>) {
     // The calls that these lead to are logged in their turn.
   } else if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
     log.add_number(static_cast<int64_t>(value));
@@ -124,11 +132,10 @@ template <class T>
 void imitate(CallLog& log, const T& argument) {
   if constexpr (std::is_same_v<T, Body>) {
     argument();
-  } else if constexpr (std::is_same_v<T, Combine>) {
-    std::vector<Handle> scalars;
-    for (int i = 0; i < 2 * argument.count; ++i) scalars.push_back(log.new_handle());
-    std::vector<Variable> combined;
-    argument(scalars.data(), combined);
+  } else if constexpr (std::is_same_v<T, Mapping>) {
+    const std::vector<Handle> inputs = log.new_handles(argument.input_count);
+    std::vector<Variable> outputs;
+    if (!inputs.empty()) argument(inputs.data(), outputs);
   } else if constexpr (std::is_same_v<T, Results>) {
     for (int i = 0; i < argument.count; ++i) argument.data[i] = log.new_handle();
   }
@@ -138,6 +145,8 @@ template <class Result>
 Result imitated_result(CallLog& log) {
   if constexpr (std::is_same_v<Result, Handle>) {
     return log.new_handle();
+  } else if constexpr (std::is_same_v<Result, std::vector<Handle>>) {
+    return log.new_handles(std::ssize(log.ask()));
   } else if constexpr (std::is_same_v<Result, Shape>) {
     return Shape(log.ask());
   } else if constexpr (std::is_same_v<Result, int64_t>) {
@@ -162,6 +171,10 @@ void add_results(CallLog& log, const T& output) {
 template <class Result>
 Result add_result(CallLog& log, Result result) {
   if constexpr (std::is_same_v<Result, Handle>) log.declare(result);
+  if constexpr (std::is_same_v<Result, std::vector<Handle>>) {
+    log.add_answer(std::vector<int64_t>(result.size()));  // only its length tells anything
+    for (const Handle handle : result) log.declare(handle);
+  }
   if constexpr (std::is_same_v<Result, Shape>) log.add_answer({result.begin(), result.end()});
   if constexpr (std::is_same_v<Result, int64_t>) log.add_answer({result});
   return result;
