@@ -1,4 +1,5 @@
 add_subdirectory(trace)
+add_subdirectory(autodiff)
 add_subdirectory(jit)
 add_subdirectory(autotuner)
 add_subdirectory(explain)

@@ -4,6 +4,8 @@
 
 #include <cmath>
 
+#include "frontend/autodiff/vjp.h"
+
 namespace tw::tracer {
 namespace {
 
@@ -86,7 +88,10 @@ Value round(Site& site, Value value, DType from, DType to, Rounding rounding) {
     value = size_of(from) == 8 ? round_to_f64(site, value, from, rounding) : convert(site, value, from, DType::f64);
     return round(site, value, DType::f64, to, rounding);
   }
-  if (is_fp8(to)) return round_to_fp8(site, value, from, to, rounding);
+  if (is_fp8(to)) {
+    const auto to_fp8 = [&](mlir::ValueRange x) { return round_to_fp8(site, x[0], from, to, rounding); };
+    return autodiff::with_rule(site, value, to_fp8, [](Site&, Value dy) { return llvm::SmallVector<Value>{dy}; });
+  }
   return site.create<tile::ConvertOp>(tile::withElement(value.getType(), site.type_of({to})), value,
                                       static_cast<tile::Rounding>(rounding));
 }

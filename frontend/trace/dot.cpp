@@ -1,5 +1,6 @@
 #include <tilewright/language/dot.h>
 
+#include "frontend/autodiff/vjp.h"
 #include "frontend/trace/conversion.h"
 #include "frontend/trace/site.h"
 
@@ -36,6 +37,18 @@ Value dot_in_three_parts(tracer::Site& site, Value lhs, Value rhs, Value acc) {
       site.create<arith::SelectOp>(site.create<arith::CmpFOp>(arith::CmpFPredicate::UNO, small, small), zero, small);
   // Tensor cores also truncate their sums, so a long accumulation stays outside them.
   return site.create<arith::AddFOp>(acc, dot(lhs, rhs, small));
+}
+
+/// The parts are made from bits, so the gradients need a rule.
+Value differentiable_dot_in_three_parts(tracer::Site& site, Value lhs, Value rhs, Value acc) {
+  const auto product = [&](mlir::ValueRange x) { return dot_in_three_parts(site, x[0], x[1], x[2]); };
+  return autodiff::with_rule(site, {lhs, rhs, acc}, product, [&](tracer::Site& inside, Value dy) {
+    autodiff::Builder builder = autodiff::builder_at(inside);
+    const Extents order = tracer::shape_of(dy).size() == 3 ? Extents{0, 2, 1} : Extents{1, 0};
+    const Value lhs_t = builder.permute(lhs, order), rhs_t = builder.permute(rhs, order);
+    return llvm::SmallVector<Value>{dot_in_three_parts(inside, dy, rhs_t, inside.constant(lhs.getType(), 0)),
+                                    dot_in_three_parts(inside, lhs_t, dy, inside.constant(rhs.getType(), 0)), dy};
+  });
 }
 
 /// Four-bit e2m1 codes, or e8m0 scales, as bf16.
@@ -122,7 +135,8 @@ Handle op::dot(const Input& a, const Input& b, const Input& accumulator, Precisi
   // A precision that does not concern these types is ignored, so that a template can pass one for all.
   const DType type = a.element.dtype;
   if (precision == Precision::tf32x3 && type == DType::f32)
-    return site.result(site.reshape(dot_in_three_parts(site, lhs, rhs, acc), shape), accumulator.element);
+    return site.result(site.reshape(differentiable_dot_in_three_parts(site, lhs, rhs, acc), shape),
+                       accumulator.element);
   const Value result =
       site.create<tile::DotOp>(acc.getType(), lhs, rhs, acc, precision == Precision::tf32 && type == DType::f32,
                                precision == Precision::fast_accumulate && is_float(type) && size_of(type) == 1,

@@ -6,6 +6,7 @@
 #include <limits>
 #include <optional>
 
+#include "frontend/autodiff/vjp.h"
 #include "frontend/trace/site.h"
 
 namespace tw::detail {
@@ -135,8 +136,13 @@ Handle op::sort(const Input& x, int axis, std::int64_t count, Order order, Index
   if (count < 1 || count > shape[dim])
     site.fail("cannot take the top {} along axis {} of shape {}\n  k can be 1 to {}", count, axis,
               tracer::describe(shape), shape[dim]);
-  if (size_of(x.element.dtype) == 8) return sort_as<std::int64_t>(x, dim, count, order, indices, where);
-  return sort_as<std::int32_t>(x, dim, count, order, indices, where);
+  const auto sort = size_of(x.element.dtype) == 8 ? sort_as<std::int64_t> : sort_as<std::int32_t>;
+  if (!is_float(x.element.dtype) || !autodiff::is_differentiating()) return sort(x, dim, count, order, indices, where);
+  // No gradient flows through the bits of the keys.
+  Index positions;
+  sort(x, dim, count, order, &positions, where);
+  if (indices != nullptr) *indices = positions;
+  return op::gather(x, as_is(positions), dim, where);
 }
 
 }  // namespace tw::detail

@@ -9,6 +9,7 @@
 #include <tilewright/detail/parameters.h>
 #include <tilewright/error.h>
 
+#include "frontend/autodiff/markers.h"
 #include "frontend/trace/recheck.h"
 #include "frontend/trace/site.h"
 
@@ -38,7 +39,7 @@ void verify(mlir::ModuleOp module) {
 }  // namespace
 
 mlir::OwningOpRef<mlir::ModuleOp> trace(mlir::MLIRContext& context, std::string_view name,
-                                        llvm::function_ref<void()> body, Checks checks) {
+                                        llvm::function_ref<void()> body, Checks checks, Markers markers) {
   context.loadDialect<tile::TileDialect, mlir::arith::ArithDialect, mlir::math::MathDialect, mlir::scf::SCFDialect,
                       mlir::func::FuncDialect>();
   Transcript transcript;
@@ -63,6 +64,7 @@ mlir::OwningOpRef<mlir::ModuleOp> trace(mlir::MLIRContext& context, std::string_
   mlir::func::ReturnOp::create(builder, location);
   if (!tracer.remarks.empty()) function->setAttr(tile::kRemarks, builder.getArrayAttr(tracer.remarks.getArrayRef()));
   widen_offsets(function, tracer.signed_ops);
+  if (markers == Markers::stripped) autodiff::strip_markers(function);
   drop_bookkeeping(function);
   verify(*module);
   return module;

@@ -1,0 +1,317 @@
+#include "frontend/autodiff/backward/stage_kernel.h"
+
+#include <bit>
+
+#include "compiler/compile.h"
+#include "frontend/autodiff/backward/contractions.h"
+#include "frontend/autodiff/markers.h"
+#include "frontend/autodiff/reverse.h"
+
+namespace tw::autodiff {
+namespace {
+
+namespace arith = mlir::arith;
+namespace scf = mlir::scf;
+
+/// What a multiprocessor's registers hold of a backward kernel, which keeps about four arrays of f32.
+constexpr int64_t kResidentWarps = 16, kResidentElements = 8192;
+constexpr int kMostStages = 3;
+
+Ops ops_of(const Stage& stage) { return stage.body->without_terminator(); }
+
+int64_t largest_tile(mlir::Block& block) {
+  int64_t elements = 1;
+  block.walk([&](Operation* op) {
+    for (const Type type : op->getResultTypes())
+      if (auto tile = llvm::dyn_cast<mlir::RankedTensorType>(type))
+        elements = std::max(elements, tile.getNumElements());
+  });
+  return elements;
+}
+
+template <class Op>
+bool has(mlir::Block& block) {
+  return block.walk([](Op) { return mlir::WalkResult::interrupt(); }).wasInterrupted();
+}
+
+/// A thread takes one vector of a small tile, and two or more of a large one.
+int warps_for(const Options& options, mlir::Block& block) {
+  const int64_t elements = largest_tile(block), vectors = ceil_div(elements, 256);
+  if (options.warps) return *options.warps;
+  if (has<tile::DotOp>(block)) return elements >= 128 * 128 ? 8 : 4;
+  return static_cast<int>(ceil_div(vectors, vectors <= 8 ? 1 : std::max<int64_t>(ceil_div(vectors, 16), 2)));
+}
+
+int64_t points_of(const Forward& forward, llvm::ArrayRef<Value> axes) {
+  int64_t points = 1;
+  for (const Value axis : axes) points *= forward.positions.count(axis);
+  return points;
+}
+
+bool depends_on(Operation* op, llvm::ArrayRef<Value> axes) {
+  Values used;
+  op->walk([&](Operation* each) { llvm::append_range(used, each->getOperands()); });
+  const auto sources = sources_of(used);
+  return llvm::any_of(axes, [&](Value axis) { return sources.contains(axis); });
+}
+
+/// Builds a kernel in a block that still refers to the traced function's arguments.
+class StageKernel final : public Derivation {
+ public:
+  StageKernel(Builder& builder, Forward& forward, const Stage& stage)
+      : Derivation(builder), forward_(forward), stage_(stage), block_(builder.getBlock()) {
+    for (const Value pointer : active_pointers(forward)) activity.insert(pointer);
+    activity.spread(ops_of(stage));
+  }
+
+  bool is_output(Operation* op) const override {
+    auto store = llvm::dyn_cast<tile::StoreViewOp>(op);
+    const std::optional<int> array = store ? forward_.operand_of(store.getBase()) : std::nullopt;
+    return array && forward_.gradient_of(*array);
+  }
+
+  Value output_gradient(Operation* store) override {
+    if (const Value early = early_gradients_.lookup(store)) return early;
+    const Access access(forward_, store);
+    return access.load(builder, primals, *forward_.gradient_of(access.operand));
+  }
+
+  void add_to_memory(Operation* load, Value gradient) override {
+    reached.insert(load);
+    if (held_.contains(load)) {
+      held_[load] = builder.make<arith::AddFOp>(held_[load], gradient);
+    } else {
+      write(load, gradient);
+    }
+  }
+
+  bool is_kept(Operation* op) const override { return keeps_stores_ && llvm::isa<tile::StoreViewOp>(op); }
+
+  void run_backward(const Schedule& schedule, llvm::ArrayRef<Destination> destinations) {
+    destinations_ = destinations;
+    const Value rest = start(schedule);
+    if (schedule.looped.empty()) return reverse_stage();
+
+    // What is the same in every iteration comes before the loop.
+    split_ = rest;
+    llvm::DenseSet<Value> varying(schedule.looped.begin(), schedule.looped.end());
+    for (Operation& op : ops_of(stage_)) {
+      op.walk([&](Operation* each) {
+        if (llvm::any_of(each->getOperands(), [&](Value operand) { return varying.contains(operand); }))
+          varying.insert_range(op.getResults());
+      });
+      if (op.getNumResults() > 0 && !varying.contains(op.getResult(0))) emit(&op);
+    }
+    for (const Destination& destination : destinations)
+      for (const Access& load : destination.loads)
+        if (is_held(stage_, schedule, load.op))
+          held_[load.op] = builder.constant(gradient_type(load.op->getResult(0).getType()), 0);
+
+    const Value end = number(points_of(forward_, schedule.looped)), step = number(schedule.splits);
+    auto loop = builder.make<scf::ForOp>(rest, end, step, llvm::to_vector(held_.values()), [](auto&&...) {});
+    builder.setInsertionPointToEnd(loop.getBody());
+    for (auto [total, carried] : llvm::zip(held_.values(), loop.getRegionIterArgs())) total = carried;
+    take_digits(loop.getInductionVar(), schedule.looped, /*is_last=*/true);
+    reverse_stage();
+    builder.make<scf::YieldOp>(llvm::to_vector(held_.values()));
+    builder.setInsertionPointAfter(loop);
+    for (auto [load, total] : llvm::zip(held_.keys(), loop.getResults())) write(load, total);
+    if (llvm::none_of(destinations, [](const Destination& each) { return each.adds; }))
+      loop->setAttr(tile::kIndependent, builder.getUnitAttr());
+    loop_ = loop;
+  }
+
+  void run_forward() {
+    keeps_stores_ = true;
+    start({});
+    for (Operation& op : ops_of(stage_)) replay(&op);
+  }
+
+  /// Makes a function of the block, with just the operands that it uses.
+  LaunchStep finish(std::string role) {
+    const mlir::OwningOpRef<mlir::ModuleOp> module = mlir::ModuleOp::create(builder.getLoc());
+    builder.make<mlir::func::ReturnOp>();
+    builder.setInsertionPointToEnd(module.get().getBody());
+    auto function = builder.make<mlir::func::FuncOp>("derived", builder.getFunctionType({}, {}));
+    function.getBody().getBlocks().splice(function.end(), block_->getParent()->getBlocks(), block_);
+    Operation* loop =
+        loop_ && !has<scf::ForOp>(*loop_.getBody()) && !mlir::wouldOpBeTriviallyDead(loop_) ? loop_ : nullptr;
+    if (loop != nullptr) loop->setAttr(tile::kStages, builder.getI32IntegerAttr(stages_for(loop)));
+    strip_markers(function);
+    erase_dead_ops(*block_);
+
+    LaunchStep step{std::move(role), {}, forward_.request.options, programs_};
+    step.options.warps = warps_for(step.options, *block_);
+    step.options.dependent_launch = true;
+    const auto is_inside = [&](mlir::OpOperand& use) { return function->isAncestor(use.getOwner()); };
+    for (auto [operand, words] : llvm::enumerate(forward_.words)) {
+      if (llvm::none_of(words, [&](Value word) { return llvm::any_of(word.getUses(), is_inside); })) continue;
+      step.operands.push_back(static_cast<int>(operand));
+      for (Value word : words) word.replaceUsesWithIf(block_->addArgument(word.getType(), word.getLoc()), is_inside);
+    }
+    function.setType(builder.getFunctionType(block_->getArgumentTypes(), {}));
+    step.ir = compiler::print(*module, /*withLocations=*/true);
+    return step;
+  }
+
+  llvm::SetVector<Operation*> reached;
+
+ private:
+  /// A count that arrives at run time, and whose value causes no compile.
+  Value number(int64_t count) {
+    const Value word = forward_.add_number(count);
+    forward_.operands.back().value.specialize = false;
+    const auto bound = [&](int64_t end) { return builder.getIntegerAttr(builder.getIntegerType(64, true), end); };
+    return builder.make<tile::AssumeOp>(word, 1, bound(1), count <= INT32_MAX ? bound(INT32_MAX) : nullptr);
+  }
+
+  /// Gives each axis its digit of `point`, and returns the rest.
+  Value take_digits(Value point, llvm::ArrayRef<Value> axes, bool is_last) {
+    for (const Value axis : axes) {
+      if (is_last && axis == axes.back()) {
+        primals.map(axis, point);
+      } else {
+        const Value count = number(forward_.positions.count(axis));
+        primals.map(axis, builder.make<arith::RemSIOp>(point, count));
+        point = builder.make<arith::DivSIOp>(point, count);
+      }
+    }
+    return point;
+  }
+
+  Value start(const Schedule& schedule) {
+    Values axes = stage_.axes;
+    llvm::erase_if(axes, [&](Value axis) { return llvm::is_contained(schedule.looped, axis); });
+    programs_ = points_of(forward_, axes) * schedule.splits;
+    builder.make<tile::WaitForPriorGridOp>();
+    builder.make<tile::ReleaseNextGridOp>();
+    return take_digits(builder.make<tile::ProgramIdOp>(builder.getI64Type(), 0), axes, schedule.looped.empty());
+  }
+
+  /// Replays an op of the stage's own block, once, after those that it uses.
+  void emit(Operation* op) {
+    if (op == nullptr || op->getBlock() != stage_.body || !emitted_.insert(op).second) return;
+    op->walk([&](Operation* each) {
+      for (const Value operand : each->getOperands()) emit(operand.getDefiningOp());
+    });
+    replay(op);
+    for (const Value result : op->getResults()) read_if_saved(result);
+  }
+
+  void emit_address(tile::StoreViewOp store) {
+    for (const Value operand : store->getOperands().drop_front()) emit(operand.getDefiningOp());
+  }
+
+  void read_if_saved(Value value) {
+    Values forms{value};
+    for (Operation* user : value.getUsers())
+      if (llvm::isa<arith::TruncFOp>(user)) forms.push_back(user->getResult(0));
+    for (const Value form : forms) {
+      for (Operation* user : form.getUsers()) {
+        auto store = llvm::dyn_cast<tile::StoreViewOp>(user);
+        const std::optional<int> array = store ? forward_.operand_of(store.getBase()) : std::nullopt;
+        if (!array || !forward_.operands[*array].is_saved || store.getValue() != form || store.getAdds() ||
+            store->getBlock() != stage_.body || tile::isFp8(form.getType()) || (split_ && builder.getBlock() == block_))
+          continue;
+        emit_address(store);
+        const Value stored = Access(forward_, store).load(builder, primals, *array);
+        return primals.map(value, builder.convert(stored, element_of(value)));
+      }
+    }
+  }
+
+  void reverse_stage() {
+    // All loads are then in flight together. Across a loop they would only take up registers.
+    if (!has<scf::ForOp>(*stage_.body)) {
+      for (tile::StoreViewOp store : stage_.body->getOps<tile::StoreViewOp>()) {
+        if (!is_output(store)) continue;
+        builder.setLoc(store.getLoc());
+        emit_address(store);
+        const Value gradient = output_gradient(store);
+        early_gradients_[store] = gradient;
+      }
+    }
+    for (Operation& op : ops_of(stage_)) emit(&op);
+    Reverse(*this).run(ops_of(stage_));
+  }
+
+  void write(Operation* load, Value gradient) {
+    for (const Destination& to : destinations_) {
+      const auto access = llvm::find_if(to.loads, [&](const Access& each) { return each.op == load; });
+      if (access == to.loads.end()) continue;
+      Value shift;
+      if (to.pitch > 0) {
+        Value slot = to.has_split_digit ? split_ : builder.index(0);
+        for (const auto& [axis, base] : to.digits) {
+          const Value count = number(base), digit = builder.make<arith::RemSIOp>(primal(axis), count);
+          slot = builder.make<arith::AddIOp>(builder.make<arith::MulIOp>(slot, count), digit);
+        }
+        if (to.first_slot > 0) slot = builder.make<arith::AddIOp>(slot, number(to.first_slot));
+        shift = builder.make<arith::MulIOp>(slot, forward_.add_number(to.pitch));
+      }
+      if (to.adds) gradient = builder.make<arith::AddFOp>(access->load(builder, primals, to.array, shift), gradient);
+      access->store(builder, primals, to.array, shift, gradient);
+    }
+  }
+
+  /// As many as fit in the shared memory of one resident program, beside what its other ops need.
+  int stages_for(Operation* loop) {
+    const Request& request = forward_.request;
+    if (request.options.stages) return *request.options.stages;
+    int64_t bytes = 1;
+    loop->walk([&](tile::LoadViewOp load) {
+      const auto padded = std::bit_ceil(static_cast<uint64_t>(load.getType().getNumElements()));
+      bytes += static_cast<int64_t>(padded) * tile::bitsOf(load.getType()) / 8;
+    });
+    const int64_t share = request.device.shared_bytes / resident_programs(forward_, stage_);
+    const int64_t spare = has<tile::DotOp>(*stage_.body) ? share / 2 : share - 4096;
+    return loop->hasAttr(tile::kIndependent) ? static_cast<int>(std::clamp<int64_t>(spare / bytes, 1, kMostStages)) : 1;
+  }
+
+  Forward& forward_;
+  const Stage& stage_;
+  mlir::Block* block_;
+  llvm::ArrayRef<Destination> destinations_;
+  llvm::DenseSet<Operation*> emitted_;
+  llvm::DenseMap<Operation*, Value> early_gradients_;
+  llvm::MapVector<Operation*, Value> held_;
+  Value split_;
+  scf::ForOp loop_;
+  int64_t programs_ = 0;
+  bool keeps_stores_ = false;
+};
+
+}  // namespace
+
+llvm::SetVector<Operation*> loads_with_gradients(Forward& forward, const Stage& stage) {
+  Builder builder = forward.builder_for(forward.add_block());
+  StageKernel trial(builder, forward, stage);
+  trial.run_backward({}, {});
+  return trial.reached;
+}
+
+bool is_held(const Stage& stage, const Schedule& schedule, Operation* load) {
+  return !schedule.looped.empty() && load->getBlock() == stage.body && !depends_on(load, schedule.looped);
+}
+
+int64_t resident_programs(const Forward& forward, const Stage& stage) {
+  const int64_t warps = warps_for(forward.request.options, *stage.body);
+  return std::max<int64_t>(std::min(kResidentWarps / warps, kResidentElements / largest_tile(*stage.body)), 1);
+}
+
+LaunchStep backward_kernel(Forward& forward, const Stage& stage, const Schedule& schedule,
+                           llvm::ArrayRef<Destination> destinations) {
+  Builder builder = forward.builder_for(forward.add_block());
+  StageKernel kernel(builder, forward, stage);
+  kernel.run_backward(schedule, destinations);
+  return kernel.finish(stage.body == forward.main.body ? "backward" : "prologue_backward");
+}
+
+LaunchStep forward_kernel(Forward& forward, const Stage& stage) {
+  Builder builder = forward.builder_for(forward.add_block());
+  StageKernel kernel(builder, forward, stage);
+  kernel.run_forward();
+  return kernel.finish("prologue");
+}
+
+}  // namespace tw::autodiff
