@@ -272,6 +272,8 @@ void op::pull_back(const Tape& tape, const Input* output_gradients, Handle* inpu
   }
 }
 
+bool op::is_differentiating() { return autodiff::is_differentiating(); }
+
 Handle op::stop_gradient(const Input& x, Location where) {
   Site site(where);
   Builder builder = builder_at(site);

@@ -10,6 +10,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "kernels/attention/transposed_score_mod.h"
 #include "kernels/common/launch.h"
 #include "kernels/common/segments.h"
 
@@ -69,7 +70,7 @@ template <class T>
 void backward_kernel(View<float, 4> d_q_sum, View<T, 4> d_k, View<T, 4> d_v, View<const T, 4> d_out,
                      View<const float, 3> lse2, View<const float, 3> delta, View<const T, 4> q, View<const T, 4> k,
                      View<const T, 4> v, Starts query_starts, Starts key_starts, Scalar<float> scale, Index window,
-                     BackwardConstants tile) {
+                     BackwardConstants tile, detail::ErasedScoreMod score_mod) {
   // With a causal mask the first keys are seen by the most queries, so they start first, for several heads together.
   auto head_group = tile.is_causal ? maximum(k.size(1) / num_programs(1), 1) : Index(1);
   auto key_head = program_id(1) * head_group + program_id(0) % head_group;
@@ -103,8 +104,12 @@ void backward_kernel(View<float, 4> d_q_sum, View<T, 4> d_k, View<T, 4> d_v, Vie
     auto scores = dot(keys, transpose(queries));
     auto d_weights = dot(values, transpose(d_outs));
     if (!tile.can_fold_scale) scores *= scale;
+    const TransposedScoreMod modified(score_mod.traced, scores, block.is_varlen ? block.sequence : block.batch, head,
+                                      top + key_count - query_count, left);
     auto is_on_edge = left + tile.keys > key_count || top < of_last.first;
-    when(tile.has_window ? is_on_edge || top + tile.queries > of_first.end : is_on_edge, [&] {
+    // A score_mod may give NaN for the padding after the last query.
+    const bool masks_end = tile.has_window || score_mod;
+    when(masks_end ? is_on_edge || top + tile.queries > of_first.end : is_on_edge, [&] {
       const auto column_of = [&](const Tile<int64_t>& query) {
         return cast<int32_t>(clamp(query - top, 0, tile.queries));
       };
@@ -112,11 +117,12 @@ void backward_kernel(View<float, 4> d_q_sum, View<T, 4> d_k, View<T, 4> d_v, Vie
       const QueryRange visible = seeing(key);
       auto column = cast<int32_t>(arange(tile.queries));
       auto is_visible = column >= where(key < key_count, column_of(visible.first), tile.queries);
-      if (tile.has_window) is_visible = is_visible && column < column_of(visible.end);
+      if (masks_end) is_visible = is_visible && column < column_of(visible.end);
       scores = where(is_visible, scores, -INFINITY);
     });
     auto weights = fast::exp2(fma(scores, factor, -lse2.load({block.batch, head, row}, {tile.queries})));
-    auto d_scores = cast<T>(weights * (d_weights - delta.load({block.batch, head, row}, {tile.queries})));
+    auto d_scores =
+        cast<T>(modified.pull_back(weights * (d_weights - delta.load({block.batch, head, row}, {tile.queries}))));
 
     d_values = dot(cast<T>(weights), d_outs, d_values);
     d_keys = dot(d_scores, queries, d_keys);
@@ -141,6 +147,7 @@ template <class T>
 void launch_backward(const Stream& stream, const BackwardViews<T>& views, const BackwardPlan& plan) {
   static const auto prepare = chained_kernel("attention_backward_prepare", prepare_kernel<T>, {.warps = 8});
   static const auto backward = chained_kernel(kName, backward_kernel<T>);
+  static const Kernel backward_with("attention_backward_with", backward_kernel<T>, {.dependent_launch = true});
   static const auto finish = chained_kernel("attention_backward_finish", finish_kernel<T>, {.warps = 8});
   const auto& [d_q, d_k, d_v, d_out, out, lse, q, k, v] = views;
   const auto& [query_starts, key_starts] = plan.batch;
@@ -155,8 +162,9 @@ void launch_backward(const Stream& stream, const BackwardViews<T>& views, const 
   const Grid over_queries(plan.query_blocks, heads, batch);
   prepare.launch(stream, over_queries, d_q_sum, lse2, delta, d_out, out, lse, query_starts, key_starts, k.size(2),
                  tile);
-  launch(backward, stream, Grid(plan.key_blocks * plan.head_group, k.size(1) / plan.head_group, batch), plan.config,
-         d_q_sum, d_k, d_v, d_out, lse2, delta, q, k, v, query_starts, key_starts, plan.scale, plan.window, tile);
+  launch(plan.score_mod ? backward_with : backward, stream,
+         Grid(plan.key_blocks * plan.head_group, k.size(1) / plan.head_group, batch), plan.config, d_q_sum, d_k, d_v,
+         d_out, lse2, delta, q, k, v, query_starts, key_starts, plan.scale, plan.window, tile, plan.score_mod);
   finish.launch(stream, over_queries, d_q, d_q_sum, query_starts, plan.scale, tile);
 }
 

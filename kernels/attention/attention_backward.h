@@ -1,7 +1,7 @@
 // A checked call of `attention_backward`, between its plan and its kernels.
 #pragma once
 
-#include <tilewright/kernels/attention.h>
+#include <tilewright/kernels/attention_backward_with.h>
 
 namespace tw::kernels {
 
@@ -38,6 +38,7 @@ struct BackwardPlan {
   /// How many key heads are scheduled side by side.
   int64_t head_group;
   Config config;
+  detail::ErasedScoreMod score_mod;
 };
 
 template <class T>

@@ -20,7 +20,8 @@ Config backward_config(int head_size, const DeviceInfo& device) {
 
 template <class T>
 void plan_and_launch(const Stream& stream, const BackwardViews<T>& views, const std::optional<PackedBatch>& batch,
-                     const AttentionOptions& options, const Config& overrides) {
+                     const AttentionOptions& options, const Config& overrides,
+                     const detail::ErasedScoreMod& score_mod) {
   const DeviceInfo& device = stream.device().info();
   const int64_t heads = views.q.size(1), queries = views.q.size(2), key_heads = views.k.size(1), keys = views.k.size(2);
   check_lengths(kName, queries, keys);
@@ -43,19 +44,23 @@ void plan_and_launch(const Stream& stream, const BackwardViews<T>& views, const 
        .scale = scale,
        .window = checked_window(kName, options, std::max(queries, keys)),
        .constants = {config.tile_rows, config.tile_cols, head_size, value_size, static_cast<int>(group), options.causal,
-                     options.window > 0, scale > 0, batch ? count_search_steps(sequences) : 0},
+                     options.window > 0, scale > 0 && !score_mod, batch ? count_search_steps(sequences) : 0},
        .query_blocks = blocks_of(queries, config.tile_rows),
        .key_blocks = key_blocks,
        .head_group = options.causal ? head_group_size(key_heads, key_blocks, config.group, device) : 1,
-       .config = config});
+       .config = config,
+       .score_mod = score_mod});
 }
 
-/// Views of rank 3 are a varlen batch.
+}  // namespace
+
 template <class T, int N>
-void run(const Stream& stream, TensorRef<T, N> d_q, TensorRef<T, N> d_k, TensorRef<T, N> d_v,
-         TensorRef<const T, N> d_out, TensorRef<const T, N> out, TensorRef<const float, N - 1> lse,
-         TensorRef<const T, N> q, TensorRef<const T, N> k, TensorRef<const T, N> v,
-         const std::optional<PackedBatch>& batch, const AttentionOptions& options, const Config& config) {
+void detail::run_attention_backward(const Stream& stream, TensorRef<T, N> d_q, TensorRef<T, N> d_k, TensorRef<T, N> d_v,
+                                    TensorRef<const T, N> d_out, TensorRef<const T, N> out,
+                                    TensorRef<const float, N - 1> lse, TensorRef<const T, N> q, TensorRef<const T, N> k,
+                                    TensorRef<const T, N> v, const std::optional<PackedBatch>& batch,
+                                    const AttentionOptions& options, const Config& config,
+                                    const ErasedScoreMod& score_mod) {
   const auto with_head_size = [](std::array<int64_t, N> sizes, int64_t size) {
     sizes.back() = size;
     return sizes;
@@ -82,31 +87,38 @@ void run(const Stream& stream, TensorRef<T, N> d_q, TensorRef<T, N> d_k, TensorR
                      {"key_starts", key_starts}});
   if constexpr (N == 4) {
     expect_sizes(kName, "lse", lse.sizes(), std::array{q.size(0), q.size(1), q.size(2)});
-    plan_and_launch<T>(stream, {d_q, d_k, d_v, d_out, out, as_columns(lse), q, k, v}, batch, options, config);
+    plan_and_launch<T>(stream, {d_q, d_k, d_v, d_out, out, as_columns(lse), q, k, v}, batch, options, config,
+                       score_mod);
   } else {
     expect_sizes(kName, "lse", lse.sizes(), std::array{q.size(1), q.size(0)});
     check_batch(kName, *batch);
     plan_and_launch<T>(stream,
                        {as_one_batch(d_q), as_one_batch(d_k), as_one_batch(d_v), as_one_batch(d_out), as_one_batch(out),
                         as_columns(lse), as_one_batch(q), as_one_batch(k), as_one_batch(v)},
-                       batch, options, config);
+                       batch, options, config, score_mod);
   }
 }
 
-}  // namespace
+#define TW_INSTANTIATE(T, N)                                                                                          \
+  template TW_API void detail::run_attention_backward(                                                                \
+      const Stream&, TensorRef<T, N>, TensorRef<T, N>, TensorRef<T, N>, TensorRef<const T, N>, TensorRef<const T, N>, \
+      TensorRef<const float, (N) - 1>, TensorRef<const T, N>, TensorRef<const T, N>, TensorRef<const T, N>,           \
+      const std::optional<PackedBatch>&, const AttentionOptions&, const Config&, const ErasedScoreMod&);
 
-#define TW_DEFINE(T)                                                                                             \
-  void attention_backward(const Stream& stream, TensorRef<T, 4> d_q, TensorRef<T, 4> d_k, TensorRef<T, 4> d_v,   \
-                          TensorRef<const T, 4> d_out, TensorRef<const T, 4> out, TensorRef<const float, 3> lse, \
-                          TensorRef<const T, 4> q, TensorRef<const T, 4> k, TensorRef<const T, 4> v,             \
-                          const AttentionOptions& options, const Config& config) {                               \
-    run<T, 4>(stream, d_q, d_k, d_v, d_out, out, lse, q, k, v, {}, options, config);                             \
-  }                                                                                                              \
-  void attention_backward(const Stream& stream, TensorRef<T, 3> d_q, TensorRef<T, 3> d_k, TensorRef<T, 3> d_v,   \
-                          TensorRef<const T, 3> d_out, TensorRef<const T, 3> out, Matrix<const float> lse,       \
-                          TensorRef<const T, 3> q, TensorRef<const T, 3> k, TensorRef<const T, 3> v,             \
-                          const PackedBatch& batch, const AttentionOptions& options, const Config& config) {     \
-    run<T, 3>(stream, d_q, d_k, d_v, d_out, out, lse, q, k, v, batch, options, config);                          \
+#define TW_DEFINE(T)                                                                                               \
+  TW_INSTANTIATE(T, 3)                                                                                             \
+  TW_INSTANTIATE(T, 4)                                                                                             \
+  void attention_backward(const Stream& stream, TensorRef<T, 4> d_q, TensorRef<T, 4> d_k, TensorRef<T, 4> d_v,     \
+                          TensorRef<const T, 4> d_out, TensorRef<const T, 4> out, TensorRef<const float, 3> lse,   \
+                          TensorRef<const T, 4> q, TensorRef<const T, 4> k, TensorRef<const T, 4> v,               \
+                          const AttentionOptions& options, const Config& config) {                                 \
+    detail::run_attention_backward<T, 4>(stream, d_q, d_k, d_v, d_out, out, lse, q, k, v, {}, options, config);    \
+  }                                                                                                                \
+  void attention_backward(const Stream& stream, TensorRef<T, 3> d_q, TensorRef<T, 3> d_k, TensorRef<T, 3> d_v,     \
+                          TensorRef<const T, 3> d_out, TensorRef<const T, 3> out, Matrix<const float> lse,         \
+                          TensorRef<const T, 3> q, TensorRef<const T, 3> k, TensorRef<const T, 3> v,               \
+                          const PackedBatch& batch, const AttentionOptions& options, const Config& config) {       \
+    detail::run_attention_backward<T, 3>(stream, d_q, d_k, d_v, d_out, out, lse, q, k, v, batch, options, config); \
   }
 TW_FOR_EACH_HALF(TW_DEFINE)
 

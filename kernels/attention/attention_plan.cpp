@@ -1,5 +1,5 @@
 // The host side of `attention`: checks, tile sizes and the grid.
-#include <tilewright/kernels/attention_with.h>
+#include <tilewright/kernels/attention_backward_with.h>
 
 #include "kernels/attention/checks.h"
 #include "kernels/attention/planning.h"
@@ -109,14 +109,19 @@ AttentionPlan<T> plan_for(const Device& device, TensorRef<T, 4> out, TensorRef<c
 
 template <class T>
 void lse_kernel(View<T, 4> out, View<float, 4> lse, View<const T, 4> q, View<const T, 4> k, View<const T, 4> v,
-                Starts query_starts, Starts key_starts, Scalar<float> scale, Index window,
-                AttentionConstants constants) {
-  Attention<T>::trace(out, q, k, v, query_starts, key_starts, scale, window, constants, {}, &lse);
+                Starts query_starts, Starts key_starts, Scalar<float> scale, Index window, AttentionConstants constants,
+                ErasedScoreMod score_mod) {
+  Attention<T>::trace(out, q, k, v, query_starts, key_starts, scale, window, constants, score_mod.traced, &lse);
 }
 
+}  // namespace
+
 template <class T, int N>
-void launch_with_lse(const Stream& stream, const AttentionPlan<T>& plan, const TensorRef<float, N>& lse) {
-  static const Kernel kernel("attention_with_lse", unchanging(lse_kernel<T>));
+void launch_with_lse(const Stream& stream, const AttentionPlan<T>& plan, const TensorRef<float, N>& lse,
+                     const ErasedScoreMod& score_mod) {
+  static const Kernel plain("attention_with_lse", unchanging(lse_kernel<T>)),
+      modified("attention_with_lse", lse_kernel<T>);
+  const auto& kernel = score_mod ? modified : plain;
   const auto& [query_starts, key_starts] = plan.batch;
   expect_sizes(kName, "lse", lse.sizes().data(), &plan.q.sizes()[3 - N], N);
   expect_no_overlap(kName, {{"lse", lse}},
@@ -127,10 +132,8 @@ void launch_with_lse(const Stream& stream, const AttentionPlan<T>& plan, const T
                      {"query_starts", query_starts},
                      {"key_starts", key_starts}});
   kernel.launch(stream, plan.grid, plan.options, plan.out, as_columns(lse), plan.q, plan.k, plan.v, query_starts,
-                key_starts, plan.scale, plan.window, plan.constants);
+                key_starts, plan.scale, plan.window, plan.constants, score_mod);
 }
-
-}  // namespace
 
 template <class T>
 AttentionPlan<T> AttentionPlan<T>::of(const Device& device, TensorRef<T, 4> out, TensorRef<const T, 4> q,
@@ -163,27 +166,31 @@ template struct TW_API AttentionPlan<float>;
 
 }  // namespace detail
 
-#define TW_DEFINE(T)                                                                                              \
-  void attention(const Stream& stream, TensorRef<T, 4> out, TensorRef<const T, 4> q, TensorRef<const T, 4> k,     \
-                 TensorRef<const T, 4> v, const AttentionOptions& options, const Config& config) {                \
-    attention_with(stream, out, q, k, v, detail::NoScoreMod(), options, config);                                  \
-  }                                                                                                               \
-  void attention(const Stream& stream, TensorRef<T, 3> out, TensorRef<const T, 3> q, TensorRef<const T, 3> k,     \
-                 TensorRef<const T, 3> v, const PackedBatch& batch, const AttentionOptions& options,              \
-                 const Config& config) {                                                                          \
-    attention_with(stream, out, q, k, v, batch, detail::NoScoreMod(), options, config);                           \
-  }                                                                                                               \
-  void attention(const Stream& stream, TensorRef<T, 4> out, TensorRef<float, 3> lse, TensorRef<const T, 4> q,     \
-                 TensorRef<const T, 4> k, TensorRef<const T, 4> v, const AttentionOptions& options,               \
-                 const Config& config) {                                                                          \
-    detail::launch_with_lse(stream, detail::AttentionPlan<T>::of(stream.device(), out, q, k, v, options, config), \
-                            lse);                                                                                 \
-  }                                                                                                               \
-  void attention(const Stream& stream, TensorRef<T, 3> out, Matrix<float> lse, TensorRef<const T, 3> q,           \
-                 TensorRef<const T, 3> k, TensorRef<const T, 3> v, const PackedBatch& batch,                      \
-                 const AttentionOptions& options, const Config& config) {                                         \
-    const auto plan = detail::AttentionPlan<T>::of(stream.device(), out, q, k, v, batch, options, config);        \
-    detail::launch_with_lse(stream, plan, lse);                                                                   \
+#define TW_DEFINE(T)                                                                                               \
+  template TW_API void detail::launch_with_lse(const Stream&, const AttentionPlan<T>&, const Matrix<float>&,       \
+                                               const ErasedScoreMod&);                                             \
+  template TW_API void detail::launch_with_lse(const Stream&, const AttentionPlan<T>&, const TensorRef<float, 3>&, \
+                                               const ErasedScoreMod&);                                             \
+  void attention(const Stream& stream, TensorRef<T, 4> out, TensorRef<const T, 4> q, TensorRef<const T, 4> k,      \
+                 TensorRef<const T, 4> v, const AttentionOptions& options, const Config& config) {                 \
+    attention_with(stream, out, q, k, v, detail::NoScoreMod(), options, config);                                   \
+  }                                                                                                                \
+  void attention(const Stream& stream, TensorRef<T, 3> out, TensorRef<const T, 3> q, TensorRef<const T, 3> k,      \
+                 TensorRef<const T, 3> v, const PackedBatch& batch, const AttentionOptions& options,               \
+                 const Config& config) {                                                                           \
+    attention_with(stream, out, q, k, v, batch, detail::NoScoreMod(), options, config);                            \
+  }                                                                                                                \
+  void attention(const Stream& stream, TensorRef<T, 4> out, TensorRef<float, 3> lse, TensorRef<const T, 4> q,      \
+                 TensorRef<const T, 4> k, TensorRef<const T, 4> v, const AttentionOptions& options,                \
+                 const Config& config) {                                                                           \
+    detail::launch_with_lse(stream, detail::AttentionPlan<T>::of(stream.device(), out, q, k, v, options, config),  \
+                            lse);                                                                                  \
+  }                                                                                                                \
+  void attention(const Stream& stream, TensorRef<T, 3> out, Matrix<float> lse, TensorRef<const T, 3> q,            \
+                 TensorRef<const T, 3> k, TensorRef<const T, 3> v, const PackedBatch& batch,                       \
+                 const AttentionOptions& options, const Config& config) {                                          \
+    const auto plan = detail::AttentionPlan<T>::of(stream.device(), out, q, k, v, batch, options, config);         \
+    detail::launch_with_lse(stream, plan, lse);                                                                    \
   }
 TW_FOR_EACH_FLOAT(TW_DEFINE)
 

@@ -27,6 +27,7 @@ namespace op {
 TW_API std::shared_ptr<const Tape> vjp(TileFunction function, const Input* inputs, int count,
                                        std::vector<Handle>& outputs);
 TW_API void pull_back(const Tape& tape, const Input* output_gradients, Handle* input_gradients, Location where);
+TW_API bool is_differentiating();
 TW_API Handle stop_gradient(const Input& x, Location where);
 /// `rule` takes the gradients of the outputs, and then the outputs.
 TW_API std::vector<Handle> custom_vjp(TileFunction function, TileFunction rule, const Input* inputs, int count,
