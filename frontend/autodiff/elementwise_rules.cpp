@@ -190,7 +190,11 @@ class Rules {
     const Expr dy = is_safe ? Expr{&builder_, dy_.value} : applied();
     const Value mask = is_safe ? dy_.mask : reverse_.nonzero_mask({dy.value, {}});
     for (const auto& [place, partial] : {std::pair{0U, found->second.first}, {1U, found->second.second}})
-      if (partial != nullptr && is_active(place)) add(place, {(dy * partial(at)).value, mask});
+      if (partial != nullptr && is_active(place)) {
+        // A partial may be 0 where the next factor is infinite, as when GELU's gate saturates.
+        const Value term = (dy * partial(at)).value;
+        add(place, is_safe ? Gradient{term, mask} : Gradient{builder_.masked(mask, term), {}});
+      }
     builder_.is_fast = false;
     return true;
   }

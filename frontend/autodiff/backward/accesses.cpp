@@ -2,6 +2,8 @@
 
 #include <mlir/IR/IRMapping.h>
 
+#include <map>
+
 namespace tw::autodiff {
 namespace {
 
@@ -10,6 +12,8 @@ namespace scf = mlir::scf;
 
 /// Windows that overlap more than this count as shared by all programs.
 constexpr int64_t kMostColours = 8;
+
+constexpr int64_t kMostInspected = 1 << 20;
 
 using Term = std::pair<Value, int64_t>;
 
@@ -52,6 +56,30 @@ std::pair<int64_t, int64_t> hull_of(const Positions& positions, const Stretch& s
   if (!stretch.start) return {stretch.begin, stretch.end};
   const Interval starts = positions.interval(*stretch.start);
   return {std::max(starts.min, stretch.begin), std::min(starts.max + stretch.length, stretch.end)};
+}
+
+/// Calls `visit` for each time that the innermost op of `nest` runs, for as long as that gives true and no data decide.
+bool for_each_run(Positions& positions, llvm::ArrayRef<Operation*> nest, Numbers known,
+                  llvm::function_ref<bool(Numbers&, bool runs)> visit) {
+  if (nest.size() == 1) return visit(known, true);
+  Operation* op = nest.back();
+  if (auto branch = llvm::dyn_cast<scf::IfOp>(op)) {
+    const std::optional<int64_t> holds = positions.evaluate(branch.getCondition(), known);
+    if (!holds) return false;
+    const bool runs = (*holds != 0) == (nest.drop_back().back()->getBlock() == branch.thenBlock());
+    return runs ? for_each_run(positions, nest.drop_back(), known, visit) : visit(known, false);
+  }
+  auto loop = llvm::dyn_cast<scf::ForOp>(op);
+  if (!loop) return false;
+  const auto lower = positions.evaluate(loop.getLowerBound(), known),
+             upper = positions.evaluate(loop.getUpperBound(), known);
+  const auto step = positions.evaluate(loop.getStep(), known);
+  if (!lower || !upper || !step) return false;
+  for (__int128 counter = *lower; counter < *upper; counter += *step) {
+    known[loop.getInductionVar()] = static_cast<int64_t>(counter);
+    if (!for_each_run(positions, nest.drop_back(), known, visit)) return false;
+  }
+  return visit(known, false);
 }
 
 /// A view that selects a slice out of range gets a size of 0. That bound belongs to the dimension that it fixes.
@@ -194,6 +222,62 @@ int64_t Access::covered() const {
     elements *= std::max<int64_t>(end - first, 0);
   }
   return elements;
+}
+
+std::optional<Access::Box> Access::box_at(Numbers& known) const {
+  Positions& positions = forward_->positions;
+  Box box(dims.size(), {0, 1});
+  for (const auto& [dim, place] : places_) {
+    const std::optional<int64_t> moved = positions.evaluate(place, known);
+    if (!moved) return {};
+    box[dim] = {box[dim].first + *moved, box[dim].second + *moved};
+  }
+  for (auto [dim, size, offset] : llvm::zip(tile_dims, own_.sizes, own_.offsets)) {
+    const auto extent = positions.evaluate(size, known), start = positions.evaluate(offset, known);
+    if (!extent || !start) return {};
+    box[dim] = {box[dim].first + std::max<int64_t>(*start, 0),
+                box[dim].first + std::min(*start + dims[dim].length, *extent)};
+  }
+  return box;
+}
+
+std::optional<bool> Access::repeats_an_element(llvm::ArrayRef<Value> axes) const {
+  Positions& positions = forward_->positions;
+  llvm::SmallVector<Operation*> nest;
+  for (Operation* each = op; !llvm::isa<mlir::func::FuncOp>(each); each = each->getParentOp()) nest.push_back(each);
+  // Each box is filed under the cells, of the tile's size, that its corners lie in.
+  std::map<Extents, llvm::SmallVector<Box, 1>> cells;
+  int64_t visits = 0;
+  bool repeats = false;
+  const auto add = [&](Numbers& known, bool runs) {
+    repeats = ++visits > kMostInspected;
+    if (!runs || repeats) return !repeats;
+    const std::optional<Box> box = box_at(known);
+    if (!box || llvm::any_of(*box, [](const auto& ends) { return ends.first >= ends.second; })) return box.has_value();
+    llvm::SmallVector<Extents> corners(1);
+    for (auto [ends, stretch] : llvm::zip(*box, dims)) {
+      const int64_t first = ends.first / stretch.length, last = (ends.second - 1) / stretch.length;
+      const size_t count = corners.size();
+      if (last != first) llvm::append_range(corners, llvm::SmallVector<Extents>(corners));
+      for (auto [number, corner] : llvm::enumerate(corners)) corner.push_back(number < count ? first : last);
+    }
+    const auto meets = [&](const Box& other) {
+      return std::ranges::equal(*box, other, [](auto a, auto b) { return a.first < b.second && b.first < a.second; });
+    };
+    for (const Extents& corner : corners) {
+      repeats |= llvm::any_of(cells[corner], meets);
+      cells[corner].push_back(*box);
+    }
+    return !repeats;
+  };
+  for (int64_t point = 0;; ++point) {
+    Numbers known;
+    int64_t rest = point;
+    for (const Value axis : axes)
+      known[axis] = std::exchange(rest, rest / positions.count(axis)) % positions.count(axis);
+    if (rest > 0) return false;
+    if (!for_each_run(positions, nest, known, add)) return repeats ? std::optional(true) : std::nullopt;
+  }
 }
 
 bool Access::is_apart_from(const Access& other) const {

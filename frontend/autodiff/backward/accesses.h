@@ -22,6 +22,9 @@ class Access {
 
   /// How many elements of the argument it is sure to touch; 0 if that is not known.
   int64_t covered() const;
+  /// Whether it touches an element twice, by a look at each program and iteration. It cannot tell if data decide, and
+  /// says yes if there are too many.
+  std::optional<bool> repeats_an_element(llvm::ArrayRef<Value> axes) const;
   /// Whether the two never touch the same element.
   bool is_apart_from(const Access& other) const;
 
@@ -43,6 +46,9 @@ class Access {
 
   Window window(Builder& builder, const mlir::IRMapping& primals, int array, Value shift) const;
   void find_control();
+  /// A first and an end for each dimension.
+  using Box = llvm::SmallVector<std::pair<int64_t, int64_t>, 3>;
+  std::optional<Box> box_at(Numbers& known) const;
 
   Forward* forward_;
   Window own_;

@@ -60,7 +60,7 @@ class Extractor {
     const Factor lhs = factor(dot_.getLhs(), {batch_, rows_, depth_}, activity);
     const Factor rhs = factor(dot_.getRhs(), {batch_, depth_, cols_}, activity);
     gradient_ = add_matrices({batch_, rows_, cols_});
-    return {lhs, rhs, gradient_, dot_.getTf32()};
+    return {lhs, rhs, gradient_, dot_.getTf32(), dot_};
   }
 
   /// The accumulator now seems to start from a scratch array, so that its gradient is stored there.

@@ -22,6 +22,8 @@ struct Contraction {
   /// The gradient of the accumulator, which the main stage now stores.
   Matrices gradient;
   bool is_tf32;
+  /// One tile of it, in the main stage.
+  Value accumulator;
 };
 
 /// Cuts the operands of such dots off from the main stage.

@@ -16,7 +16,7 @@ namespace arith = mlir::arith;
 namespace scf = mlir::scf;
 
 /// A longer axis is not split, since that takes a look at each of its points.
-constexpr int64_t kLongestSplitAxis = 1 << 22;
+constexpr int64_t kLongestSplitAxis = 1 << 20;
 
 template <class... Kinds>
 llvm::SmallVector<Operation*> collect(Operation* root) {
@@ -253,12 +253,16 @@ void Forward::split_axis(Value axis) {
   if (coordinates.empty() || points > kLongestSplitAxis ||
       sources_of(accessed, coordinates.getArrayRef()).contains(axis))
     return;
-  const auto table = positions.tabulate(coordinates.getArrayRef(), axis);
-  if (!table || *llvm::min_element(*table) < 0) return;
+  std::vector<int64_t> table;
+  for (int64_t point = 0; point < points; ++point) {
+    Numbers known{{axis, point}};
+    for (const Value coordinate : coordinates) table.push_back(positions.evaluate(coordinate, known).value_or(-1));
+    if (*llvm::min_element(llvm::ArrayRef(table).take_back(coordinates.size())) < 0) return;
+  }
 
   const size_t rank = coordinates.size();
   Extents counts(rank);
-  for (auto [place, coordinate] : llvm::enumerate(*table))
+  for (auto [place, coordinate] : llvm::enumerate(table))
     counts[place % rank] = std::max(counts[place % rank], coordinate + 1);
   int64_t tiles = 1;
   for (const int64_t count : counts)
@@ -267,7 +271,7 @@ void Forward::split_axis(Value axis) {
   std::vector<bool> is_visited(points);
   for (int64_t point = 0; point < points; ++point) {
     int64_t tile = 0;
-    for (size_t dim = 0; dim < rank; ++dim) tile = tile * counts[dim] + (*table)[point * rank + dim];
+    for (size_t dim = 0; dim < rank; ++dim) tile = tile * counts[dim] + table[point * rank + dim];
     if (is_visited[tile]) return;
     is_visited[tile] = true;
   }

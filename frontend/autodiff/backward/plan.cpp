@@ -5,10 +5,12 @@
 // points of the forward grid.
 #include <fmt/format.h>
 
+#include <bit>
 #include <map>
 #include <numeric>
 
 #include "frontend/autodiff/backward/contractions.h"
+#include "frontend/autodiff/backward/retile.h"
 #include "frontend/autodiff/backward/stage_kernel.h"
 
 namespace tw::autodiff {
@@ -18,6 +20,9 @@ namespace scf = mlir::scf;
 
 /// An input's slots may have this many elements, or twice as many as all the views have.
 constexpr int64_t kLeastSlotBudget = int64_t{1} << 24;
+
+/// The elements of a tile in the backward pass of an epilogue: if it repeats the matmul, and if not.
+constexpr int64_t kMatmulTile = int64_t{128} * 128, kEpilogueTile = 4096;
 
 int64_t elements_of(const Operand& view) {
   return std::accumulate(view.sizes().begin(), view.sizes().end(), int64_t{1}, std::multiplies());
@@ -62,6 +67,18 @@ class Planner {
  private:
   int given() const { return static_cast<int>(forward_.request.operands.size() / 2); }
 
+  bool may_repeat(const Access& store) {
+    const auto owners = owners_of(positions_, store);
+    Values doubtful(forward_.main.axes);
+    llvm::append_range(doubtful, store.loops);
+    llvm::erase_if(doubtful, [&](Value variable) { return owners.lookup(variable) == 1; });
+    if (doubtful.empty()) return false;
+    if (const std::optional<bool> repeats = store.repeats_an_element(forward_.main.axes)) return *repeats;
+    // Data that differ from program to program are trusted to keep them apart, as the forward kernel needs too.
+    const auto deciding = sources_of(store.unknowns);
+    return !llvm::all_of(doubtful, [&](Value variable) { return deciding.contains(variable); });
+  }
+
   /// An element that is stored twice would have its gradient counted twice.
   void check_outputs() {
     std::vector<Access> stores;
@@ -71,15 +88,11 @@ class Planner {
     });
     const auto adds = [](const Access& store) { return llvm::cast<tile::StoreViewOp>(store.op).getAdds(); };
     for (auto [number, store] : llvm::enumerate(stores)) {
-      const auto owners = owners_of(positions_, store);
-      const auto deciding = sources_of(store.unknowns);
-      const auto repeats = [&](Value variable) { return owners.lookup(variable) != 1 && !deciding.contains(variable); };
       const auto overlaps = [&, &own = store](const Access& other) {
         return other.operand == own.operand && !(adds(own) && adds(other)) && !are_exclusive(own.op, other.op) &&
                !own.is_apart_from(other);
       };
-      if ((!adds(store) && (llvm::any_of(forward_.main.axes, repeats) || llvm::any_of(store.loops, repeats))) ||
-          llvm::any_of(llvm::ArrayRef(stores).take_front(number), overlaps))
+      if ((!adds(store) && may_repeat(store)) || llvm::any_of(llvm::ArrayRef(stores).take_front(number), overlaps))
         refuse(store.op,
                fmt::format("cannot differentiate this store, since an element of argument {} may be stored twice\n"
                            "  each must come from one store, in one program and one iteration",
@@ -89,6 +102,7 @@ class Planner {
 
   void plan_stages() {
     std::vector<Contraction> contractions = extract_contractions(forward_);
+    if (!contractions.empty()) shrink_tile(contractions[0].accumulator);
     Part main = part_for(forward_.main);
     std::map<const Factor*, Part> prologues;
     std::vector<Part*> parts{&main};
@@ -127,6 +141,17 @@ class Planner {
     }
   }
 
+  /// Whole rows keep the accesses wide, and a square tile keeps a matmul fast.
+  void shrink_tile(Value accumulator) {
+    const bool has_dot = survey_of(forward_, forward_.main).has_dot;
+    const int64_t rows = shape_of(accumulator)[0], cols = shape_of(accumulator)[1];
+    const auto parts =
+        static_cast<int64_t>(std::bit_ceil<uint64_t>(ceil_div(rows * cols, has_dot ? kMatmulTile : kEpilogueTile)));
+    const int dim = has_dot && cols > rows ? 1 : 0;
+    if (parts > 1 && !retile(forward_, forward_.main, accumulator, dim, parts))
+      retile(forward_, forward_.main, accumulator, 1 - dim, parts);
+  }
+
   Matrices matmul_result(const Factor& factor, bool is_direct) {
     Matrices result = is_direct ? factor.values : factor.scratch;
     if (is_direct) {
@@ -158,11 +183,11 @@ class Planner {
 
   Part part_for(const Stage& stage) {
     std::map<int, Destination> by_input;
-    for (Operation* load : loads_with_gradients(forward_, stage)) {
+    Part part{stage, {survey_of(forward_, stage)}};
+    for (Operation* load : part.schedule.survey.loads) {
       const Access access(forward_, load);
       by_input[access.operand].loads.push_back(access);
     }
-    Part part{stage};
     for (auto& [input, destination] : by_input) part.destinations.push_back(std::move(destination));
     choose_schedule(part);
     return part;
@@ -190,8 +215,7 @@ class Planner {
     std::ranges::sort(inputs, [&](const Shared& a, const Shared& b) { return slot_elements(a) > slot_elements(b); });
 
     // A loop of dots keeps the grid that it was written for, if the slots allow.
-    const bool has_matmul = llvm::any_of(part.stage.body->getOps<scf::ForOp>(),
-                                         [](scf::ForOp loop) { return !loop.getOps<tile::DotOp>().empty(); });
+    const bool has_matmul = part.schedule.survey.has_dot && part.schedule.survey.has_loop;
     for (const Shared& input : inputs)
       if ((looped.empty() && !has_matmul) || slot_elements(input) > static_cast<double>(budget_))
         for (const Value axis : input.axes)
@@ -200,7 +224,8 @@ class Planner {
     int64_t iterations = 1, programs = 1;
     for (const Value axis : part.stage.axes)
       (llvm::is_contained(looped, axis) ? iterations : programs) *= positions_.count(axis);
-    int64_t splits = forward_.request.device.multiprocessors * resident_programs(forward_, part.stage) / programs;
+    int64_t splits = forward_.request.device.multiprocessors *
+                     resident_programs(forward_.request.options, part.schedule.survey) / programs;
     for (const Shared& input : inputs)
       splits = std::min(splits, static_cast<int64_t>(static_cast<double>(budget_) / slot_elements(input)));
     part.schedule.splits = std::clamp<int64_t>(splits, 1, iterations);

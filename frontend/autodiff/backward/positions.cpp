@@ -21,17 +21,23 @@ bool is_identity(Operation* op) {
 /// Bools are 0 and 1.
 std::optional<int64_t> fold(Operation* op, llvm::ArrayRef<int64_t> x) {
   if (is_identity(op)) return x[0];
-  if (llvm::isa<arith::SelectOp>(op)) return x[0] != 0 ? x[1] : x[2];
-  if (x.size() != 2 || !(element_of(op->getOperand(0)).isInteger(64) || element_of(op->getOperand(0)).isInteger(1)))
-    return {};
+  if (llvm::isa<arith::TruncIOp>(op) && op->getResult(0).getType().isInteger(32) && x[0] == static_cast<int32_t>(x[0]))
+    return x[0];
+  const Type type = op->getOperand(0).getType();
+  if (x.size() != 2 || !(type.isInteger(64) || type.isInteger(32) || type.isInteger(1))) return {};
   const int64_t a = x[0], b = x[1];
+  const auto if_fits = [&](__int128 result) {
+    const bool fits = type.isInteger(64) ? is_within_limit(result) : result == static_cast<int32_t>(result);
+    return fits ? std::optional(static_cast<int64_t>(result)) : std::nullopt;
+  };
   if (auto compare = llvm::dyn_cast<arith::CmpIOp>(op))
     return applyCmpPredicate(compare.getPredicate(), llvm::APInt(64, a, true), llvm::APInt(64, b, true));
-  if (llvm::isa<arith::AddIOp>(op) && is_within_limit(a + b)) return a + b;
-  if (llvm::isa<arith::SubIOp>(op) && is_within_limit(a - b)) return a - b;
-  if (llvm::isa<arith::MulIOp>(op) && is_within_limit(__int128{a} * b)) return a * b;
-  if (llvm::isa<arith::DivSIOp>(op) && b != 0) return a / b;
-  if (llvm::isa<arith::RemSIOp>(op) && b != 0) return a % b;
+  if (llvm::isa<arith::AddIOp>(op)) return if_fits(__int128{a} + b);
+  if (llvm::isa<arith::SubIOp>(op)) return if_fits(__int128{a} - b);
+  if (llvm::isa<arith::MulIOp>(op)) return if_fits(__int128{a} * b);
+  if (llvm::isa<arith::ShLIOp>(op) && b >= 0 && b < 32) return if_fits(__int128{a} * (int64_t{1} << b));
+  if (llvm::isa<arith::DivSIOp>(op) && b > 0) return a / b;
+  if (llvm::isa<arith::RemSIOp>(op) && b > 0) return a % b;
   if (llvm::isa<arith::MinSIOp>(op)) return std::min(a, b);
   if (llvm::isa<arith::MaxSIOp>(op)) return std::max(a, b);
   if (llvm::isa<arith::AndIOp>(op)) return a & b;
@@ -156,46 +162,22 @@ std::optional<Linear> Positions::compute(Value value) {
   return {};
 }
 
-std::optional<std::vector<int64_t>> Positions::tabulate(llvm::ArrayRef<Value> values, Value axis) {
-  struct Instruction {
-    Operation* op;
-    llvm::SmallVector<size_t, 3> operands;
-    size_t result;
-  };
-  std::vector<Instruction> program;
-  std::vector<int64_t> cells(1);
-  llvm::DenseMap<Value, size_t> places{{axis, 0}};
-  const auto compile = [&](const auto& self, Value value) -> bool {
-    if (places.contains(value)) return true;
-    const std::optional<int64_t> constant = number(value);
-    Instruction instruction{value.getDefiningOp()};
-    if (!constant) {
-      if (instruction.op == nullptr || instruction.op->getNumRegions() > 0 || !value.getType().isInteger())
-        return false;
-      for (const Value operand : instruction.op->getOperands()) {
-        if (!self(self, operand)) return false;
-        instruction.operands.push_back(places.at(operand));
-      }
-      instruction.result = cells.size();
-      program.push_back(instruction);
-    }
-    places[value] = cells.size();
-    cells.push_back(constant.value_or(0));
-    return true;
-  };
-  if (!llvm::all_of(values, [&](Value value) { return compile(compile, value); })) return {};
-
-  std::vector<int64_t> table;
-  for (int64_t point = 0; point < count(axis); ++point) {
-    cells[0] = point;
-    for (const Instruction& each : program) {
-      const auto folded = fold(each.op, llvm::map_to_vector<3>(each.operands, [&](size_t at) { return cells[at]; }));
-      if (!folded) return {};
-      cells[each.result] = *folded;
-    }
-    for (const Value value : values) table.push_back(cells[places.at(value)]);
+std::optional<int64_t> Positions::evaluate(Value value, Numbers& known) {
+  if (const auto found = known.find(value); found != known.end()) return found->second;
+  if (const std::optional<int64_t> constant = number(value)) return constant;
+  if (llvm::APInt bits; mlir::matchPattern(value, mlir::m_ConstantInt(&bits))) return bits.getSExtValue();
+  Operation* op = value.getDefiningOp();
+  if (op == nullptr || !op->hasTrait<mlir::OpTrait::Elementwise>() || !value.getType().isInteger()) return {};
+  llvm::SmallVector<int64_t, 2> x;
+  for (const Value operand : op->getOperands()) {
+    const std::optional<int64_t> own = evaluate(operand, known);
+    if (!own) return {};
+    if (llvm::isa<arith::SelectOp>(op)) return evaluate(op->getOperand(*own != 0 ? 1 : 2), known);
+    x.push_back(*own);
   }
-  return table;
+  const std::optional<int64_t> result = fold(op, x);
+  if (result) known[value] = *result;
+  return result;
 }
 
 }  // namespace tw::autodiff

@@ -24,6 +24,8 @@ struct Interval {
   int64_t min, max;
 };
 
+using Numbers = llvm::SmallDenseMap<Value, int64_t, 64>;
+
 class Positions {
  public:
   void set_number(Value argument, int64_t number) { numbers_[argument] = number; }
@@ -39,8 +41,9 @@ class Positions {
   std::optional<int64_t> trip_count(mlir::scf::ForOp loop);
   Interval interval(const Linear& form) const;
 
-  /// `values` at each point of `axis`, if they depend on nothing else that varies. The first index is the point.
-  std::optional<std::vector<int64_t>> tabulate(llvm::ArrayRef<Value> values, Value axis);
+  /// `value` in one program and iteration, unless it depends on data. `known` has the axes and loop counters, and
+  /// gains what is computed on the way.
+  std::optional<int64_t> evaluate(Value value, Numbers& known);
 
   /// The arguments whose numbers were needed.
   llvm::SetVector<Value> consulted;

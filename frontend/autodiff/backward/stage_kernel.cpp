@@ -19,26 +19,23 @@ constexpr int kMostStages = 3;
 
 Ops ops_of(const Stage& stage) { return stage.body->without_terminator(); }
 
-int64_t largest_tile(mlir::Block& block) {
-  int64_t elements = 1;
-  block.walk([&](Operation* op) {
-    for (const Type type : op->getResultTypes())
-      if (auto tile = llvm::dyn_cast<mlir::RankedTensorType>(type))
-        elements = std::max(elements, tile.getNumElements());
-  });
-  return elements;
-}
-
-template <class Op>
-bool has(mlir::Block& block) {
-  return block.walk([](Op) { return mlir::WalkResult::interrupt(); }).wasInterrupted();
+/// Of all that `results` are computed from.
+Survey survey_from(mlir::ValueRange results) {
+  Survey survey;
+  for (const Value value : sources_of(results)) {
+    if (auto tile = llvm::dyn_cast<mlir::RankedTensorType>(value.getType()))
+      survey.largest_tile = std::max(survey.largest_tile, tile.getNumElements());
+    survey.has_dot |= value.getDefiningOp<tile::DotOp>() != nullptr;
+    survey.has_loop |= value.getDefiningOp<scf::ForOp>() != nullptr || scf::getForInductionVarOwner(value) != nullptr;
+  }
+  return survey;
 }
 
 /// A thread takes one vector of a small tile, and two or more of a large one.
-int warps_for(const Options& options, mlir::Block& block) {
-  const int64_t elements = largest_tile(block), vectors = ceil_div(elements, 256);
+int warps_for(const Options& options, const Survey& survey) {
   if (options.warps) return *options.warps;
-  if (has<tile::DotOp>(block)) return elements >= 128 * 128 ? 8 : 4;
+  if (survey.has_dot) return survey.largest_tile >= int64_t{128} * 128 ? 8 : 4;
+  const int64_t vectors = ceil_div(survey.largest_tile, 256);
   return static_cast<int>(ceil_div(vectors, vectors <= 8 ? 1 : std::max<int64_t>(ceil_div(vectors, 16), 2)));
 }
 
@@ -77,7 +74,7 @@ class StageKernel final : public Derivation {
   }
 
   void add_to_memory(Operation* load, Value gradient) override {
-    reached.insert(load);
+    gradients[load] = gradient;
     if (held_.contains(load)) {
       held_[load] = builder.make<arith::AddFOp>(held_[load], gradient);
     } else {
@@ -89,6 +86,7 @@ class StageKernel final : public Derivation {
 
   void run_backward(const Schedule& schedule, llvm::ArrayRef<Destination> destinations) {
     destinations_ = destinations;
+    survey_ = schedule.survey;
     const Value rest = start(schedule);
     if (schedule.looped.empty()) return reverse_stage();
 
@@ -116,15 +114,16 @@ class StageKernel final : public Derivation {
     builder.make<scf::YieldOp>(llvm::to_vector(held_.values()));
     builder.setInsertionPointAfter(loop);
     for (auto [load, total] : llvm::zip(held_.keys(), loop.getResults())) write(load, total);
-    if (llvm::none_of(destinations, [](const Destination& each) { return each.adds; }))
-      loop->setAttr(tile::kIndependent, builder.getUnitAttr());
-    loop_ = loop;
+    if (llvm::any_of(destinations, [](const Destination& each) { return each.adds; })) return;
+    loop->setAttr(tile::kIndependent, builder.getUnitAttr());
+    if (!survey_.has_loop) loop->setAttr(tile::kStages, builder.getI32IntegerAttr(stages_for(loop)));
   }
 
   void run_forward() {
     keeps_stores_ = true;
     start({});
     for (Operation& op : ops_of(stage_)) replay(&op);
+    block_->walk([&](tile::StoreViewOp store) { survey_ = survey_from(store.getValue()); });
   }
 
   /// Makes a function of the block, with just the operands that it uses.
@@ -134,14 +133,11 @@ class StageKernel final : public Derivation {
     builder.setInsertionPointToEnd(module.get().getBody());
     auto function = builder.make<mlir::func::FuncOp>("derived", builder.getFunctionType({}, {}));
     function.getBody().getBlocks().splice(function.end(), block_->getParent()->getBlocks(), block_);
-    Operation* loop =
-        loop_ && !has<scf::ForOp>(*loop_.getBody()) && !mlir::wouldOpBeTriviallyDead(loop_) ? loop_ : nullptr;
-    if (loop != nullptr) loop->setAttr(tile::kStages, builder.getI32IntegerAttr(stages_for(loop)));
     strip_markers(function);
     erase_dead_ops(*block_);
 
     LaunchStep step{std::move(role), {}, forward_.request.options, programs_};
-    step.options.warps = warps_for(step.options, *block_);
+    step.options.warps = warps_for(step.options, survey_);
     step.options.dependent_launch = true;
     const auto is_inside = [&](mlir::OpOperand& use) { return function->isAncestor(use.getOwner()); };
     for (auto [operand, words] : llvm::enumerate(forward_.words)) {
@@ -154,7 +150,8 @@ class StageKernel final : public Derivation {
     return step;
   }
 
-  llvm::SetVector<Operation*> reached;
+  /// Of each load that has one.
+  llvm::MapVector<Operation*, Value> gradients;
 
  private:
   /// A count that arrives at run time, and whose value causes no compile.
@@ -222,7 +219,7 @@ class StageKernel final : public Derivation {
 
   void reverse_stage() {
     // All loads are then in flight together. Across a loop they would only take up registers.
-    if (!has<scf::ForOp>(*stage_.body)) {
+    if (!survey_.has_loop) {
       for (tile::StoreViewOp store : stage_.body->getOps<tile::StoreViewOp>()) {
         if (!is_output(store)) continue;
         builder.setLoc(store.getLoc());
@@ -259,13 +256,14 @@ class StageKernel final : public Derivation {
     const Request& request = forward_.request;
     if (request.options.stages) return *request.options.stages;
     int64_t bytes = 1;
-    loop->walk([&](tile::LoadViewOp load) {
+    for (const Value value : sources_of(llvm::to_vector(gradients.values()))) {
+      auto load = value.getDefiningOp<tile::LoadViewOp>();
+      if (!load || !loop->isAncestor(load)) continue;
       const auto padded = std::bit_ceil(static_cast<uint64_t>(load.getType().getNumElements()));
       bytes += static_cast<int64_t>(padded) * tile::bitsOf(load.getType()) / 8;
-    });
-    const int64_t share = request.device.shared_bytes / resident_programs(forward_, stage_);
-    const int64_t spare = has<tile::DotOp>(*stage_.body) ? share / 2 : share - 4096;
-    return loop->hasAttr(tile::kIndependent) ? static_cast<int>(std::clamp<int64_t>(spare / bytes, 1, kMostStages)) : 1;
+    }
+    const int64_t share = request.device.shared_bytes / resident_programs(request.options, survey_);
+    return static_cast<int>(std::clamp<int64_t>((survey_.has_dot ? share / 2 : share - 4096) / bytes, 1, kMostStages));
   }
 
   Forward& forward_;
@@ -276,27 +274,29 @@ class StageKernel final : public Derivation {
   llvm::DenseMap<Operation*, Value> early_gradients_;
   llvm::MapVector<Operation*, Value> held_;
   Value split_;
-  scf::ForOp loop_;
+  Survey survey_;
   int64_t programs_ = 0;
   bool keeps_stores_ = false;
 };
 
 }  // namespace
 
-llvm::SetVector<Operation*> loads_with_gradients(Forward& forward, const Stage& stage) {
+Survey survey_of(Forward& forward, const Stage& stage) {
   Builder builder = forward.builder_for(forward.add_block());
   StageKernel trial(builder, forward, stage);
   trial.run_backward({}, {});
-  return trial.reached;
+  Survey survey = survey_from(llvm::to_vector(trial.gradients.values()));
+  survey.loads.insert_range(trial.gradients.keys());
+  return survey;
 }
 
 bool is_held(const Stage& stage, const Schedule& schedule, Operation* load) {
   return !schedule.looped.empty() && load->getBlock() == stage.body && !depends_on(load, schedule.looped);
 }
 
-int64_t resident_programs(const Forward& forward, const Stage& stage) {
-  const int64_t warps = warps_for(forward.request.options, *stage.body);
-  return std::max<int64_t>(std::min(kResidentWarps / warps, kResidentElements / largest_tile(*stage.body)), 1);
+int64_t resident_programs(const Options& options, const Survey& survey) {
+  return std::max<int64_t>(
+      std::min(kResidentWarps / warps_for(options, survey), kResidentElements / survey.largest_tile), 1);
 }
 
 LaunchStep backward_kernel(Forward& forward, const Stage& stage, const Schedule& schedule,

@@ -5,9 +5,18 @@
 
 namespace tw::autodiff {
 
+/// What the backward pass of a stage computes.
+struct Survey {
+  /// Those that get a gradient.
+  llvm::SetVector<Operation*> loads;
+  int64_t largest_tile = 1;
+  bool has_dot = false, has_loop = false;
+};
+
 /// How a stage's axes are shared among programs. A program has one point of the axes that are not `looped`, and every
 /// `splits`th point of those that are.
 struct Schedule {
+  Survey survey;
   Values looped;
   int64_t splits = 1;
 };
@@ -25,14 +34,13 @@ struct Destination {
   bool adds = false;
 };
 
-/// The loads whose gradients a stage's outputs give.
-llvm::SetVector<Operation*> loads_with_gradients(Forward& forward, const Stage& stage);
+Survey survey_of(Forward& forward, const Stage& stage);
 
 /// Whether a program sums this load's gradient in registers, over its whole loop.
 bool is_held(const Stage& stage, const Schedule& schedule, Operation* load);
 
 /// How many programs of this stage a multiprocessor runs at once, if they loop.
-int64_t resident_programs(const Forward& forward, const Stage& stage);
+int64_t resident_programs(const Options& options, const Survey& survey);
 
 LaunchStep backward_kernel(Forward& forward, const Stage& stage, const Schedule& schedule,
                            llvm::ArrayRef<Destination> destinations);

@@ -1,6 +1,4 @@
 // Derived backward passes against central differences of their forward kernels, in f64.
-#include <tilewright/backward.h>
-
 #include <cmath>
 #include <numeric>
 
@@ -129,6 +127,16 @@ TEST_CASE("the backward pass of inputs that programs share in different ways") {
         out.atomic_add({program_id(0) % 2, 0}, own * w.load({argmax(own), 0}, {4}));
       },
       {9, {2, 4}, {9, 4}, {5, 4}});
+  // A loop that counts down, a store that one program makes, and a custom rule.
+  check_backward(
+      [](Out out, In x, In w) {
+        const auto sine =
+            custom_vjp([](const Real& a) { return sin(a); }, [](auto dy, auto, auto a) { return dy * cos(a); });
+        for (auto left : range(4, -1, -4))
+          out.store({program_id(0), left}, sine(x.load({program_id(0), left}, {4}) * w.load({0, left}, {4})));
+        when(program_id(0) == 1, [&] { out.store({3, 0}, sine(w.load({0, 0}, {8}))); });
+      },
+      {3, {4, 7}, {3, 7}, {1, 7}});
   // Two halves of one array, and an input that is not used.
   check_backward(
       [](Out out, In x, In) {
@@ -171,12 +179,26 @@ TEST_CASE("the backward pass of matmuls") {
       {4, {13, 8}, {13, 9}, {16, 9}});
 }
 
+/// The backward pass cuts a tile this large, by columns unless the epilogue mixes them.
+template <bool kMixesColumns>
+void large_tile(Out out, In x, In w) {
+  auto acc = zeros<double>({72, 256});
+  for (auto k : range(0, x.size(1), 2)) acc += dot(x.load({0, k}, {72, 2}), w.load({k, 0}, {2, 256}));
+  acc = acc * sin(cast<double>(arange(256) + 3 * arange(72).as_column())) + w.load({0, 0}, {256});
+  out.store({0, 0}, kMixesColumns ? acc * sum(acc, axis(1), keep_dims) : acc * acc);
+}
+
+TEST_CASE("the backward pass of a matmul with a large tile") {
+  check_backward(large_tile<false>, {1, {50, 140}, {50, 3}, {3, 140}});
+  check_backward(large_tile<true>, {1, {50, 140}, {50, 3}, {3, 140}});
+}
+
 template <class T>
 void linear(View<T, 3> out, View<T, 3> before, View<const T, 3> x, View<const T, 3> w, View<const T, 1> bias) {
-  auto batch = program_id(2), row = program_id(1) * 64, col = program_id(0) * 64;
-  auto acc = zeros<float>({64, 64});
+  auto batch = program_id(2), row = program_id(1) * 128, col = program_id(0) * 64;
+  auto acc = zeros<float>({128, 64});
   for (auto k : range(0, x.size(2), 32))
-    acc = dot(x[batch].load({row, k}, {64, 32}), w[batch].load({k, col}, {32, 64}), acc);
+    acc = dot(x[batch].load({row, k}, {128, 32}), w[batch].load({k, col}, {32, 64}), acc);
   acc += bias.load({col}, {64});
   before.store({batch, row, col}, cast<T>(acc));
   out.store({batch, row, col}, cast<T>(maximum(acc, 0)));
@@ -210,7 +232,7 @@ TEST_CASE("a batched matmul in bf16 reads its saved result, or computes it again
     const auto out = result(), before = result(), dy = device.upload(d_out).view(kBatch, kRows, kCols);
     const auto a = device.upload(x).view(kBatch, kRows, kDepth), b = device.upload(w).view(kBatch, kDepth, kCols);
     const auto shift = device.upload(bias).view(kCols);
-    const Grid grid(2, 2, kBatch);
+    const Grid grid(2, 1, kBatch);
     forward.launch(device, grid, out, before, a, b, shift);
     const auto check = [&](const auto& second, bool has_dot) {
       const auto d_a = device.allocate<bf16>(x.size());
@@ -271,6 +293,8 @@ TEST_CASE("a kernel whose backward pass cannot be derived is refused at its line
   refuses("stored twice", [](Out out, In x, In) { out.store({0, program_id(0)}, x.load({0, 0}, {2})); });
   refuses("stored twice", [](Out out, In x, In) { for (auto i : range(2)) out.store({program_id(0), 0}, x.load({i, 0})); });
   refuses("stored twice", [](Out out, In x, In) { for (int i : {0, 1}) out.store({program_id(0), i}, x.load({i, 0}, {2})); });
+  refuses("stored twice", [](Out out, In x, In) { out.store({0, minimum(program_id(0) * 3, 1)}, x.load({0, 0}, {3})); });
+  refuses("stored twice", [](Out out, In x, In) { when(program_id(0) < 2, [&] { out.store({0, 0}, x.load({0, 0})); }); });
   refuses("also writes", [](Out out, In x, In) { out.store({program_id(0), 0}, out.load({program_id(0), 0})); });
   refuses("only be accessed as a view", [](Out out, In x, In) { out.store({program_id(0), 0}, load(x.data())); });
   refuses("made from a pointer", [](Out out, In x, In) { out.store({program_id(0), 0}, In(x.data(), {2, 8}).load({0, 0})); });

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <tilewright/tilewright.h>
-#include <tilewright/vjp.h>
 
 #include <functional>
 #include <vector>
