@@ -4,6 +4,8 @@
 #include <tilewright/detail/export.h>
 #include <tilewright/types.h>
 
+#include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -33,6 +35,13 @@ TW_API double sum_error(int64_t count);
 
 /// `value` as an element of `type` holds it.
 TW_API double round_to(DType type, double value);
+
+/// The slack that lets a stochastically rounded 16-bit `value` be either of its neighbours. An f32 gets none.
+inline double stochastic_slack(DType type, double value) {
+  if (size_of(type) > 2) return 0;
+  const bool is_f16 = type == DType::f16;
+  return std::ldexp(1.0, std::max(std::ilogb(value), is_f16 ? -14 : -126) - (is_f16 ? 11 : 8));
+}
 
 namespace reference {
 

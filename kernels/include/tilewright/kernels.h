@@ -3,10 +3,12 @@
 #pragma once
 
 #include <tilewright/kernels/attention.h>
+#include <tilewright/kernels/attention_backward_with.h>
 #include <tilewright/kernels/attention_with.h>
 #include <tilewright/kernels/block_scaled.h>
 #include <tilewright/kernels/delta_rule.h>
 #include <tilewright/kernels/elementwise.h>
+#include <tilewright/kernels/gradients.h>
 #include <tilewright/kernels/grouped_matmul.h>
 #include <tilewright/kernels/matmul.h>
 #include <tilewright/kernels/mla.h>

@@ -127,8 +127,9 @@ AdamWState adamw_state(Problem& p, const kernels::AdamW& s) {
     const double correction = 1 - std::pow(s.beta2, s.step);
     return tabulate(1, n, [&](int64_t, int64_t i) {
       const double rate = step_size / (std::sqrt(v(0, i) / correction) + s.epsilon);
-      return Bounded{before(0, i) * (1 - s.learning_rate * s.weight_decay) - rate * m.exact(0, i),
-                     3 * (kF32Error * std::abs(before(0, i)) + rate * m.slack(0, i))};
+      const double exact = before(0, i) * (1 - s.learning_rate * s.weight_decay) - rate * m.exact(0, i);
+      return Bounded{exact, 3 * (kF32Error * std::abs(before(0, i)) + rate * m.slack(0, i)) +
+                                stochastic_slack(parameters.dtype, exact)};
     });
   });
   p.expect(mean, next_mean);

@@ -13,6 +13,7 @@ void add_reductions(Registry& all);
 void add_matmuls(Registry& all);
 void add_quantized(Registry& all);
 void add_attention(Registry& all);
+void add_training(Registry& all);
 
 struct Description {
   /// As in Signature.

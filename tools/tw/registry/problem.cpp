@@ -34,6 +34,8 @@ void with_type(DType dtype, const Visit& visit) {
       return visit(bf16());
     case DType::f32:
       return visit(float());
+    case DType::f64:
+      return visit(double());
     default:
       throw std::logic_error(fmt::format("a problem has no arrays of {}", name_of(dtype)));
   }

@@ -1,38 +1,33 @@
 #include <tilewright/kernels/training.h>
 #include <tilewright/scratch.h>
 
-#include <cmath>
-
 #include "kernels/common/tiling.h"
+#include "kernels/training/adamw.h"
 
 namespace tw::kernels {
 namespace {
 
-/// The factors of an update that depend on the step or the learning rate. They are computed in f64, on the host or on
-/// the device.
-template <class Number>
-std::array<Number, 3> step_factors(const Number& step, const Number& learning_rate, const Number& beta1,
-                                   const Number& beta2, const Number& epsilon, const Number& weight_decay) {
-  using std::pow, std::sqrt;
-  // The moments start at 0, so they need these bias corrections.
-  const Number correction1 = 1 - pow(beta1, step), root_correction2 = sqrt(1 - pow(beta2, step));
-  return {1 - learning_rate * weight_decay, learning_rate * root_correction2 / correction1, epsilon * root_correction2};
+/// Stochastic rounding: to either neighbour, the nearer the likelier, so that small updates add up on average. The
+/// random numbers depend on the step and on the index alone.
+template <class T>
+Tile<T> rounded(const Tile<float>& x, const Index& step, const Index& at) {
+  if constexpr (std::is_same_v<T, float>) {
+    return x;
+  } else {
+    auto below = cast<T>(x, Rounding::down), above = cast<T>(x, Rounding::up);
+    return where(rand(step, at + arange(x.size())) * (cast<float>(above) - below) < x - below, above, below);
+  }
 }
 
 template <class T>
 void adamw_kernel(View<T, 1> parameters, View<float, 1> mean, View<float, 1> mean_square, View<const T, 1> gradient,
                   Scalar<float> gradient_scale, Scalar<float> beta1, Scalar<float> mean_rate, Scalar<float> beta2,
                   Scalar<float> square_rate, Scalar<float> decay, Scalar<float> step_size, Scalar<float> epsilon,
-                  int width) {
+                  Index step, int width) {
+  const AdamWUpdate update{gradient_scale, beta1, mean_rate, beta2, square_rate, decay, step_size, epsilon};
   auto at = program_id(0) * width;
-  auto p = parameters.load({at}, {width});
-  auto g = gradient.load({at}, {width}) * gradient_scale;
-  auto m = mean.load({at}, {width}), v = mean_square.load({at}, {width});
-  m = m * beta1 + g * mean_rate;
-  v = v * beta2 + g * square_rate * g;
-  mean.store({at}, m);
-  mean_square.store({at}, v);
-  parameters.store({at}, cast<T>(p * decay - step_size * (m / (sqrt(v) + epsilon))));
+  auto before = parameters.load({at}, {width});
+  parameters.store({at}, rounded<T>(update(before, mean, mean_square, gradient.load({at}, {width}), at), step, at));
 }
 
 /// Adds 1 to the step, and stores its `step_factors`. An empty `scheduled_rate` leaves the `learning_rate`.
@@ -55,9 +50,9 @@ template <class T>
 void capturable_kernel(View<T, 1> parameters, View<float, 1> mean, View<float, 1> mean_square,
                        View<const T, 1> gradient, Scalar<float> gradient_scale, Scalar<float> beta1,
                        Scalar<float> mean_rate, Scalar<float> beta2, Scalar<float> square_rate,
-                       Ptr<const float> factors, int width) {
+                       Ptr<const float> factors, Ptr<const int64_t> step, int width) {
   adamw_kernel(parameters, mean, mean_square, gradient, gradient_scale, beta1, mean_rate, beta2, square_rate,
-               load(factors), load(factors + 1), load(factors + 2), width);
+               load(factors), load(factors + 1), load(factors + 2), load(step), width);
 }
 
 template <class T>
@@ -94,7 +89,7 @@ void run(const Stream& stream, Vector<T> parameters, Vector<float> mean, Vector<
   const auto factors = step_factors<double>(step, learning_rate, beta1, beta2, epsilon, weight_decay);
   launch(kernel, stream, ceil_div(parameters.size(0), config.tile_cols), config, parameters, mean, mean_square,
          gradient, gradient_scale, beta1, 1 - beta1, beta2, 1 - beta2, factors[0], factors[1], factors[2],
-         config.tile_cols);
+         unspecialized(step), config.tile_cols);
 }
 
 template <class T>
@@ -116,7 +111,7 @@ void run_capturable(const Stream& stream, Vector<T> parameters, Vector<float> me
   auto* const factors = static_cast<float*>(scratch.data());
   next_step.launch(stream, {1}, factors, step.data(), rate, learning_rate, beta1, beta2, epsilon, weight_decay);
   launch(kernel, stream, ceil_div(parameters.size(0), config.tile_cols), config, parameters, mean, mean_square,
-         gradient, gradient_scale, beta1, 1 - beta1, beta2, 1 - beta2, factors, config.tile_cols);
+         gradient, gradient_scale, beta1, 1 - beta1, beta2, 1 - beta2, factors, step.data(), config.tile_cols);
 }
 
 }  // namespace

@@ -26,8 +26,9 @@ void check_adamw(int64_t size, Layout layout, const kernels::AdamW& s, double gr
   const cli::Expected updated = tabulate(1, size, [&](int64_t, int64_t i) {
     const double rate = s.learning_rate / (1 - std::pow(s.beta1, s.step)) /
                         (std::sqrt(square.exact(0, i) / (1 - std::pow(s.beta2, s.step))) + s.epsilon);
-    return std::pair{p(0, i) - s.learning_rate * s.weight_decay * p(0, i) - rate * mean.exact(0, i),
-                     3 * (kRounding * std::abs(p(0, i)) + rate * mean.slack(0, i))};
+    const double exact = p(0, i) - s.learning_rate * s.weight_decay * p(0, i) - rate * mean.exact(0, i);
+    return std::pair{exact, 3 * (kRounding * std::abs(p(0, i)) + rate * mean.slack(0, i)) +
+                                cli::stochastic_slack(dtype_of<T>, exact)};
   });
   on_each_device([&](Device device) {
     const auto check = [&](auto update) {
