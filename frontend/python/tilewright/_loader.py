@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from . import _cache, _core, _inputs
+from . import _cache, _core, _derived, _inputs
 
 _PACKAGE = Path(__file__).parent
 _NAME = re.compile(r"(?:\w+::)*([A-Za-z_]\w*)(?:<[\w:<>, -]*>)?", re.ASCII)
@@ -60,7 +60,7 @@ def load(path: str | os.PathLike[str], *names: str, flags: Sequence[str] = ()) -
             # What was built while an input changed belongs to neither key.
             if current_key() == key:
                 opened = _cache.keep(key, opened) or opened
-        return Module(_core.open(bytes(opened)))
+        return Module(_derived.take_from(_core.open(bytes(opened))))
 
 
 def _key(command: list[str], files: set[Path], entries: bytes, source: Path, scratch: str) -> str:
@@ -107,7 +107,7 @@ def _entries_text(names: Sequence[str]) -> bytes:
     if not names:
         raise ValueError('name what to load, as in load("kernels.cpp", "scale")')
     lines = [
-        "#include <tilewright/python/entries.h>",
+        "#include <tilewright/python/backward.h>",
         'extern "C" [[gnu::visibility("default")]] void tw_python_entries(tw::detail::python::Entries& tw_entries) {',
     ]
     for name in names:
@@ -115,6 +115,7 @@ def _entries_text(names: Sequence[str]) -> bytes:
         if not match:
             raise ValueError(f"{name!r} is not the name of a C++ function, such as 'scale' or 'ns::scale<float>'")
         lines.append(f'  tw_entries.push_back(tw::detail::python::entry("{match[1]}", ::{name}));')
+        lines.append(f'  tw::detail::python::add_backward(tw_entries, "{match[1]}", ::{name});')
     return "\n".join([*lines, "}\n"]).encode()
 
 

@@ -2,14 +2,14 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
 
-from . import _core
+from . import _core, _derived
 
-__all__ = ["custom_op"]
+__all__ = ["custom_op", "kernel_op"]
 
 
 def custom_op(
@@ -34,7 +34,109 @@ def custom_op(
     return register
 
 
-def _define(name: str, function: Callable[..., Any], mutates_args: Iterable[str]) -> torch.library.CustomOpDef:
+def kernel_op(
+    name: str,
+    kernel: _core.Function,
+    *,
+    grid: Callable[..., int | Sequence[int]],
+    saved: Iterable[int] = (),
+    **options: int | bool,
+) -> Callable[[Callable[..., Any]], torch.library.CustomOpDef]:
+    """Makes a custom op of a kernel over views, with a derived backward pass.
+
+    It decorates an annotated function that takes the kernel's parameters but for those that it writes, and allocates
+    these, as a tensor or a tuple. `grid` takes the same arguments. `saved` numbers the results that the backward pass
+    should read and not compute again. `options` are those of the forward launch.
+    """
+    if kernel not in _derived.by_kernel:
+        raise TypeError(f"kernel_op takes a kernel's function over views of floats, and {kernel.name} is not one")
+    derived, kept = _derived.by_kernel[kernel], sorted(set(saved))
+    input_places = [place for place in range(derived.parameters) if place not in derived.outputs]
+    if not all(0 <= number < len(derived.outputs) for number in kept):
+        raise ValueError(f"saved is {kept}, but {kernel.name} has {len(derived.outputs)} outputs")
+
+    def in_order(inputs: Sequence[Any], outputs: Sequence[Any]) -> list[Any]:
+        by_place = dict(zip([*input_places, *derived.outputs], [*inputs, *outputs], strict=True))
+        return [by_place[place] for place in range(derived.parameters)]
+
+    def register(allocate: Callable[..., Any]) -> torch.library.CustomOpDef:
+        signature = inspect.signature(allocate)
+        if len(signature.parameters) != len(input_places):
+            raise TypeError(
+                f"{allocate.__name__} takes {len(signature.parameters)} arguments, "
+                f"but {kernel.name} has {len(input_places)} beside its outputs"
+            )
+
+        def with_defaults(given: Sequence[Any]) -> tuple[Any, ...]:
+            bound = signature.bind(*given)
+            bound.apply_defaults()
+            return bound.args
+
+        @functools.wraps(allocate)
+        def forward(*given: Any) -> Any:
+            inputs = with_defaults(given)
+            result = allocate(*inputs)
+            if len(_as_tuple(result)) != len(derived.outputs):
+                raise TypeError(f"{allocate.__name__} must return the {len(derived.outputs)} outputs of {kernel.name}")
+            kernel[grid(*inputs)](*in_order(inputs, _as_tuple(result)), **options)
+            return result
+
+        def backward(
+            d_outputs: list[torch.Tensor | None], outputs: list[torch.Tensor], needed: list[bool], *given: Any
+        ) -> list[torch.Tensor]:
+            inputs = with_defaults(given)
+            d_inputs = [torch.empty_like(x) if need else None for x, need in zip(inputs, needed, strict=True)]
+            # An output that was not saved is passed for its sizes.
+            values = list(d_outputs)
+            if any(each is None and number not in kept for number, each in enumerate(values)):
+                values = list(_as_tuple(allocate(*inputs)))
+            for number, output in zip(kept, outputs, strict=True):
+                values[number] = output
+            arguments, gradients = in_order(inputs, values), in_order(d_inputs, d_outputs)
+            are_saved = in_order([False] * len(inputs), [number in kept for number in range(len(values))])
+            for place in derived.views:
+                arguments[place] = arguments[place], gradients[place], are_saved[place]
+            derived.backward[grid(*inputs)](*arguments)
+            return [each for each in d_inputs if each is not None]
+
+        parameters = torch.library.infer_schema(allocate, mutates_args=())[1:].rsplit(" -> ", 1)[0]
+        schema = f"(Tensor?[] tw_d_outputs, Tensor[] tw_outputs, bool[] tw_needed, {parameters} -> Tensor[]"
+        op, backward_op = _define(name, forward, ()), _define(f"{name}_backward", backward, (), schema)
+
+        def save(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+            for place, each in zip(input_places, inputs, strict=True):
+                if isinstance(each, torch.Tensor) and each.requires_grad and place not in derived.views:
+                    raise TypeError(f"argument {place + 1} of {kernel.name} needs a gradient, so it must be a View")
+            for place, each in zip(derived.outputs, _as_tuple(output), strict=True):
+                if each.is_floating_point() and place not in derived.views:
+                    raise TypeError(f"argument {place + 1} of {kernel.name} has a gradient, so it must be a View")
+            ctx.set_materialize_grads(False)
+            ctx.are_needed = [isinstance(each, torch.Tensor) and each.requires_grad for each in inputs]
+            ctx.numbers = {place: each for place, each in enumerate(inputs) if not isinstance(each, torch.Tensor)}
+            tensors = [each if isinstance(each, torch.Tensor) else None for each in inputs]
+            ctx.save_for_backward(*tensors, *(_as_tuple(output)[number] for number in kept))
+
+        def differentiate(ctx: Any, *d_outputs: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
+            tensors, count = ctx.saved_tensors, len(input_places)
+            inputs = [ctx.numbers.get(place, each) for place, each in enumerate(tensors[:count])]
+            # Autograd gives a gradient any strides: that of a sum is one number, expanded.
+            dense = [each if each is None else each.contiguous() for each in d_outputs]
+            d_inputs = iter(backward_op(dense, list(tensors[count:]), ctx.are_needed, *inputs))
+            return tuple(next(d_inputs) if need else None for need in ctx.are_needed)[: len(ctx.needs_input_grad)]
+
+        op.register_autograd(differentiate, setup_context=save)
+        return op
+
+    return register
+
+
+def _as_tuple(result: Any) -> tuple[torch.Tensor, ...]:
+    return result if isinstance(result, tuple) else (result,)
+
+
+def _define(
+    name: str, function: Callable[..., Any], mutates_args: Iterable[str], schema: str | None = None
+) -> torch.library.CustomOpDef:
     @functools.wraps(function)
     def without_launches(*arguments: Any, **keywords: Any) -> Any:
         before = _core.skip_launches(True)
@@ -44,7 +146,8 @@ def _define(name: str, function: Callable[..., Any], mutates_args: Iterable[str]
             _core.skip_launches(before)
 
     # A kernel that takes pointers counts on the strides that its tensors had without the compiler.
-    op = torch.library.custom_op(name, function, mutates_args=mutates_args, tags=[torch.Tag.needs_exact_strides])
+    tags = [torch.Tag.needs_exact_strides]
+    op = torch.library.custom_op(name, function, mutates_args=mutates_args, schema=schema, tags=tags)
     op.register_fake(without_launches)
     return op
 
@@ -59,7 +162,7 @@ def _attach(
     wanted = list(inspect.signature(backward).parameters)
 
     def save(ctx: Any, inputs: tuple[Any, ...], output: Any, keyword_only_inputs: Any = None) -> None:
-        results = output if isinstance(output, tuple) else (output,)
+        results = _as_tuple(output)
         known = {"output": output, **{f"output{i}": result for i, result in enumerate(results)}}
         known |= dict(zip(input_names, inputs, strict=False)) | (keyword_only_inputs or {})
         if unknown := [name for name in wanted[len(results) :] if name not in known]:
