@@ -9,7 +9,7 @@ cmake --build build --target tw
 
 environment=$PWD/.deps/python work=$PWD/build/python
 packages=(nanobind scikit-build-core numpy pytest mypy)
-if [[ ${1:-} == --torch ]]; then packages+=(torch==2.11.0) && shift; fi
+if [[ ${1:-} == --torch ]]; then packages+=(torch==2.11.0 huggingface_hub safetensors) && shift; fi
 [[ -x $environment/bin/pip ]] || python3 -m venv "$environment"
 pip=("$environment/bin/pip" install --quiet --disable-pip-version-check --no-compile)
 "${pip[@]}" "${packages[@]}"

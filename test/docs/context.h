@@ -47,6 +47,7 @@ struct AttentionPage {
   TensorRef<bf16, 4> out, q, k, v, d_out, d_q, d_k, d_v;
   TensorRef<float, 3> lse;
   const float* slopes;
+  TensorRef<float, 1> learnt_slopes, d_slopes;
   kernels::PagedCache<bf16> cache;
   TensorRef<bf16, 3> new_out, new_q, new_k, new_v;
   TensorRef<std::int32_t, 1> sequences, positions, lengths;

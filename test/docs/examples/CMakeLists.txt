@@ -34,6 +34,11 @@ target_compile_options(llama PRIVATE -O0)
 target_link_libraries(llama PRIVATE tilewright)
 add_test(NAME example_llama COMMAND llama)
 
+add_executable(gpt2 ${PROJECT_SOURCE_DIR}/docs/examples/gpt2/main.cpp)
+target_compile_options(gpt2 PRIVATE -O0)
+target_link_libraries(gpt2 PRIVATE tilewright)
+add_test(NAME example_gpt2 COMMAND gpt2)
+
 # NVIDIA's wheels, as the set-up installs them, lack the headers that nvcc needs.
 get_filename_component(toolkit ${TW_CUDA_INCLUDE} DIRECTORY)
 if(gxx AND EXISTS ${toolkit}/bin/nvcc AND EXISTS ${toolkit}/include/crt/host_config.h)

@@ -1,0 +1,59 @@
+"""What the benchmarks of training share."""
+
+import argparse
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import tilewright as tw
+import torch
+from torch import Tensor
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+import measuring  # noqa: E402
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def only_checks(description: str | None) -> bool:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--check", action="store_true", help="check small sizes and time nothing; needs no GPU")
+    checks: bool = parser.parse_args().check
+    if not checks and DEVICE == "cpu":
+        parser.error("timing needs a GPU; --check does not")
+    if not checks:
+        # A backward pass is replayed many times, and runs on the stream of its forward pass.
+        torch._functorch.config.donated_buffer = False
+        torch.cuda.set_stream(measuring.capture_stream())
+    torch.manual_seed(0)
+    return checks
+
+
+def load(*names: str) -> tw.Module:
+    return tw.load(Path(__file__).with_name("kernels.cpp"), *names, flags=["-O0"])
+
+
+def randn(*shape: int) -> Tensor:
+    return torch.randn(shape, device=DEVICE).bfloat16()
+
+
+def backward_of(function: Callable[..., Tensor], inputs: Sequence[Tensor], d_out: Tensor) -> Callable[[], Any]:
+    """Runs the forward pass now, and returns the backward pass."""
+    leaves = [x.detach().requires_grad_() for x in inputs]
+    out = function(*leaves)
+    return lambda: torch.autograd.grad(out, leaves, d_out, retain_graph=True)
+
+
+def check(name: str, gradients: Sequence[Tensor], expected: Sequence[Tensor]) -> None:
+    for number, (actual, exact) in enumerate(zip(gradients, expected, strict=True)):
+        if not (error := measuring.relative_error(actual, exact)) < 1e-2:
+            sys.exit(f"{name}: gradient {number} has a relative error of {error:.3g}")
+
+
+def report(name: str, runs: dict[str, Callable[[], Any]]) -> None:
+    """The first is ours. The arrays must be far larger than the L2 cache."""
+    (_, ours), *peers = measuring.race(runs, [()], measuring.TURN_MS).items()
+    print(
+        f"{name}: {ours:.1f} us" + "".join(f"; {peer} {us:.1f} us, {us / ours:.2f}x" for peer, us in peers), flush=True
+    )
