@@ -55,7 +55,7 @@ if $tests; then cp tools/bench/check_gpu.sh "$pack"; fi
 cp tools/bench/*.py LICENSE "$pack"
 mkdir -p "$pack/ports/twins"
 cp tools/bench/ports/twins/*.py "$pack/ports/twins"
-cp -r docs/examples/{*.cpp,*.cu,llama} "$pack/examples"
+cp -r docs/examples/{*.cpp,*.cu,gpt2,llama} "$pack/examples"
 
 bytes=$(du -scb "${packed[@]}" "$pack"/{lib/libtilewright*.so.*,lib/libtilewright_registry.so,bin/tw,include,examples,*.py} | tail -n 1 | cut -f 1)
 echo "Packed $((bytes / 1000000)) MB into $pack"

@@ -163,6 +163,8 @@ class BackwardState {
       operands = operands_of(call, gradients);
       auto prepared = find_or_make(device.info(), grid.grid, call, operands);
       check_overlap(prepared->plan, operands);
+      // No step writes an argument of the forward launch.
+      for (int index = 0; index < call.value_count; ++index) operands[index].value.writable = false;
       llvm::append_range(operands, prepared->plan.operands);
       return prepared;
     } catch (const LaunchError& error) {

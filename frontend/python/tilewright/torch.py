@@ -104,12 +104,14 @@ def kernel_op(
         op, backward_op = _define(name, forward, ()), _define(f"{name}_backward", backward, (), schema)
 
         def save(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-            for place, each in zip(input_places, inputs, strict=True):
-                if isinstance(each, torch.Tensor) and each.requires_grad and place not in derived.views:
-                    raise TypeError(f"argument {place + 1} of {kernel.name} needs a gradient, so it must be a View")
-            for place, each in zip(derived.outputs, _as_tuple(output), strict=True):
-                if each.is_floating_point() and place not in derived.views:
-                    raise TypeError(f"argument {place + 1} of {kernel.name} has a gradient, so it must be a View")
+            for place, each in enumerate(in_order(inputs, _as_tuple(output))):
+                if not isinstance(each, torch.Tensor) or (place in derived.views and each.element_size() > 1):
+                    continue
+                if each.is_floating_point() if place in derived.outputs else each.requires_grad:
+                    raise TypeError(
+                        f"argument {place + 1} of {kernel.name} needs a gradient, "
+                        "so it must be a View of f16, bf16, float or double"
+                    )
             ctx.set_materialize_grads(False)
             ctx.are_needed = [isinstance(each, torch.Tensor) and each.requires_grad for each in inputs]
             ctx.numbers = {place: each for place, each in enumerate(inputs) if not isinstance(each, torch.Tensor)}

@@ -127,11 +127,13 @@ void add_training(Registry& all) {
       {"global_norm(norm, gradient)", "The Euclidean norm of a vector.", "n=65536 dtype=f32|f16|bf16",
        global_norm_problem},
       TW_EACH(global_norm, Vector<float>, Vector<const T>));
+  all.back().main_kernel = "global_norm";
   add(all,
       {"adamw_master(parameters, masters, mean, mean_square, step, gradient, settings, norm)",
        "AdamW on f32 masters, with clipping and its settings on the device.",
        "n=65536 step=3 learning_rate=0.1 dtype=f32|f16|bf16", adamw_master_problem},
       TW_EACH(adamw_master, Vector<T>));
+  all.back().main_kernel = "adamw_master";
 }
 
 }  // namespace tw::cli
