@@ -163,6 +163,9 @@ void AttentionCall::save_lse(const TensorRef<float, N>& to) {
   constants.saves_lse = true;
 }
 
+template void AttentionCall::save_lse(const Matrix<float>&);
+template void AttentionCall::save_lse(const TensorRef<float, 3>&);
+
 int64_t AttentionCall::most_keys() const {
   const int64_t page_size = constants.format.page_size;
   const int64_t stored = page_size > 0 ? page_table.size(1) * page_size : k.size(2);

@@ -3,11 +3,13 @@
 #pragma once
 
 #include <tilewright/kernels/attention.h>
+#include <tilewright/kernels/attention_backward_with.h>
 #include <tilewright/kernels/attention_with.h>
 #include <tilewright/kernels/block_scaled.h>
 #include <tilewright/kernels/delta_rule.h>
 #include <tilewright/kernels/elementwise.h>
 #include <tilewright/kernels/experts.h>
+#include <tilewright/kernels/gradients.h>
 #include <tilewright/kernels/grouped_matmul.h>
 #include <tilewright/kernels/matmul.h>
 #include <tilewright/kernels/mla.h>

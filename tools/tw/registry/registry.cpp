@@ -42,7 +42,7 @@ std::span<const LibraryKernel> library() {
   static const Registry kernels = [] {
     Registry all;
     for (const auto add : {add_elementwise, add_norms, add_reductions, add_sampling, add_experts, add_matmuls,
-                           add_quantized, add_attention})
+                           add_quantized, add_attention, add_training})
       add(all);
     return all;
   }();
