@@ -1,8 +1,7 @@
-// The ops of <tilewright/vjp.h>.
+// The IR of the ops of <tilewright/vjp.h>.
 #include "frontend/autodiff/vjp.h"
 
-#include <tilewright/vjp.h>
-
+#include "frontend/autodiff/build.h"
 #include "frontend/autodiff/markers.h"
 #include "frontend/autodiff/reverse.h"
 #include "frontend/trace/regions.h"
@@ -10,7 +9,7 @@
 namespace tw::detail {
 
 /// The function's ops lie between two markers in one block.
-struct Tape {
+struct build::Tape {
   mlir::Operation *inputs, *outputs;
   std::vector<Element> input_elements;
   /// A variable beside the markers. The tracer refuses to read it once they are out of reach.
@@ -103,7 +102,7 @@ mlir::ValueRange attach_rule(Site& site, mlir::ValueRange inputs, mlir::ValueRan
 /// A pullback, traced into the kernel.
 class InKernel final : public Derivation {
  public:
-  InKernel(Builder& builder, tracer::Tracer& tracer, const detail::Tape& tape)
+  InKernel(Builder& builder, tracer::Tracer& tracer, const detail::build::Tape& tape)
       : Derivation(builder), tracer_(tracer), tape_(tape) {
     has_strong_zeros = !is_differentiating();
   }
@@ -200,7 +199,7 @@ class InKernel final : public Derivation {
   }
 
   tracer::Tracer& tracer_;
-  const detail::Tape& tape_;
+  const detail::build::Tape& tape_;
   bool is_unchanged_ = false;
 };
 
@@ -232,8 +231,8 @@ using autodiff::Marker;
 using autodiff::Tiles;
 using tracer::Site;
 
-std::shared_ptr<const Tape> op::vjp(TileFunction function, const Input* inputs, int count,
-                                    std::vector<Handle>& outputs) {
+std::shared_ptr<const build::Tape> build::vjp(TileFunction function, const Input* inputs, int count,
+                                              std::vector<Handle>& outputs) {
   Site site(last_line());
   if (site.tracer.is_in_combiner()) site.fail("a combiner cannot call tw::vjp");
   const autodiff::Differentiating differentiating;
@@ -247,7 +246,7 @@ std::shared_ptr<const Tape> op::vjp(TileFunction function, const Input* inputs, 
   return std::make_shared<Tape>(Tape{first, last, x.elements, witness, site.tracer.loops.size()});
 }
 
-void op::pull_back(const Tape& tape, const Input* output_gradients, Handle* input_gradients, Location where) {
+void build::pull_back(const Tape& tape, const Input* output_gradients, Handle* input_gradients, Location where) {
   Site site(where);
   if (site.tracer.is_in_combiner()) site.fail("a combiner cannot call a pullback");
   if (!site.tracer.read(tape.witness).value)
@@ -272,17 +271,17 @@ void op::pull_back(const Tape& tape, const Input* output_gradients, Handle* inpu
   }
 }
 
-bool op::is_differentiating() { return autodiff::is_differentiating(); }
+bool build::is_differentiating() { return autodiff::is_differentiating(); }
 
-Handle op::stop_gradient(const Input& x, Location where) {
+Handle build::stop_gradient(const Input& x, Location where) {
   Site site(where);
   Builder builder = builder_at(site);
   const mlir::Value value = site.use(x);
   return site.result_like(autodiff::is_differentiating() ? mark(builder, Marker::stop, value)->getResult(0) : value, x);
 }
 
-std::vector<Handle> op::custom_vjp(TileFunction function, TileFunction rule, const Input* inputs, int count,
-                                   Location where) {
+std::vector<Handle> build::custom_vjp(TileFunction function, TileFunction rule, const Input* inputs, int count,
+                                      Location where) {
   Site site(where);
   const Tiles x = autodiff::use_all(site, inputs, count);
   if (!autodiff::is_differentiating()) {
@@ -302,7 +301,7 @@ std::vector<Handle> op::custom_vjp(TileFunction function, TileFunction rule, con
   return autodiff::declare_all(where, autodiff::attach_rule(site, x.values, y.values, trace_rule), y.elements);
 }
 
-Handle op::accumulate_grad(const Input& data, const Input& gradient, std::int64_t element_bytes, Location where) {
+Handle build::accumulate_grad(const Input& data, const Input& gradient, std::int64_t element_bytes, Location where) {
   Site site(where);
   if (!autodiff::is_differentiating()) site.fail("tw::accumulate_grad must be called inside the function of a tw::vjp");
   const autodiff::Values operands{site.use_scalar(data, "the pointer of tw::accumulate_grad"),

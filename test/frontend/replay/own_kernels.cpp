@@ -1,6 +1,7 @@
 // A user's kernels, which differ in each way that C++ allows. Each argument is a step that prints its result.
 #include <tilewright/kernels/matmul.h>
 #include <tilewright/tilewright.h>
+#include <tilewright/vjp.h>
 
 #include <cstdio>
 #include <functional>
@@ -40,6 +41,16 @@ void count_up(Out out, tw::Index n) { tw::store(out + tw::arange(kCount), 1, tw:
 
 void fill_in_steps(Out out, int step) {
   for (auto i : tw::range(0, kCount, step)) tw::store(out + i + tw::arange(step), 1);
+}
+
+/// The two forms differ only in which pullback they call.
+void gradient(Out out, bool of_square) {
+  const auto ruled = tw::custom_vjp([](const Floats& x) { return x; },
+                                    [](const Floats& dy, const Floats&, const Floats&) { return dy * 7; });
+  const Floats x = ruled(Floats(3));
+  const auto square = tw::vjp(squared, x),
+             other = tw::vjp([&](const Floats& y) { return ruled(y) + tw::stop_gradient(y); }, x);
+  tw::store(out + tw::arange(kCount), (of_square ? square : other).second(1) + x);
 }
 
 void endless(Out out) {
@@ -92,6 +103,7 @@ void take_step(const tw::Device& device, const std::string& name, const std::str
       {"count", [&] { tw::Kernel("count_up", count_up).launch(device, {1}, out, value); }},
       {"warps", [&] { tw::Kernel("count_up", count_up).launch(device, {1}, {.warps = value}, out, kCount); }},
       {"control", [&] { tw::Kernel("control_flow", control_flow).launch(device, {value}, out); }},
+      {"gradient", [&] { tw::Kernel("gradient", gradient).launch(device, {1}, out, value == 1); }},
       {"endless", [&] { tw::Kernel("endless", endless).launch(device, {value}, out); }},
       {"epilogue", [&] { with_epilogue(device, out, table[0]); }},
       {"tuned",

@@ -63,18 +63,21 @@ TEST_CASE_METHOD(Recorded, "a card with fewer multiprocessors is recorded withou
 }
 
 TEST_CASE_METHOD(Recorded, "every kernel of the library is found again") {
-  std::string expected = record("whole_library");
-  REQUIRE_THAT(expected, Contains("\nattention ") && Catch::EndsWith("\ncompiled\n"));
-  expected.replace(expected.rfind("compiled"), std::string::npos, "bundled\n");
-  CHECK(output_of("./whole_library_aot") == expected);
+  const std::string compiled = record("whole_library"), bundled = output_of("./whole_library_aot");
+  REQUIRE_THAT(compiled, Contains("\nattention: ") && !Contains("error") && Catch::EndsWith("\ncompiled\n"));
+  CHECK_THAT(bundled, Catch::EndsWith("\nbundled\n"));
+  const auto expected = matches_of("(.*:.*)\n", compiled), found = matches_of("(.*:.*)\n", bundled);
+  REQUIRE(found.size() == expected.size());
+  for (size_t i = 0; i < found.size(); ++i)
+    CHECK_THAT(found[i], Catch::Equals(expected[i]) || Contains("tw::Backward needs the compiler"));
 }
 
 TEST_CASE("libtilewright_aot has the whole language and library, and no LLVM") {
-  // The library's functions, and the ops that <tilewright/language.h> declares.
+  // The library's functions, and the ops of the language.
   const ScopedVariable headers("HEADERS", TW_FRONTEND_HEADERS);
   const auto exports = [](const std::string& library) {
     return output_of(
-        R"(ops=$(grep -ohP 'TW_API .*?\K\w+(?=\()' "$HEADERS"/language/*.h "$HEADERS"/detail/operators.h | paste -sd'|'); )"
+        R"(ops=$(grep -ohP 'TW_API .*?\K\w+(?=\()' "$HEADERS"/language/*.h "$HEADERS"/detail/operators.h "$HEADERS"/vjp.h | paste -sd'|'); )"
         "nm -DC --defined-only ../lib/" +
         library + R"sh( | cut -c20- | grep -E "^tw::(kernels::|(detail::op::)?($ops)\()" | sort)sh");
   };
@@ -112,6 +115,15 @@ TEST_CASE_METHOD(Recorded, "control flow, combiners and a user's epilogue are re
   record("own_kernels control=1 epilogue=1");
   // x ends as 2, 4, ..., 32, and each lane adds 32 + 2 + 16 to the negative of one of those.
   CHECK(output_of("./own_kernels_aot control=2 epilogue=4") == "control 528\nepilogue 320\n");
+}
+
+TEST_CASE_METHOD(Recorded, "a kernel that differentiates a function is recorded") {
+  record("own_kernels gradient=1");
+  // At 3, the square's gradient is 6 and the rule's is 7.
+  CHECK_THAT(output_of("./own_kernels_aot gradient=1 gradient=2"),
+             Catch::StartsWith("gradient 144\n") && Contains("only for other"));
+  record("own_kernels gradient=1 gradient=2");
+  CHECK(output_of("./own_kernels_aot gradient=1 gradient=2") == "gradient 144\ngradient 160\n");
 }
 
 TEST_CASE_METHOD(Recorded, "an autotuner chooses among the configs that were recorded") {
