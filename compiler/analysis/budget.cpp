@@ -76,6 +76,10 @@ int64_t sharedForStaging(func::FuncOp kernel) {
                   targetOf(kernel).shared_bytes - SharedPlacement(kernel).total - kPageBytes);
 }
 
+bool fitsInShared(func::FuncOp kernel) {
+  return SharedPlacement(kernel).total + kPageBytes <= targetOf(kernel).shared_bytes;
+}
+
 tgpu::AllocOp ringForStaging(func::FuncOp kernel) {
   SmallVector<Operation*> ends;
   kernel.walk([&](Operation* op) {

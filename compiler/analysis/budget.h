@@ -57,6 +57,8 @@ int64_t sharedBesideBuffers(mlir::func::FuncOp kernel);
 /// What is left for buffers that are held throughout, once those so far share their bytes as they can.
 int64_t sharedForStaging(mlir::func::FuncOp kernel);
 
+bool fitsInShared(mlir::func::FuncOp kernel);
+
 /// A multi-buffer that the program has finished with when it comes to its one TMA store, which can then be staged
 /// there. Null if there is none.
 tgpu::AllocOp ringForStaging(mlir::func::FuncOp kernel);
@@ -74,8 +76,9 @@ struct LoopBudget {
   /// How many programs a multiprocessor holds if a loop's tiles take that many registers.
   int64_t residentPrograms(int64_t tileRegisters) const;
 
-  /// Whether tiles of that many registers would leave so little that ptxas may give up; and nothing of the reserve.
+  /// Whether tiles of that many registers would leave so little that ptxas may give up.
   bool maySpill(int64_t tileRegisters) const;
+  /// Whether they would use up the reserve as well.
   bool surelySpills(int64_t tileRegisters) const;
 
   int64_t registers;

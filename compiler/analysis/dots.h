@@ -23,7 +23,7 @@ inline constexpr int64_t kPromotionDepth = 128;
 /// On a `tgpu.mma`, a unit attribute: it takes the registers of the one before, whose users must therefore come first.
 inline constexpr llvm::StringLiteral kReusesRegisters = "tgpu.reuses_registers";
 
-/// On an `scf.for` of dots, a unit attribute: its tiles leave no registers for values that are hoisted out of it.
+/// On an `scf.for` of dots, a unit attribute: its tiles leave no registers, so LLVM hoists nothing in the kernel.
 inline constexpr llvm::StringLiteral kFillsRegisters = "tgpu.fills_registers";
 
 bool startsFromZero(tile::DotOp dot);

@@ -23,7 +23,7 @@ struct RoutingPlan {
   RoutingPlan(const char* function, const Routing& routing, int64_t groups, const detail::Argument& c,
               int64_t rows_of_a);
 
-  /// At most, along the slots.
+  /// The most blocks that the slots can make.
   int64_t blocks(int block_rows) const {
     return constants.is_grouped ? count_blocks(slots, groups, block_rows) : ceil_div(slots, block_rows);
   }

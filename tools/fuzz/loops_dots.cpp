@@ -76,8 +76,9 @@ Value LoopGenerator::transform(Value value) {
   });
   maybe(0.35, [&] { value = subtract_row_max(value); });
   maybe(0.4, [&] {
-    const auto other = std::ranges::find_if(results_, [&](const Value& result) { return result.type == value.type; });
-    if (other == results_.end() || other->name == value.name) return;
+    const auto other = std::ranges::find_if(
+        results_, [&](const Value& result) { return result.type == value.type && result.name != value.name; });
+    if (other == results_.end()) return;
     const Value weights = clamp(*other, 2);
     value = binary("mulf", clamp(value, kSmall), weights);
   });

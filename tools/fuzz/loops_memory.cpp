@@ -18,12 +18,14 @@ LoopGenerator::Array LoopGenerator::open_array(const Type& tile, int axis, int64
     array.is_cut[side] = may_cut && tile.shape[side] > 16 && choose_.chance(0.15);
     if (array.is_cut[side]) sizes[side] -= choose_.pick({16, 16, 8, 5});
   }
-  const int64_t pitch = sizes[1] + (-sizes[1] & 15);
-  array.base = pointer_argument(tile.element, (sizes[0] - 1) * pitch + sizes[1], fill);
+  const int inner = choose_.chance(0.15) ? 0 : 1;
+  const int64_t pitch = sizes[inner] + (-sizes[inner] & 15);
+  array.base = pointer_argument(tile.element, (sizes[1 - inner] - 1) * pitch + sizes[inner], fill);
   std::swap(body_, preamble_);
   const int indent = std::exchange(indent_, 1);
   array.sizes = {number(sizes[0]), number(sizes[1])};
   array.strides = {number(pitch), integer({}, 1)};
+  if (inner == 0) std::swap(array.strides[0], array.strides[1]);
   indent_ = indent;
   std::swap(body_, preamble_);
   return array;

@@ -39,15 +39,9 @@ tgpu::BufferType scratchFor(tgpu::StoreTensorOp store, int64_t room) {
   return typeOf(1, narrowest);
 }
 
-}  // namespace
-
-LogicalResult stageStores(func::FuncOp kernel) {
-  auto stores = collect<tgpu::StoreTensorOp>(kernel);
-  llvm::erase_if(stores, [](tgpu::StoreTensorOp store) { return store.getScratch() != nullptr; });
-  if (stores.empty()) return success();
-  int64_t room = sharedForStaging(kernel);
+/// Returns the ops that it made, users last.
+SmallVector<Operation*> stageIn(int64_t room, func::FuncOp kernel, ArrayRef<tgpu::StoreTensorOp> stores) {
   tgpu::AllocOp ring = ringForStaging(kernel);
-
   const auto roles = collect<tgpu::SpecializeOp>(kernel);
   Block& block = roles.empty() ? kernel.front() : tgpu::SpecializeOp(roles.front()).getConsumers().front();
   Rewriter rewriter(&block.front());
@@ -60,8 +54,6 @@ LogicalResult stageStores(func::FuncOp kernel) {
     if (ring) {
       Rewriter before(store);
       scratch = tgpu::ReinterpretOp::create(before, scratchFor(store, ring.getType().getBytes()), ring);
-      // Other warps may still be reading it.
-      tgpu::BarrierOp::create(before);
     } else if (!scratch) {
       const tgpu::BufferType type = scratchFor(store, room / left--);
       room -= type.getBytes();
@@ -75,12 +67,29 @@ LogicalResult stageStores(func::FuncOp kernel) {
     store.getScratchMutable().assign(scratch);
   }
   const auto buffers = llvm::to_vector(llvm::make_second_range(scratches));
+  auto made = llvm::map_to_vector(buffers, [](Value buffer) { return buffer.getDefiningOp(); });
   block.walk([&](tile::ExitOp exit) {
     Rewriter before(exit);
-    tgpu::DrainOp::create(before, buffers);
+    made.push_back(tgpu::DrainOp::create(before, buffers));
   });
   rewriter.setInsertionPoint(&block, block.without_terminator().end());
-  tgpu::DrainOp::create(rewriter, buffers);
+  made.push_back(tgpu::DrainOp::create(rewriter, buffers));
+  return made;
+}
+
+}  // namespace
+
+LogicalResult stageStores(func::FuncOp kernel) {
+  auto stores = collect<tgpu::StoreTensorOp>(kernel);
+  llvm::erase_if(stores, [](tgpu::StoreTensorOp store) { return store.getScratch() != nullptr; });
+  if (stores.empty()) return success();
+  const int64_t surely = sharedBesideBuffers(kernel), hopefully = sharedForStaging(kernel);
+  const auto made = stageIn(hopefully, kernel, stores);
+  if (hopefully == surely || fitsInShared(kernel)) return success();
+  // A scratch can cost more than its size, by coming between buffers that shared their bytes.
+  for (tgpu::StoreTensorOp store : stores) store.getScratchMutable().clear();
+  for (Operation* op : llvm::reverse(made)) op->erase();
+  stageIn(surely, kernel, stores);
   return success();
 }
 

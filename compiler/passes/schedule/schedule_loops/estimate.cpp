@@ -13,7 +13,7 @@ namespace {
 /// A spilled register is stored and loaded in each iteration, and ptxas may then serialise every `wgmma`.
 constexpr double kSpillCycles = 32;
 /// Of two schedules that are close, the one with fewer registers leaves ptxas more freedom, and the one with fewer
-/// tasks in stage 1 is the plainer. ptxas keeps less of the order with each more of those.
+/// tasks in stage 1 is likelier to survive ptxas in its order.
 constexpr double kRegisterCycles = 1, kLateTaskCycles = 8;
 /// From the L2 cache to one multiprocessor.
 constexpr double kRefillBytesPerCycle = 64;

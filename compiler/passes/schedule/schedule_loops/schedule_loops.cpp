@@ -32,7 +32,7 @@ bool hasDotsToOverlap(Block& block) {
 }
 
 /// Whether what LLVM would hoist out of `loop` needs more than the `spare` registers: swizzled addresses, the terms of
-/// a mask, and each copy's two addresses. Those of a load into registers take more to compute again than to keep.
+/// a mask, and each copy's two addresses. A plain load's addresses are left out: they are worth their registers.
 bool fillsRegisters(scf::ForOp loop, int64_t spare) {
   constexpr int64_t kForAnyLoop = 32, kForEachCopy = 4;
   for (tgpu::CopyAsyncOp copy : loop.getOps<tgpu::CopyAsyncOp>())
