@@ -46,14 +46,17 @@ void emitGather(Emitter& emitter, tgpu::GatherOp op) {
   Indexer& indexer = emitter.indexer;
   const layout::Shape shape = op.getType().getShape();
   const int64_t last = op.getBuffer().getType().getShape()[op.getAxis()] - 1;
+  const auto clamped = [&](Index wanted) {
+    Value* capped = indexer.select(indexer.less(Indexer::constant(last), wanted), emitter.builder.getInt32(last),
+                                   indexer.toInteger(wanted, 32));
+    return indexer.of(indexer.select(indexer.less(wanted, Index()), emitter.builder.getInt32(0), capped), {0, last});
+  };
   llvm::SmallVector<SharedElement> elements;
   for (Indices& point : emitter.pointsOf(tgpu::layoutOf(op), shape.size())) {
     Value* inside = emitter.isInside(point, shape);
     const Index wanted = emitter.indexAt(op.getIndices(), std::ssize(elements));
-    Value* clamped = indexer.select(indexer.less(Indexer::constant(last), wanted), emitter.builder.getInt32(last),
-                                    indexer.toInteger(wanted, 32));
-    point[op.getAxis()] =
-        indexer.of(indexer.select(indexer.less(wanted, Index()), emitter.builder.getInt32(0), clamped), {0, last});
+    // An index that needs no clamp stays symbolic, so that neighbours are read as one vector.
+    point[op.getAxis()] = wanted.range().isWithin(0, last) ? wanted : clamped(wanted);
     elements.push_back({sharedOffset(emitter, op.getBuffer(), point), inside});
   }
   emitter.bind(op, loadShared(emitter, op.getBuffer(), elements));

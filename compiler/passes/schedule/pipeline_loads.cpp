@@ -11,6 +11,7 @@
 #include "compiler/options.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewriting.h"
+#include "compiler/passes/schedule/staged_gathers.h"
 #include "dialects/layout/families.h"
 
 using namespace mlir;
@@ -230,11 +231,17 @@ class Pipeliner {
     }
   }
 
+  /// Its stage then has no swizzle, which each gathered index would have to go through.
+  static bool isOnlyGathered(tile::LoadOp load) { return !load.getOther() && lastGatherFrom(load); }
+
   void allocateRing(Rewriter& rewriter, Copy& copy) {
     const auto type = cast<RankedTensorType>(copy.load.getType());
     const layout::Point order = layout::orderFrom(tgpu::vectorsOf(copy.load).dim, type.getRank());
     auto slot = tgpu::BufferType::get(loop.getContext(), 1, type.getShape(), type.getElementType(),
                                       layout::SharedLayout::standard(type.getShape(), order, tgpu::bytesOf(type)));
+    if (isOnlyGathered(copy.load) && type.getDimSize(order[0]) * tgpu::bytesOf(type) % kVectorBytes == 0)
+      slot = tgpu::BufferType::get(loop.getContext(), 1, type.getShape(), type.getElementType(),
+                                   layout::SharedLayout{order, type.getDimSize(order[0])});
     auto write = copy.load->hasOneUse() ? dyn_cast<tgpu::WriteOp>(*copy.load->user_begin()) : nullptr;
     if (write && !write.getOrigin() && !copy.load.getOther() && loopAround(write.getBuffer().getDefiningOp()) == loop &&
         takesVectors(write.getBuffer().getType().getLayout(), tgpu::vectorsOf(copy.load))) {
@@ -322,6 +329,10 @@ class Pipeliner {
       const Value buffer = copy.write.getBuffer();
       copy.write.erase();
       replaceOp(buffer.getDefiningOp(), slot);
+      return copy.load.erase();
+    }
+    if (isOnlyGathered(copy.load)) {
+      gatherInPlace(copy.load, slot);
       return copy.load.erase();
     }
     Value tile = rewriter.read(slot, copy.load.getType());

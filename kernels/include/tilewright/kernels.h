@@ -8,6 +8,7 @@
 #include <tilewright/kernels/delta_rule.h>
 #include <tilewright/kernels/elementwise.h>
 #include <tilewright/kernels/grouped_matmul.h>
+#include <tilewright/kernels/linear_with.h>
 #include <tilewright/kernels/matmul.h>
 #include <tilewright/kernels/mla.h>
 #include <tilewright/kernels/model.h>

@@ -50,7 +50,9 @@ struct Placement {
   int64_t first = 0, gap = 0, step = 1;
 };
 
-/// One row of `x` is a matvec.
+/// Up to this many rows of `x` are matvecs, which do not round the weights.
+constexpr int kMostMatvecRows = 2;
+
 template <class T, class Block>
 void check(int64_t m, int64_t n, int64_t blocks, Layout layout = Layout::dense, Placement place = {},
            double x_scale = 1, const kernels::Config& config = {}) {
@@ -65,7 +67,8 @@ void check(int64_t m, int64_t n, int64_t blocks, Layout layout = Layout::dense, 
       const auto [product, offset] = weight_of(stored[place.first + row * stride + k / Block::kWeights * place.step],
                                                static_cast<int>(k % Block::kWeights));
       const double weight = product - offset;
-      const double used = m > 1 ? static_cast<double>(T(static_cast<float>(weight))) : weight;
+      const double used =
+          m > kMostMatvecRows || config.tma ? static_cast<double>(T(static_cast<float>(weight))) : weight;
       for (int64_t i = 0; i < m; ++i) {
         expected.exact(i, row) += used * x(i, k);
         expected.slack(i, row) += 2e-6 * (std::abs(product) + std::abs(offset)) * std::abs(x(i, k));
@@ -136,7 +139,7 @@ TEST_CASE("quantized matmuls take activations of any size") {
     check<float, BlockQ4_K>(1, 3, 1, Layout::dense, {}, x_scale);
     check<bf16, BlockQ8_0>(1, 3, 4, Layout::dense, {}, x_scale);
   }
-  for (const double x_scale : {0x1p-100, 0x1p100}) check<bf16, BlockQ4_0>(2, 3, 4, Layout::dense, {}, x_scale);
+  for (const double x_scale : {0x1p-100, 0x1p100}) check<bf16, BlockQ4_0>(3, 3, 4, Layout::dense, {}, x_scale);
 }
 
 TEST_CASE("outliers that meet weights of 0 do not disturb quantized_matvec") {
@@ -158,21 +161,21 @@ TEST_CASE("quantized_matmul rounds each weight once") {
   check<f16, BlockQ4_K>(5, 40, 2);
   check<f16, BlockQ8_0>(20, 33, 10);
   check<f16, BlockQ4_K>(140, 9, 1);
-  check<bf16, BlockQ8_0>(2, 3, 0);
+  check<bf16, BlockQ8_0>(3, 3, 0);
   check<float, BlockQ8_0>(9, 70, 3);
 }
 
 TEST_CASE("quantized_matmul divides a long K among programs for a few rows") {
   const WarmUp warm_up(WarmUp::Variant::specialized);
-  kernels::quantized_matmul(Device::open("sim"), view<f16>(nullptr, 8, 64), view<const BlockQ4_0>(nullptr, 64, 128),
-                            view<f16>(nullptr, 8, 4096));
+  kernels::quantized_matmul(Device::open("sim:sm_80"), view<f16>(nullptr, 8, 64),
+                            view<const BlockQ4_0>(nullptr, 64, 128), view<f16>(nullptr, 8, 4096));
   CHECK(warm_up.wait().size() == 3);
 }
 
 TEST_CASE("the splits of K may be uneven, or empty") {
   check<bf16, BlockQ4_0>(3, 70, 50);
   check<f16, BlockQ4_K>(17, 9, 9, Layout::padded);
-  check<float, BlockQ8_0>(2, 5, 19);
+  check<float, BlockQ8_0>(3, 5, 19);
 }
 
 TEST_CASE("quantized_matmul streams 4-bit weights, and rounds each once") {
@@ -189,28 +192,27 @@ TEST_CASE("quantized_matmul streams 4-bit weights, and rounds each once") {
 TEST_CASE("streamed weights are not unpacked for many rows") {
   const WarmUp warm_up(WarmUp::Variant::specialized);
   kernels::quantized_matmul(Device::open("sim"), view<f16>(nullptr, 4096, 4096),
-                            view<const BlockQ4_0>(nullptr, 4096, 128), view<f16>(nullptr, 4096, 4096), {.tma = true});
+                            view<const BlockQ4_0>(nullptr, 4096, 128), view<f16>(nullptr, 4096, 4096));
   std::set<std::string> entries;
   for (const CompiledKernel& kernel : warm_up.wait()) entries.emplace(kernel.entry());
-  CHECK(entries == std::set<std::string>{"reorder_for_blocks", "streamed_quantized_matmul"});
+  CHECK(entries == std::set<std::string>{"linear_prepare", "linear_matmul"});
 }
 
-TEST_CASE("quantized_matmul unpacks the weights once for many rows") {
+TEST_CASE("quantized_matmul takes many rows") {
   check<bf16, BlockQ4_0>(512, 9, 3, Layout::padded, {.gap = 1});
   check<f16, BlockQ4_K>(513, 5, 1);
   check<float, BlockQ8_0>(512, 3, 17);
 }
 
-TEST_CASE("unpacked weights are stored in whole sectors, though each thread makes a long run of them") {
+TEST_CASE("dequantised weights are stored in whole sectors, though each thread makes a long run of them") {
   const Device device = Device::open("sim:unchecked");
   const auto blocks = device.upload(random_blocks<BlockQ4_0>(4 * 64));
-  const auto x = device.allocate<f16>(512 * 2048), y = device.allocate<f16>(512 * 4);
+  const auto out = device.allocate<f16>(4 * 2048);
   const sim::AccessRecorder recorder;
-  kernels::quantized_matmul(device, y.view(512, 4), view<const BlockQ4_0>(blocks.data(), 4, 64), x.view(512, 2048));
+  kernels::dequantize(device, out.view(4, 2048), blocks.view(4, 64));
   uint64_t sectors = 0;
   for (const sim::LineAccesses& line : recorder.report().lines)
-    if (line.kind == sim::AccessKind::GlobalStore && line.file.ends_with("unpacked_matmul.cpp"))
-      sectors += line.sectors;
+    if (line.kind == sim::AccessKind::GlobalStore) sectors += line.sectors;
   CHECK(sectors == 4 * 2048 * sizeof(f16) / 32);
 }
 

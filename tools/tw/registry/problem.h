@@ -54,6 +54,7 @@ class Problem {
   /// Throws UsageError if it is outside the limits.
   int64_t size(std::string_view setting, int64_t least = 0, int64_t most = kMostElements) const;
   double real(std::string_view setting) const;
+  const kernels::Config& config() const { return settings_.config; }
   DType dtype(std::string_view setting = "dtype") const;
 
   /// Uniform in [-2, 2), and different at each call.

@@ -3,16 +3,64 @@
 
 #include "tools/tw/registry/add.h"
 
-#define TW_EACH_FORMAT(function, Out)                                                               \
-  TW_EACH(function, Out, Matrix<const BlockQ4_0>), TW_EACH(function, Out, Matrix<const BlockQ4_K>), \
-      TW_EACH(function, Out, Matrix<const BlockQ8_0>)
-
 namespace tw::cli {
 namespace {
 
 using kernels::BlockQ4_0;
 using kernels::BlockQ4_K;
 using kernels::BlockQ8_0;
+
+/// In the order of `kGgmlTypes`. `by_size` is the first whose blocks have the given size, so never `iq4_nl`.
+enum class Format : uint8_t {
+  by_size,
+  q4_0,
+  q4_1,
+  q5_0,
+  q5_1,
+  q8_0,
+  q2_k,
+  q3_k,
+  q4_k,
+  q5_k,
+  q6_k,
+  iq4_nl,
+  iq4_xs,
+  mxfp4
+};
+constexpr std::array kGgmlTypes{2, 3, 6, 7, 8, 10, 11, 12, 13, 14, 20, 23, 39};
+
+struct Storage {
+  Format format = Format::by_size;
+};
+
+/// `bytes` is [rows, blocks, bytes of a block].
+kernels::Weights weights_in(const TensorRef<const uint8_t, 3>& bytes, Format wanted) {
+  for (int number = 0; const int type : kGgmlTypes) {
+    const kernels::BlockFormat format = kernels::ggml_format(type).value_or(kernels::BlockFormat());
+    const bool is_wanted = static_cast<Format>(++number) == wanted || wanted == Format::by_size;
+    if (!is_wanted || format.bytes != bytes.size(2) || bytes.stride(2) != 1) continue;
+    const auto stride = [&](int dim) { return bytes.size(dim) > 1 ? bytes.stride(dim) : format.bytes; };
+    if (stride(0) % format.bytes == 0 && stride(1) % format.bytes == 0)
+      return {format,
+              bytes.data(),
+              {1, bytes.size(0), bytes.size(1)},
+              {0, bytes.size(0) > 1 ? stride(0) / format.bytes : 0, stride(1) / format.bytes}};
+  }
+  throw LaunchError("the last dimension of `w` has " + std::to_string(bytes.size(2)) +
+                    " bytes, but must be one contiguous block of its format, and its other strides whole blocks");
+}
+
+template <class T>
+void matvec(const Stream& stream, Vector<T> y, TensorRef<const uint8_t, 3> w, Vector<const T> x, const Storage& storage,
+            const kernels::Config& config) {
+  kernels::quantized_matvec(stream, y, weights_in(w, storage.format), x, config);
+}
+
+template <class T>
+void matmul(const Stream& stream, Matrix<T> y, TensorRef<const uint8_t, 3> w, Matrix<const T> x, const Storage& storage,
+            const kernels::Config& config) {
+  kernels::quantized_matmul(stream, y, weights_in(w, storage.format), x, config);
+}
 
 /// Its value is `scaled - offset`.
 struct Weight {
@@ -77,8 +125,10 @@ Expected times_weights(const Table& x, const Array& w, DType weight_type) {
 template <class Block>
 void multiply_by(Problem& p, const Array& y, const Array& x) {
   const Array w = random_weights<Block>(p, y.cols, x.cols);
-  // Only the tensor cores need the weights in the type of x, and a single row does not use them.
-  const DType weight_type = x.rows > 1 ? x.dtype : DType::f32;
+  // Only the tensor cores need the weights in the type of x, and a row or two do not use them unless told to.
+  const kernels::Config& config = p.config();
+  const bool is_matvec = x.rows == 1 || (config.tile_rows > 0 ? config.tile_rows <= 4 : x.rows == 2 && !config.tma);
+  const DType weight_type = is_matvec ? DType::f32 : x.dtype;
   p.pass({y, w, x});
   p.expect_rows(y, y.cols * x.cols,
                 [=](const Rows& rows) { return times_weights<Block>(x.initial(rows), w, weight_type); });
@@ -106,13 +156,13 @@ void quantized_matmul_problem(Problem& p) {
 void add_quantized(Registry& all) {
   const std::string settings = "n=256 k=1024 dtype=bf16|f16|f32 format=q4_0|q4_k|q8_0";
   add(all,
-      {"quantized_matvec(y, w, x)", "y = w @ x. w is [rows, blocks, bytes]: 18 for Q4_0, 144 for Q4_K, 34 for Q8_0.",
+      {"quantized_matvec(y, w, x)", "y = w @ x. w is [rows, blocks, bytes of a block], in one of ggml's formats.",
        settings, quantized_matvec_problem},
-      TW_EACH_FORMAT(quantized_matvec, Vector<T>));
+      TW_FLOATS(matvec<T>));
   add(all,
       {"quantized_matmul(y, w, x)", "quantized_matvec for each row of x and of y.", "m=16 " + settings,
        quantized_matmul_problem},
-      TW_EACH_FORMAT(quantized_matmul, Matrix<T>));
+      TW_FLOATS(matmul<T>));
 }
 
 }  // namespace tw::cli

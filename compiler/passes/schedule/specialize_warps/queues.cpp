@@ -4,6 +4,7 @@
 #include "compiler/analysis/shared_accesses.h"
 #include "compiler/analysis/tensor_copies.h"
 #include "compiler/options.h"
+#include "compiler/passes/schedule/staged_gathers.h"
 #include "dialects/layout/families.h"
 
 using namespace mlir;
@@ -181,7 +182,9 @@ ProducerLoad ProducerLoad::of(Operation* op) {
     load.writes.push_back(write);
     noteUses(load, write.getBuffer());
   }
-  return load.writes.empty() ? ProducerLoad{op, ownSlotFor(op), {}, op, true} : load;
+  if (!load.writes.empty()) return load;
+  Operation* gather = isa<tgpu::LoadTensorOp>(op) ? lastGatherFrom(op->getResult(0)) : nullptr;
+  return {op, ownSlotFor(op), {}, gather ? gather : op, true};
 }
 
 SmallVector<LoadGroup, 0> groupLoads(func::FuncOp kernel, ArrayRef<ProducerLoad> loads, const MemoryOrder& order) {

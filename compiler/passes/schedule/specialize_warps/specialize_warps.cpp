@@ -11,6 +11,7 @@
 #include "compiler/passes/passes.h"
 #include "compiler/passes/schedule/specialize_warps/gates.h"
 #include "compiler/passes/schedule/specialize_warps/queues.h"
+#include "compiler/passes/schedule/staged_gathers.h"
 #include "compiler/passes/slice_cloner.h"
 
 using namespace mlir;
@@ -189,7 +190,10 @@ class Specializer {
     for (auto [load, ring] : llvm::zip(group.loads, queue.rings)) {
       here.setInsertionPointAfter(index);
       const Value slot = tgpu::SlotOp::create(here, ring, index);
-      if (load.writes.empty()) read(load.op, slot);
+      if (load.writes.empty() && load.lastUse != load.op)
+        gatherInPlace(load.op->getResult(0), slot);
+      else if (load.writes.empty())
+        read(load.op, slot);
       for (tgpu::WriteOp write : load.writes) {
         const Value buffer = write.getBuffer();
         write.erase();

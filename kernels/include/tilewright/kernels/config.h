@@ -1,8 +1,8 @@
 // What the headers of the kernel library share.
 #pragma once
 
+#include <tilewright/any_tensor_ref.h>
 #include <tilewright/device.h>
-#include <tilewright/tensor_ref.h>
 
 #include <optional>
 
@@ -28,8 +28,12 @@ struct Config {
   int cluster = 0;
   std::optional<bool> persistent = {}, tma = {}, swizzle = {};
   int schedule = 0;
+  /// Gives each row of a result the same bits whatever else is in the batch, and wherever the row stands in it.
+  /// Reductions are then not split among programs, whatever `splits` says.
+  bool batch_invariant = false;
 };
 
+/// Where T is `void`, a function takes `f16`, `bf16` or `float`, in any mix.
 template <class T>
 using Vector = TensorRef<T, 1>;
 template <class T>

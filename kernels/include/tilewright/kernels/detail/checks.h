@@ -1,7 +1,7 @@
 // The argument checks that the library's templates share with its compiled functions. Each throws LaunchError.
 #pragma once
 
-#include <tilewright/tensor_ref.h>
+#include <tilewright/any_tensor_ref.h>
 
 #include <array>
 #include <initializer_list>
@@ -28,8 +28,13 @@ struct Argument {
         data(view.data()),
         sizes(view.sizes().data()),
         strides(view.strides().data()),
-        rank(N),
-        element_bytes(sizeof(T)) {}
+        rank(N) {
+    if constexpr (std::is_void_v<T>) {
+      element_bytes = size_of(view.dtype());
+    } else {
+      element_bytes = sizeof(T);
+    }
+  }
 
   const char *name, *in_place_with;
   const void* data;

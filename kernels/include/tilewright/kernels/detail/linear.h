@@ -1,0 +1,117 @@
+// What `linear_with` needs to put a user's epilogue into kernels that are otherwise compiled into the library.
+#pragma once
+
+#include <tilewright/any_view.h>
+#include <tilewright/kernels/detail/matmul_epilogues.h>
+#include <tilewright/kernels/linear.h>
+
+namespace tw::kernels::detail {
+
+enum class LinearStep : std::uint8_t { matvec, matmul, reduce };
+
+/// What a kernel knows of its weights while it is traced.
+struct WeightLayout {
+  BlockFormat format;
+  /// Each row is contiguous and aligned words, so it can be staged in shared memory as it is.
+  bool is_words = false;
+  bool is_scaled = false;
+};
+
+/// Which of the optional arguments are there.
+struct LinearFusion {
+  bool has_norm = false, has_bias = false, has_gate = false, has_addend = false;
+  Activation activation = Activation::none;
+  /// As in RoutingConstants.
+  int search_steps = 0;
+  bool gathers = false, scatters = false, is_weighted = false;
+};
+
+struct LinearTile {
+  /// Rows of `x`, outputs, and weights of a row for each iteration.
+  int rows = 0, cols = 0, depth = 0;
+  int warps = 0, stages = 0, splits = 1, group = 1;
+  /// The splits of K are a cluster, and need no second kernel.
+  bool is_cluster = false;
+  /// A staged matvec's threads: `teams` share the outputs, and each has a thread for each part of a row.
+  int teams = 0, team_warps = 0, lanes = 0, rows_at_once = 0;
+  /// Before it waits for the prior kernel, a program starts to bring this much of its weights into the L2 cache.
+  int prefetched_rows = 0, prefetched_bytes = 0;
+  int x1 = 0, x2 = 0;
+};
+
+struct LinearConstants {
+  LinearStep step;
+  WeightLayout weights, gate;
+  LinearFusion fusion;
+  LinearTile tile;
+};
+
+using AnyEpilogue = std::function<Tile<float>(const Tile<float>&, const Corner&)>;
+
+/// The arguments of a kernel. Those that a call lacks are empty.
+struct LinearViews {
+  View<void, 2> y;
+  View<const void, 2> x;
+  View<const void, 3> weights, gate;
+  View<const float, 2> scales, gate_scales;
+  View<const void, 1> norm;
+  Scalar<float> epsilon;
+  View<const void, 1> bias;
+  View<const void, 2> addend;
+  View<const std::int32_t, 1> starts, a_rows, c_rows;
+  View<const float, 1> row_weights;
+  View<float, 4> partials;
+  const AnyEpilogue& epilogue;
+};
+
+TW_API void trace_linear(const LinearConstants& constants, const LinearViews& views);
+
+struct LinearTrace {
+  template <class... Views>
+  void operator()(const Views&... views) const {
+    trace_linear(constants, {views...});
+  }
+
+  LinearConstants constants;
+};
+
+/// A kernel with all its arguments but the epilogue.
+using LinearBody =
+    Bound<LinearTrace, View<void, 2>, View<const void, 2>, View<const void, 3>, View<const void, 3>,
+          View<const float, 2>, View<const float, 2>, View<const void, 1>, Scalar<float>, View<const void, 1>,
+          View<const void, 2>, View<const std::int32_t, 1>, View<const std::int32_t, 1>, View<const std::int32_t, 1>,
+          View<const float, 1>, View<float, 4>>;
+
+struct LinearCall {
+  const char* function;
+  const Stream& stream;
+  const Matrix<void>& y;
+  const Weights& w;
+  const Matrix<const void>& x;
+  const LinearOptions& options;
+  const Config& config;
+  bool has_own_epilogue = false;
+};
+
+using LaunchLinear = std::function<void(LinearStep, const Grid&, const Options&, const LinearBody&)>;
+
+/// Checks a call, and has `launch` start each kernel that may need the epilogue.
+TW_API void run_linear(const LinearCall& call, const LaunchLinear& launch);
+
+template <class Epilogue>
+void linear_kernel(LinearBody body, Epilogue epilogue) {
+  body(AnyEpilogue([&](const Tile<float>& tile, const Corner& at) { return cast<float>(epilogue(tile, at)); }));
+}
+
+template <class Epilogue>
+void launch_linear(LinearCall call, const Epilogue& epilogue) {
+  static const std::array kernels{kernel_calling<Epilogue>("linear_matvec", linear_kernel<Epilogue>),
+                                  kernel_calling<Epilogue>("linear_matmul", linear_kernel<Epilogue>),
+                                  kernel_calling<Epilogue>("linear_reduce", linear_kernel<Epilogue>)};
+  call.has_own_epilogue = !std::is_same_v<Epilogue, NoEpilogue>;
+  run_linear(call, [&](LinearStep step, const Grid& grid, const Options& options, const LinearBody& body) {
+    kernels[static_cast<std::size_t>(step)].launch(call.stream, grid, options, body, epilogue);
+  });
+}
+
+}  // namespace tw::kernels::detail

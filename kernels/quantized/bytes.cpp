@@ -1,0 +1,155 @@
+#include "kernels/quantized/bytes.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+namespace tw::kernels {
+namespace {
+
+constexpr uint32_t kEachByte = 0x01010101, kSignBits = 0x80 * kEachByte;
+
+uint32_t mask_of(int low, int bits) { return (((1U << bits) - 1) << low) * kEachByte; }
+
+/// The integers of `four`, alone and from bit `to` of each byte.
+Word moved(const Bytes::Four& four, int bits, int to) {
+  return (four.low >= to ? four.word >> (four.low - to) : four.word << (to - four.low)) & mask_of(to, bits);
+}
+
+Tile<float> as_f16(const Word& low_half) { return cast<float>(bitcast<f16>(cast<uint16_t>(low_half))); }
+
+}  // namespace
+
+Word permute_bytes(const Word& low, const Word& high, const Word& selector) {
+  return inline_ptx<uint32_t>("prmt.b32 %0, %1, %2, %3;", low, high, selector);
+}
+
+Bytes Bytes::of_bits(const Word& word) {
+  constexpr uint32_t kCopies = 1 | 1 << 7 | 1 << 14 | 1 << 21;
+  Bytes result{.bits = 1, .is_masked = false};
+  for (int first = 0; first < 32; first += 4) result.fours.push_back({(word >> first & 15) * kCopies});
+  return result;
+}
+
+Tile<int32_t> Bytes::operator[](int index) const {
+  trace_assert(index >= 0 && index < size(), "byte {} is not among these {}", index, size());
+  const Four& four = fours[index / 4];
+  const Word byte = (is_masked ? four.word : moved(four, bits, 0)) >> index % 4 * 8;
+  return is_signed ? cast<int32_t>(cast<int8_t>(byte)) : cast<int32_t>(cast<uint8_t>(byte));
+}
+
+Bytes Bytes::field(int low, int count) const {
+  trace_assert(low >= 0 && count > 0 && low + count <= bits, "there are no {} bits from bit {} in integers of {}",
+               count, low, bits);
+  Bytes result{fours, count, false, is_masked && count == bits};
+  for (Four& four : result.fours) four.low += low;
+  return result;
+}
+
+Bytes Bytes::field(const Index& low, int count) const {
+  Bytes result = field(0, count);
+  result.is_masked = false;
+  for (Four& four : result.fours) four.word >>= cast<uint32_t>(low);
+  return result;
+}
+
+Bytes Bytes::nibbles() const {
+  Bytes result = field(0, 4);
+  std::ranges::copy(field(4, 4).fours, std::back_inserter(result.fours));
+  return result;
+}
+
+Bytes Bytes::topped(const Bytes& high) const {
+  trace_assert(size() == high.size() && bits + high.bits <= 8,
+               "cannot top {} integers of {} bits with {} of {} bits: their numbers must be equal, and a byte has 8",
+               size(), bits, high.size(), high.bits);
+  Bytes result{.bits = bits + high.bits};
+  for (size_t i = 0; i < fours.size(); ++i)
+    result.fours.push_back({moved(fours[i], bits, 0) | moved(high.fours[i], high.bits, bits)});
+  return result;
+}
+
+Bytes Bytes::as_signed() const {
+  trace_assert(bits == 8, "only whole bytes can be signed, and these have {} bits; give the group an offset", bits);
+  return {fours, bits, true};
+}
+
+Bytes Bytes::lookup(const std::array<int8_t, 16>& table) const {
+  trace_assert(bits == 4, "a table is indexed by nibbles, and these integers have {} bits", bits);
+  std::array<uint32_t, 4> entries{};
+  for (int i = 0; i < 16; ++i) entries[i / 4] |= uint32_t{static_cast<uint8_t>(table[i])} << i % 4 * 8;
+  Bytes result{.is_signed = true};
+  for (const Four& four : fours) {
+    // All eight nibbles are looked up, so the low and the high ones of a word share this work.
+    const Word nibbles = four.word >> four.low % 4, within = nibbles & 0x77777777;
+    const Word which = (nibbles >> 1 & 0x44444444) | 0x32103210;
+    const auto look_up = [&](int shift) {
+      return permute_bytes(permute_bytes(entries[0], entries[1], within >> shift),
+                           permute_bytes(entries[2], entries[3], within >> shift), which >> shift);
+    };
+    result.fours.push_back({permute_bytes(look_up(0), look_up(16), four.low < 4 ? 0x6420U : 0x7531U)});
+  }
+  return result;
+}
+
+Bytes BlockReader::bytes(int offset, int count) const {
+  trace_assert(count > 0 && count % 4 == 0, "a block is read in multiples of 4 bytes, not {}", count);
+  Bytes result;
+  for (const Word& word : fetch_(start_, alignment_, offset_ + offset, count)) result.fours.push_back({word});
+  return result;
+}
+
+Word BlockReader::integer(int offset, int count) const {
+  trace_assert(count >= 1 && count <= 4, "an integer in a block has 1 to 4 bytes, not {}", count);
+  return fetch_(start_, alignment_, offset_ + offset, count).front() & ~0U >> (32 - 8 * count);
+}
+
+Tile<float> BlockReader::half(int offset) const {
+  return as_f16(fetch_(start_, alignment_, offset_ + offset, 2).front());
+}
+
+BlockReader BlockReader::skipped(const Index& steps, int bytes) const {
+  return {fetch_, start_ + steps * bytes, std::gcd(alignment_, bytes), offset_};
+}
+
+MaskedWords masked_words(const Bytes& bytes) {
+  const int low = bytes.fours.front().low;
+  const bool is_uniform = std::ranges::all_of(bytes.fours, [&](const Bytes::Four& four) { return four.low == low; });
+  MaskedWords result{{}, is_uniform ? low : 0};
+  for (const Bytes::Four& four : bytes.fours)
+    result.words.push_back(bytes.is_masked ? four.word : moved(four, bytes.bits, result.shift));
+  return result;
+}
+
+std::vector<Tile<float>> weights_of(const WeightGroup& group) {
+  std::vector<Tile<float>> weights;
+  for (int i = 0; i < size_of(group); ++i) {
+    const Tile<float> level = group.values.empty() ? cast<float>(group.levels[i]) : group.values[i];
+    weights.push_back(group.offset ? fma(level, group.scale, -*group.offset) : level * group.scale);
+  }
+  return weights;
+}
+
+// A mask leaves two levels as subnormal f16 numbers, which are the levels times 2^-24. Widening those takes the FMA
+// units, where converting integers would take units of a half or an eighth of their rate.
+std::vector<Tile<float>> fast_weights_of(const WeightGroup& group) {
+  const Bytes& levels = group.levels;
+  if (!group.values.empty() || (levels.is_signed && group.offset)) return weights_of(group);
+  const std::optional<Tile<float>> offset = levels.is_signed ? group.scale * 128 : group.offset;
+  std::vector<Tile<float>> weights;
+  for (const auto& [word, low] : levels.fours) {
+    const Word biased = levels.is_signed ? word ^ kSignBits : word;
+    const Tile<float> scale = group.scale * std::ldexp(1.0F, 24 - low);
+    const auto widen = [mask = mask_of(low, levels.bits) & 0x00FF00FF](const Word& bytes) {
+      return inline_ptx<float, float>(
+          "{ .reg .b16 low, high; mov.b32 {low, high}, %2; cvt.f32.f16 %0, low; cvt.f32.f16 %1, high; }", bytes & mask);
+    };
+    const auto [first, third] = widen(biased);
+    const auto [second, fourth] = widen(biased >> 8);
+    for (const Tile<float>& level : {first, second, third, fourth})
+      weights.push_back(offset ? fma(level, scale, -*offset) : level * scale);
+  }
+  return weights;
+}
+
+}  // namespace tw::kernels

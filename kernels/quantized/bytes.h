@@ -1,0 +1,31 @@
+// The integers of `Bytes` in the forms that the kernels compute with.
+#pragma once
+
+#include <tilewright/kernels/block_format.h>
+
+namespace tw::kernels {
+
+using Word = Tile<uint32_t>;
+
+/// CUDA's `__byte_perm`: nibble `i` of `selector` says which of the eight bytes of `low` and `high` becomes byte `i`.
+Word permute_bytes(const Word& low, const Word& high, const Word& selector);
+
+/// Words with one integer in each byte, times `2^shift`, as `dp4a` takes them.
+struct MaskedWords {
+  std::vector<Word> words;
+  int shift;
+};
+
+MaskedWords masked_words(const Bytes& bytes);
+
+/// The weights of a group.
+std::vector<Tile<float>> weights_of(const WeightGroup& group);
+
+/// The same in fewer instructions, for a scale below 2^100.
+std::vector<Tile<float>> fast_weights_of(const WeightGroup& group);
+
+inline int size_of(const WeightGroup& group) {
+  return group.values.empty() ? group.levels.size() : static_cast<int>(group.values.size());
+}
+
+}  // namespace tw::kernels

@@ -1,0 +1,95 @@
+// A chunk is the `kPartWeights` weights of a row that one thread decodes: a part of a block, or some small blocks.
+#pragma once
+
+#include <tilewright/kernels/detail/checks.h>
+#include <tilewright/kernels/detail/linear.h>
+
+#include "kernels/quantized/bytes.h"
+
+namespace tw::kernels {
+
+using detail::WeightLayout;
+
+/// The chunks of a span fill whole blocks in every format.
+inline constexpr int kSpanChunks = 4, kSpanWeights = kSpanChunks * kPartWeights;
+
+inline int span_bytes(const BlockFormat& format) { return kSpanWeights / format.weights * format.bytes; }
+
+/// The tiles along the last axis.
+template <class T>
+std::vector<Tile<T>> unstack(const Tile<T>& x) {
+  std::vector<Tile<T>> parts;
+  for (int64_t i = 0; i < x.size(-1); ++i) parts.push_back(squeeze(slice(x, axis(-1), i, i + 1), -1));
+  return parts;
+}
+
+/// The tiles along a new axis.
+Tile<float> stack(const std::vector<Tile<float>>& parts, int axis);
+
+/// Where the weights of some chunks are in their row, which a format decides.
+struct ChunkColumns {
+  ChunkColumns(const BlockFormat& format, const Index& chunk);
+
+  /// Of every weight, with two more dimensions than `chunk`: its groups, and the weights of each.
+  Index columns;
+  bool has_levels;
+};
+
+/// Rows of weights in a kernel, of one expert. `all` is as `kernel_view` makes it.
+class WeightRows {
+ public:
+  WeightRows(const View<const void, 3>& all, const WeightLayout& layout, const Index& expert)
+      : all_(all), layout_(layout), expert_(expert) {}
+
+  const BlockFormat& format() const { return layout_.format; }
+  bool is_words() const { return layout_.is_words; }
+
+  /// A tile of weights that are plain numbers.
+  template <class T>
+  Tile<T> load(const Index& top, const Index& left, const Shape& shape) const {
+    return all_.load<T>({expert_, top, left}, shape);
+  }
+
+  /// Decodes chunks straight from global memory, at any alignment. Past the edges, the last row and block repeat.
+  /// The `first` of each group counts from the start of the row.
+  std::vector<WeightGroup> load_chunks(const Index& row, const Index& chunk) const;
+
+  /// Loads `spans` from number `first` of each of `rows` rows, as words that stay in shared memory, and reads those.
+  /// Past the edges they are 0.
+  BlockReader::Fetch stage(const Index& top, int rows, const std::optional<Index>& first, int spans) const;
+
+  /// Starts to bring `bytes` from byte `left` of the given rows into the L2 cache. Both are multiples of 16.
+  void prefetch(const Index& row, const Index& left, int bytes) const;
+
+ private:
+  View<const void, 3> all_;
+  WeightLayout layout_;
+  Index expert_;
+};
+
+/// Decodes chunks, numbered from the first span that `stage` loaded.
+std::vector<WeightGroup> decode_staged(const BlockFormat& format, const BlockReader::Fetch& fetch, const Index& chunk,
+                                       bool starts_row);
+
+/// What `stage` takes for each row.
+int staged_bytes(const BlockFormat& format, int spans, bool starts_row);
+
+/// On the host: weights as a kernel takes them.
+struct KernelWeights {
+  explicit KernelWeights(const Weights& weights);
+
+  /// Plain numbers as they are; else words, if `layout.is_words`; else the first byte or two of each block.
+  TensorRef<const void, 3> view;
+  Matrix<const float> scales;
+  WeightLayout layout;
+  /// Each row is contiguous, and starts and ends on a multiple of 16 bytes.
+  bool is_aligned;
+};
+
+/// For `expect_no_overlap`.
+detail::Argument argument_of(const char* name, const Weights& weights);
+
+/// Throws LaunchError unless `type` is `f16`, `bf16` or `float`.
+void expect_real(const char* function, const char* argument, DType type);
+
+}  // namespace tw::kernels

@@ -1,0 +1,55 @@
+// What the kernels of `linear` share: their arguments, and the steps before and after the matmul.
+#pragma once
+
+#include "kernels/matmul/routing.h"
+#include "kernels/quantized/chunks.h"
+
+namespace tw::kernels {
+
+using detail::LinearFusion;
+using detail::LinearTile;
+
+/// A tile of `x * w'`, and one of `x * gate'` if there is a gate.
+using Products = std::vector<Tile<float>>;
+
+struct LinearKernel : detail::LinearViews {
+  LinearKernel(const detail::LinearConstants& constants, const detail::LinearViews& views)
+      : LinearViews(views), constants(constants), fusion(constants.fusion), tile(constants.tile) {}
+
+  const BlockFormat& format() const { return constants.weights.format; }
+  bool is_routed() const { return fusion.search_steps != 0; }
+  /// The weights, and then the gate's.
+  std::vector<WeightRows> matrices(const Index& expert) const;
+  /// Applies all that follows the matmul. `at.batch` is the expert.
+  Tile<float> finished(Products products, const Corner& at) const;
+
+  const detail::LinearConstants& constants;
+  const LinearFusion& fusion;
+  const LinearTile& tile;
+};
+
+/// The given columns of one row. What lies outside `x` is 0.
+Tile<float> load_columns(const View<const void, 2>& x, const Index& row, const Index& columns);
+Tile<float> load_columns(const View<const void, 1>& x, const Index& columns);
+
+/// The RMS norm of one row, from its sum of squares in f32.
+struct RowNorm {
+  RowNorm(const Scalar<float>& squares, const Index& cols, const Scalar<float>& epsilon);
+
+  Scalar<float> factor;
+  /// The squares have neither overflowed nor vanished.
+  Scalar<bool> is_accurate;
+};
+
+/// The same factor by way of f64.
+Scalar<float> accurate_norm_factor(const View<const void, 2>& x, const Index& row, const Scalar<float>& epsilon);
+
+void trace_matvec(const LinearKernel& kernel);
+void trace_matmul(const LinearKernel& kernel);
+void trace_reduce(const LinearKernel& kernel);
+
+/// Writes the operand of `trace_matmul`: the rows of `x`, gathered, normalised, cast and permuted for `format`.
+void prepare_rows(const Stream& stream, const Matrix<void>& out, const Matrix<const void>& x, const BlockFormat& format,
+                  const LinearOptions& options);
+
+}  // namespace tw::kernels

@@ -1,0 +1,200 @@
+// `linear` on the tensor cores. For blocks it computes the transposed product, as Machete does: the weights come by TMA
+// as they lie in the file, and are dequantised in registers as the left operand. Four threads share a row of that
+// operand and hold its pairs of elements in turn. So that each can keep the chunk that it decoded, a first kernel
+// permutes K in `x` to match.
+#include "kernels/common/launch.h"
+#include "kernels/quantized/linear_kernel.h"
+
+namespace tw::kernels {
+namespace {
+
+/// A thread holds two rows of an operand, which are this far apart.
+constexpr int kRowsApart = 8;
+
+/// From [rows, spans, kSpanChunks, weights of each], the first pair of each chunk, then the second, and so on.
+template <class T>
+Tile<T> interleave_pairs(const Tile<T>& x, int64_t rows, int64_t width) {
+  const int64_t cols = x.size() / rows;
+  auto pairs = reshape(x, {rows, cols / width / kSpanChunks, kSpanChunks, width / 2, 2});
+  return reshape(permute(pairs, {0, 1, 3, 2, 4}), {rows, cols});
+}
+
+/// The rows of both, so that a thread gets the same row of each.
+template <class T>
+Tile<T> paired_rows(const Tile<T>& a, const Tile<T>& b) {
+  const Shape shape{a.size(0) / kRowsApart, kRowsApart, a.size(1)};
+  return reshape(concat(reshape(a, shape), reshape(b, shape), 1), {2 * a.size(0), a.size(1)});
+}
+
+/// A thread's weights in one span, as a tile of [rows, kSpanChunks] for each. A gate's rows are paired with the others.
+std::vector<Tile<float>> load_span(const std::vector<WeightRows>& matrices, const Index& left, int rows,
+                                   const Index& span) {
+  const WeightRows &first = matrices.front(), &last = matrices.back();
+  const Index chunk = arange(kSpanChunks).as_row();
+  const auto all_weights = [](const std::vector<WeightGroup>& groups) {
+    std::vector<Tile<float>> weights;
+    for (const WeightGroup& group : groups) std::ranges::copy(fast_weights_of(group), std::back_inserter(weights));
+    return weights;
+  };
+  const auto paired = [](auto tiles, const auto& others) {
+    for (size_t i = 0; i < tiles.size(); ++i) tiles[i] = paired_rows(tiles[i], others[i]);
+    return tiles;
+  };
+  if (!first.is_words() || !last.is_words()) {
+    const auto load = [&](const WeightRows& matrix) {
+      return all_weights(matrix.load_chunks(left + arange(rows).as_column(), span * kSpanChunks + chunk));
+    };
+    return matrices.size() == 1 ? load(first) : paired(load(first), load(last));
+  }
+  BlockReader::Fetch fetch = first.stage(left, rows, span, 1);
+  if (matrices.size() > 1)
+    fetch = [=, gate = last.stage(left, rows, span, 1)](const auto&... place) {
+      return paired(fetch(place...), gate(place...));
+    };
+  return all_weights(decode_staged(first.format(), fetch, chunk, /*starts_row=*/false));
+}
+
+/// What a program multiplies: `count` iterations from number `first`.
+struct Work {
+  const RoutedRows& rows;
+  Index left, first, count;
+};
+
+template <class T>
+Products multiply_blocks(const LinearKernel& kernel, const View<const T, 2>& x, const Work& work) {
+  const LinearTile& tile = kernel.tile;
+  const std::vector<WeightRows> matrices = kernel.matrices(work.rows.group());
+  const int height = tile.cols * static_cast<int>(matrices.size()), width = tile.depth / kSpanChunks;
+  auto acc = zeros<float>({height, tile.rows});
+  for (auto done : range(work.count)) {
+    auto span = work.first + done;
+    const std::vector<Tile<float>> weights = load_span(matrices, work.left, tile.cols, span);
+    for (int k = 0; k < kSpanWeights; k += tile.depth) {
+      const auto part = weights.begin() + k / kSpanChunks;
+      auto lhs = cast<T>(interleave_pairs(stack({part, part + width}, -1), height, width));
+      acc = dot(lhs, transpose(work.rows.load(x, span * kSpanWeights + k, tile.depth)), acc);
+    }
+  }
+  if (matrices.size() == 1) return {transpose(acc)};
+  auto pairs = reshape(acc, {tile.cols / kRowsApart, 2, kRowsApart, tile.rows});
+  const auto own = [&](int i) { return transpose(reshape(slice(pairs, axis(1), i, i + 1), {tile.cols, tile.rows})); };
+  return {own(0), own(1)};
+}
+
+template <class T>
+Products multiply_plain(const LinearKernel& kernel, const View<const T, 2>& x, const Work& work) {
+  const LinearTile& tile = kernel.tile;
+  const std::vector<WeightRows> matrices = kernel.matrices(work.rows.group());
+  Products acc(matrices.size(), zeros<float>({tile.rows, tile.cols}));
+  for (auto done : range(work.count)) {
+    auto k = (work.first + done) * tile.depth;
+    auto lhs = work.rows.load(x, k, tile.depth);
+    std::vector<Tile<T>> rhs;
+    for (const WeightRows& matrix : matrices) rhs.push_back(matrix.load<T>(work.left, k, {tile.cols, tile.depth}));
+    for (size_t i = 0; i < acc.size(); ++i) acc[i] = dot(lhs, transpose(rhs[i]), acc[i]);
+  }
+  return acc;
+}
+
+/// Program `(i, j)` writes `cols` columns of row `i`.
+void prepare_kernel(View<void, 2> out, View<const void, 2> x, View<const void, 1> gains, Scalar<float> epsilon,
+                    View<const int32_t, 1> a_rows, BlockFormat format, bool has_norm, bool gathers, int cols) {
+  // The matmul can prefetch its weights all the sooner.
+  release_next_grid();
+  wait_for_prior_grid();
+  auto slot = program_id(0), left = program_id(1) * cols;
+  const Index row = gathers ? Index(a_rows.load({slot})) : slot;
+  const Index columns =
+      format.decode ? ChunkColumns(format, program_id(1) * (cols / kPartWeights) + arange(cols / kPartWeights)).columns
+                    : left + arange(cols);
+  Tile<float> values = load_columns(x, row, columns);
+  if (has_norm) {
+    auto gain = load_columns(gains, columns);
+    Scalar<float> squares = sum(values * values);
+    for (auto other : range(1, num_programs(1)).stages(1)) {
+      auto part = x.load<float>({row, (program_id(1) + other) % num_programs(1) * cols}, {cols});
+      squares += sum(part * part);
+    }
+    RowNorm norm(squares, x.size(1), epsilon);
+    when(!norm.is_accurate, [&] { norm.factor = accurate_norm_factor(x, row, epsilon); });
+    values = where(columns < x.size(1), values * norm.factor * gain, 0);
+  }
+  out.visit<f16, bf16, float>([&]<class T>(const View<T, 2>& typed) {
+    typed.store({slot, left}, format.decode ? interleave_pairs(cast<T>(values), 1, kPartWeights)
+                                            : reshape(cast<T>(values), {1, cols}));
+  });
+}
+
+}  // namespace
+
+void prepare_rows(const Stream& stream, const Matrix<void>& out, const Matrix<const void>& x, const BlockFormat& format,
+                  const LinearOptions& options) {
+  static const Kernel kernel("linear_prepare", unchanging(prepare_kernel), {.dependent_launch = true});
+  const int cols = options.norm ? 4096 : 2048;
+  const bool gathers = options.routing && options.routing->a_rows;
+  kernel.launch(stream, {out.size(0), ceil_div(out.size(1), cols)}, {.warps = cols / 512}, out, x,
+                options.norm.value_or(view<const float>(nullptr, 0)), options.epsilon,
+                gathers ? *options.routing->a_rows : view<const int32_t>(nullptr, 0), format, options.norm.has_value(),
+                gathers, cols);
+}
+
+void trace_matmul(const LinearKernel& kernel) {
+  const LinearTile& tile = kernel.tile;
+  const LinearFusion& fusion = kernel.fusion;
+  const bool has_blocks = kernel.format().decode != nullptr;
+  const int depth = has_blocks ? kSpanWeights : tile.depth;
+  auto split = program_id(0) % tile.splits, across = ceil_div(kernel.y.size(1), tile.cols);
+  auto down = kernel.is_routed() ? num_programs(0) / across : ceil_div(kernel.x.size(0), tile.rows);
+  // With blocks, the rows of `x` are the larger operand, and neighbouring programs share those.
+  auto place =
+      grouped_order(program_id(0) / tile.splits, has_blocks ? across : down, has_blocks ? down : across, tile.group);
+  auto block = has_blocks ? place.col : place.row, left = (has_blocks ? place.row : place.col) * tile.cols;
+  // All splits have the same trip count. The last may reach past the operands.
+  auto count = ceil_div(kernel.x.size(1), tile.splits * depth);
+  if (tile.prefetched_bytes > 0) {
+    auto start = split * count * (depth / kernel.format().weights * kernel.format().bytes) / 16 * 16;
+    for (const WeightRows& matrix : kernel.matrices(0))
+      matrix.prefetch(left + arange(tile.cols), start, tile.prefetched_bytes);
+  }
+  wait_for_prior_grid();
+  if (tile.x1 != 2) release_next_grid();
+
+  const RoutedRows rows("linear",
+                        {kernel.starts, kernel.a_rows, kernel.c_rows, kernel.row_weights,
+                         RoutingConstants{fusion.search_steps, /*gathers=*/false, fusion.scatters, fusion.is_weighted}},
+                        block, tile.rows, kernel.x.size(0), kernel.y.size(0));
+  const Work work{rows, left, split * count, rows.depth_of(count)};
+  Products products = kernel.x.visit<f16, bf16, float>(
+      [&](const auto& x) { return has_blocks ? multiply_blocks(kernel, x, work) : multiply_plain(kernel, x, work); });
+  if (tile.x1 == 2) release_next_grid();
+
+  const Corner at{rows.group(), block * tile.rows, left};
+  const auto finish = [&] {
+    const Tile<float> result = kernel.finished(products, at);
+    kernel.y.visit<f16, bf16, float>([&](const auto& y) { rows.store(y, left, result); });
+  };
+  if (tile.splits == 1) return finish();
+  if (!tile.is_cluster) {
+    for (size_t i = 0; i < products.size(); ++i) kernel.partials.store({split, i, at.row, left}, products[i]);
+    return;
+  }
+  for (Tile<float>& each : products) each = Cluster(tile.splits).sum(each);
+  when(split == 0, finish);
+}
+
+/// Adds the partials in order, so that the result is deterministic.
+void trace_reduce(const LinearKernel& kernel) {
+  const LinearTile& tile = kernel.tile;
+  wait_for_prior_grid();
+  release_next_grid();
+  auto across = ceil_div(kernel.y.size(1), tile.cols);
+  const Corner at{0, program_id(0) / across * tile.rows, program_id(0) % across * tile.cols};
+  Products products(kernel.fusion.has_gate ? 2 : 1, zeros<float>({tile.rows, tile.cols}));
+  for (auto first : range(0, kernel.partials.size(0), tile.depth).stages(1))
+    for (int split = 0; split < tile.depth; ++split)
+      for (size_t i = 0; i < products.size(); ++i)
+        products[i] += kernel.partials.load({first + split, i, at.row, at.col}, {tile.rows, tile.cols});
+  kernel.y.store({at.row, at.col}, kernel.finished(products, at));
+}
+
+}  // namespace tw::kernels
