@@ -121,6 +121,17 @@ MaskedWords masked_words(const Bytes& bytes) {
   return result;
 }
 
+WeightGroup part_of(const WeightGroup& group, int first, int count) {
+  const Bytes& levels = group.levels;
+  WeightGroup part{
+      group.first + first, group.scale, {{}, levels.bits, levels.is_signed, levels.is_masked}, group.offset};
+  if (group.values.empty())
+    part.levels.fours.assign(levels.fours.begin() + first / 4, levels.fours.begin() + (first + count) / 4);
+  else
+    part.values.assign(group.values.begin() + first, group.values.begin() + first + count);
+  return part;
+}
+
 std::vector<Tile<float>> weights_of(const WeightGroup& group) {
   std::vector<Tile<float>> weights;
   for (int i = 0; i < size_of(group); ++i) {

@@ -18,6 +18,9 @@ struct MaskedWords {
 
 MaskedWords masked_words(const Bytes& bytes);
 
+/// `count` of a group's weights from number `first`. Both are multiples of 4.
+WeightGroup part_of(const WeightGroup& group, int first, int count);
+
 /// The weights of a group.
 std::vector<Tile<float>> weights_of(const WeightGroup& group);
 

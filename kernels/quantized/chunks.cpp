@@ -71,6 +71,13 @@ ChunkColumns::ChunkColumns(const BlockFormat& format, const Index& chunk) {
   has_levels = groups.front().values.empty();
 }
 
+Tile<float> WeightRows::load_columns(const Index& row, const Index& columns) const {
+  return all_.visit<f16, bf16, float, f8e4m3, f8e5m2>([&](const auto& all) {
+    auto first = all.data() + expert_ * all.stride(0) + minimum(row, all.size(1) - 1) * all.stride(1);
+    return cast<float>(tw::load(first + columns * all.stride(2), columns < all.size(2)));
+  });
+}
+
 std::vector<WeightGroup> WeightRows::load_chunks(const Index& row, const Index& chunk) const {
   const int unit = tw::size_of(all_.dtype());
   const Ptr<const uint8_t> first_row = all_.visit<uint32_t, uint16_t, uint8_t>([](const auto& typed) {

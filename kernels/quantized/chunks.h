@@ -50,6 +50,9 @@ class WeightRows {
     return all_.load<T>({expert_, top, left}, shape);
   }
 
+  /// The same at any places. Past the last row, that one repeats.
+  Tile<float> load_columns(const Index& row, const Index& columns) const;
+
   /// Decodes chunks straight from global memory, at any alignment. Past the edges, the last row and block repeat.
   /// The `first` of each group counts from the start of the row.
   std::vector<WeightGroup> load_chunks(const Index& row, const Index& chunk) const;

@@ -37,9 +37,7 @@ void check(const LinearCall& call) {
   if (options.bias) expect_sizes(function, "bias", bias.sizes(), std::array{w.experts() * w.outputs()});
   if (options.addend) expect_sizes(function, "addend", addend.sizes(), y.sizes());
   const Weights& gate = options.gate ? *options.gate : w;
-  if (gate.format.decode != w.format.decode || gate.format.element != w.format.element ||
-      gate.format.bytes != w.format.bytes || gate.format.weights != w.format.weights)
-    refuse("`gate` has another format than `w`; multiply by each in a call of its own");
+  if (gate.format != w.format) refuse("`gate` has another format than `w`; multiply by each in a call of its own");
   expect_sizes(function, "gate", gate.sizes, w.sizes);
   if (!options.routing && w.experts() != 1) refuse("`w` has experts, so the options need a `routing`");
   if (options.routing && (options.addend || has_own_epilogue))
@@ -144,11 +142,10 @@ class Linear {
                               routing.is_weighted};
     Options options = plan.options;
     options.dependent_launch = true;
-    launch_(step, grid, options,
-            detail::LinearBody({{step, w_.layout, gate_.layout, fusion, plan.tile}}, call_.y, x, w_.view, gate_.view,
-                               w_.scales, gate_.scales, or_empty(norm), options_.epsilon, or_empty(options_.bias),
-                               or_empty(options_.addend), routing_.starts, routing_.a_rows, routing_.c_rows,
-                               routing_.weights, partials));
+    launch_(grid, options, {step, w_.layout, gate_.layout, fusion, plan.tile},
+            detail::LinearArguments({}, call_.y, x, w_.view, gate_.view, w_.scales, gate_.scales, or_empty(norm),
+                                    options_.epsilon, or_empty(options_.bias), or_empty(options_.addend),
+                                    routing_.starts, routing_.a_rows, routing_.c_rows, routing_.weights, partials));
   }
 
   const LinearCall& call_;

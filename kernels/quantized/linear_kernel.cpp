@@ -51,7 +51,9 @@ Scalar<float> accurate_norm_factor(const View<const void, 2>& x, const Index& ro
     auto part = x.load<double>({row, left}, {kCols});
     squares = fma(part, part, squares);
   }
-  return cast<float>(rsqrt(sum(squares) / cast<double>(maximum(x.size(1), 1)) + epsilon));
+  auto factor = cast<float>(rsqrt(sum(squares) / cast<double>(maximum(x.size(1), 1)) + epsilon));
+  // A row outside `x` is padding, and stays 0 even with no epsilon.
+  return where(row >= 0 && row < x.size(0), factor, 0);
 }
 
 void detail::trace_linear(const LinearConstants& constants, const LinearViews& views) {

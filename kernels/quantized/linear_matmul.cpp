@@ -26,33 +26,47 @@ Tile<T> paired_rows(const Tile<T>& a, const Tile<T>& b) {
   return reshape(concat(reshape(a, shape), reshape(b, shape), 1), {2 * a.size(0), a.size(1)});
 }
 
-/// A thread's weights in one span, as a tile of [rows, kSpanChunks] for each. A gate's rows are paired with the others.
-std::vector<Tile<float>> load_span(const std::vector<WeightRows>& matrices, const Index& left, int rows,
-                                   const Index& span) {
-  const WeightRows &first = matrices.front(), &last = matrices.back();
-  const Index chunk = arange(kSpanChunks).as_row();
-  const auto all_weights = [](const std::vector<WeightGroup>& groups) {
-    std::vector<Tile<float>> weights;
-    for (const WeightGroup& group : groups) std::ranges::copy(fast_weights_of(group), std::back_inserter(weights));
-    return weights;
-  };
-  const auto paired = [](auto tiles, const auto& others) {
-    for (size_t i = 0; i < tiles.size(); ++i) tiles[i] = paired_rows(tiles[i], others[i]);
-    return tiles;
-  };
-  if (!first.is_words() || !last.is_words()) {
-    const auto load = [&](const WeightRows& matrix) {
-      return all_weights(matrix.load_chunks(left + arange(rows).as_column(), span * kSpanChunks + chunk));
-    };
-    return matrices.size() == 1 ? load(first) : paired(load(first), load(last));
-  }
-  BlockReader::Fetch fetch = first.stage(left, rows, span, 1);
-  if (matrices.size() > 1)
-    fetch = [=, gate = last.stage(left, rows, span, 1)](const auto&... place) {
-      return paired(fetch(place...), gate(place...));
-    };
-  return all_weights(decode_staged(first.format(), fetch, chunk, /*starts_row=*/false));
+template <class T>
+std::vector<Tile<T>> paired_rows(std::vector<Tile<T>> tiles, const std::vector<Tile<T>>& others) {
+  for (size_t i = 0; i < tiles.size(); ++i) tiles[i] = paired_rows(tiles[i], others[i]);
+  return tiles;
 }
+
+/// A thread's chunk of one span of each row, in tiles of [rows, kSpanChunks]. A gate's rows are paired with the others.
+class Span {
+ public:
+  Span(const std::vector<WeightRows>& matrices, const Index& left, int rows, const Index& number) {
+    const WeightRows &first = matrices.front(), &last = matrices.back();
+    const Index chunk = arange(kSpanChunks).as_row();
+    if (!first.is_words() || !last.is_words()) {
+      for (const WeightRows& matrix : matrices)
+        groups_.push_back(matrix.load_chunks(left + arange(rows).as_column(), number * kSpanChunks + chunk));
+      return;
+    }
+    BlockReader::Fetch fetch = first.stage(left, rows, number, 1);
+    if (matrices.size() > 1)
+      fetch = [=, gate = last.stage(left, rows, number, 1)](const auto&... place) {
+        return paired_rows(fetch(place...), gate(place...));
+      };
+    groups_.push_back(decode_staged(first.format(), fetch, chunk, /*starts_row=*/false));
+  }
+
+  /// Dequantises `count` of each thread's weights. All at once would not fit in registers.
+  std::vector<Tile<float>> weights(int first, int count) const {
+    const auto own = [&](const std::vector<WeightGroup>& groups) {
+      const int size = size_of(groups.front()), step = std::min(size, count);
+      std::vector<Tile<float>> all;
+      for (int i = first; i < first + count; i += step)
+        std::ranges::copy(fast_weights_of(part_of(groups[i / size], i % size, step)), std::back_inserter(all));
+      return all;
+    };
+    return groups_.size() == 1 ? own(groups_.front()) : paired_rows(own(groups_.front()), own(groups_.back()));
+  }
+
+ private:
+  /// For each matrix whose rows are still apart.
+  std::vector<std::vector<WeightGroup>> groups_;
+};
 
 /// What a program multiplies: `count` iterations from number `first`.
 struct Work {
@@ -67,12 +81,11 @@ Products multiply_blocks(const LinearKernel& kernel, const View<const T, 2>& x, 
   const int height = tile.cols * static_cast<int>(matrices.size()), width = tile.depth / kSpanChunks;
   auto acc = zeros<float>({height, tile.rows});
   for (auto done : range(work.count)) {
-    auto span = work.first + done;
-    const std::vector<Tile<float>> weights = load_span(matrices, work.left, tile.cols, span);
+    auto number = work.first + done;
+    const Span span(matrices, work.left, tile.cols, number);
     for (int k = 0; k < kSpanWeights; k += tile.depth) {
-      const auto part = weights.begin() + k / kSpanChunks;
-      auto lhs = cast<T>(interleave_pairs(stack({part, part + width}, -1), height, width));
-      acc = dot(lhs, transpose(work.rows.load(x, span * kSpanWeights + k, tile.depth)), acc);
+      auto lhs = cast<T>(interleave_pairs(stack(span.weights(k / kSpanChunks, width), -1), height, width));
+      acc = dot(lhs, transpose(work.rows.load(x, number * kSpanWeights + k, tile.depth)), acc);
     }
   }
   if (matrices.size() == 1) return {transpose(acc)};

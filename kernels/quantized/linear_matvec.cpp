@@ -92,10 +92,8 @@ Sums multiply_directly(const LinearKernel& kernel, const Tokens& tokens, const I
       return pieces;
     }
     for (int i = 0; i < vectors; ++i) {
-      auto first = k + i * threads * kVector;
-      auto loaded = reshape(matrix.load<float>(left, first, {rows, threads * kVector}), {rows, warps, kLanes, kVector});
-      pieces.push_back(
-          {unstack(permute(loaded, {1, 0, 2, 3})), first + expand_dims(thread * kVector, -1) + arange(kVector)});
+      auto columns = k + expand_dims((i * threads + thread) * kVector, -1) + arange(kVector);
+      pieces.push_back({unstack(matrix.load_columns(left + reshape(arange(rows), {rows, 1, 1}), columns)), columns});
     }
     return pieces;
   };

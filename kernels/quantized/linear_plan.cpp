@@ -202,7 +202,9 @@ LinearPlan plan_linear_matmul(const LinearProblem& p, const Config& overrides) {
     tile.prefetched_bytes = static_cast<int>(std::min(budget, row_bytes(p)) / tile.splits / 16 * 16);
   }
   tile.x1 = knob("mrel", 0);
-  return {tile, options_of(config)};
+  Options options = options_of(config);
+  if (p.format.decode && tile.rows <= 32 && knob("mregs", 0)) options.max_registers = knob("mregs", 0);
+  return {tile, options};
 }
 
 }  // namespace tw::kernels

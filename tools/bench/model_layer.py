@@ -49,6 +49,7 @@ class Pages(NamedTuple):
     table: Tensor
     prompt_starts: Tensor | None
     lengths: Tensor
+    qkv: Tensor  # in the order of `keys`
 
 
 def random_layer(count: int, is_prefill: bool) -> Layer:
@@ -71,6 +72,11 @@ def random_layer(count: int, is_prefill: bool) -> Layer:
     )  # fmt: skip
 
 
+def paired(halves: Tensor) -> Tensor:
+    """Puts the elements of a head that rotate together side by side, as GGUF and the example have them."""
+    return halves.unflatten(-1, (2, -1)).transpose(-1, -2).flatten(-2)
+
+
 def into_pages(layer: Layer) -> Pages:
     count = len(layer.keys)
     table = indices(count * CONTEXT // PAGE_SIZE)
@@ -79,7 +85,10 @@ def into_pages(layer: Layer) -> Pages:
         return dense.unflatten(2, (-1, PAGE_SIZE)).transpose(1, 2).flatten(0, 1)[table.argsort()].contiguous()
 
     starts = table.new_tensor([0, CONTEXT]) if len(layer.x) > count else None
-    return Pages(pool(layer.keys), pool(layer.values), table.view(count, -1), starts, table.new_full((count,), CONTEXT))
+    heads = layer.qkv.unflatten(0, (-1, HEAD_SIZE))
+    qkv = torch.cat([paired(heads[:-KEY_HEADS].mT).mT, heads[-KEY_HEADS:]]).flatten(0, 1).contiguous()
+    lengths = table.new_full((count,), CONTEXT)
+    return Pages(pool(paired(layer.keys)), pool(layer.values), table.view(count, -1), starts, lengths, qkv)
 
 
 def attend(q: Tensor, k: Tensor, v: Tensor, layer: Layer, backend: SDPBackend, folds: bool) -> Tensor:
@@ -107,10 +116,10 @@ def in_torch(layer: Layer, backend: SDPBackend, folds: bool, fuses_adds: bool) -
 
 def in_ours(layer: Layer, pages: Pages) -> Tensor:
     x = layer.x
-    work = [x.new_empty(len(x), cols) for cols in (WIDTH, len(layer.qkv), HEADS * HEAD_SIZE, WIDTH, HIDDEN)]
+    work = [x.new_empty(len(x), cols) for cols in (len(layer.qkv), HEADS * HEAD_SIZE, WIDTH, HIDDEN)]
     return launch(
         "llama_layer", torch.empty_like(x), x,
-        (layer.attention_norm, layer.qkv, layer.output, layer.mlp_norm, *layer.gate_up.chunk(2), layer.down),
+        (layer.attention_norm, pages.qkv, layer.output, layer.mlp_norm, *layer.gate_up.chunk(2), layer.down),
         (pages.keys, pages.values, pages.table),
         (layer.sequences, layer.positions, pages.prompt_starts, pages.lengths, layer.rope_table),
         tuple(work),

@@ -26,11 +26,25 @@ void plain_matmul(const Stream& stream, Matrix<bf16> c, Matrix<const bf16> a, Ma
   kernel.launch(stream, {ceil_div(c.size(1), kBlockN), ceil_div(c.size(0), kBlockM)}, c, a, b);
 }
 
+struct PlainLayer {
+  kernels::Vector<const bf16> attention_norm;
+  Matrix<const bf16> qkv, output;
+  kernels::Vector<const bf16> mlp_norm;
+  Matrix<const bf16> gate, up, down;
+};
+
+void llama_layer(const Stream& stream, Matrix<bf16> out, Matrix<bf16> x, const PlainLayer& w,
+                 const kernels::PagedCache<bf16>& cache, const llama::Batch& batch,
+                 const llama::Workspace<bf16>& work) {
+  llama::run_layer(stream, out, x, {w.attention_norm, {w.qkv}, w.output, w.mlp_norm, w.gate, w.up, w.down, 1e-5F},
+                   cache, batch, work);
+}
+
 }  // namespace
 
 detail::python::Entries own_entries() {
   using detail::python::entry;
-  return {entry("plain_matmul", plain_matmul), entry("llama_layer", llama::run_layer<bf16>)};
+  return {entry("plain_matmul", plain_matmul), entry("llama_layer", llama_layer)};
 }
 
 }  // namespace tw::bench

@@ -44,7 +44,7 @@ for file in build/bin/* build/lib/*.so; do
   name=${file#build/}
   case $name in
     lib/libtilewright*.so | bin/tw) ;;
-    bin/tw-fuzz | bin/tw-ladder | bin/tw-latency | bin/tw-unroll) add_stripped "$name" ;;
+    bin/tw-fuzz | bin/tw-ladder | bin/tw-latency | bin/tw-unroll | bin/tw-whole-model) add_stripped "$name" ;;
     lib/*) if $tests; then add_stripped "$name"; fi ;;
     # A program with an LLVM of its own would not fit.
     *) if $tests && [[ $(readelf -d "$file" 2>/dev/null) == *libtilewright* ]]; then add_stripped "$name"; fi ;;

@@ -4,6 +4,7 @@
 #include <tilewright/kernels/sampling.h>
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <stdexcept>
 
@@ -27,13 +28,8 @@ template <class T>
 class Decoder {
  public:
   /// Each sequence may grow to `capacity` tokens. The model must outlive the decoder.
-  Decoder(const Model<T>& model, const std::vector<Tokens>& prompts, int capacity,
-          const tw::kernels::Sampling& sampling)
-      : model_(model),
-        sampling_(sampling),
-        count_(static_cast<int64_t>(prompts.size())),
-        capacity_(capacity),
-        arrays_(model.device) {
+  Decoder(const Model& model, const std::vector<Tokens>& prompts, int capacity, const tw::kernels::Sampling& sampling)
+      : model_(model), sampling_(sampling), count_(static_cast<int64_t>(prompts.size())), capacity_(capacity) {
     const tw::Device device = model.device;
     const Sizes& sizes = model.sizes;
     Tokens tokens, sequences, positions, starts{0}, lasts, lengths, texts(count_ * capacity);
@@ -61,15 +57,17 @@ class Decoder {
     // An engine would hand out pages as sequences grow.
     const int64_t pages = tw::ceil_div(capacity, kPageSize);
     page_table_ = device.upload(counting(count_ * pages));
-    const auto pool = [&] { return arrays_(count_ * pages, sizes.key_heads, kPageSize, sizes.head_size); };
+    const auto pool = [&] {
+      return device.allocate<T>(count_ * pages * sizes.key_heads * kPageSize * sizes.head_size)
+          .view(count_ * pages, sizes.key_heads, kPageSize, sizes.head_size);
+    };
     for (int layer = 0; layer < sizes.layers; ++layer)
       caches_.push_back({pool(), pool(), page_table_.view(count_, pages)});
 
-    rope_table_ = device.allocate<float>(int64_t{capacity} * sizes.head_size);
-    tw::kernels::rope_table(device, rope_table_.view(capacity, sizes.head_size), sizes.rope_base);
+    rope_table_ = device.upload(rope_table());
     const auto rows = [&](int cols) { return device.allocate<T>(tokens.size() * cols); };
     x_ = rows(sizes.width);
-    normed_ = rows(sizes.width);
+    last_ = device.allocate<T>(count_ * sizes.width);
     qkv_ = rows(sizes.qkv());
     attended_ = rows(sizes.heads * sizes.head_size);
     halfway_ = rows(sizes.width);
@@ -80,7 +78,7 @@ class Decoder {
 
   /// Reads the prompts, and adds a token to each.
   void prefill(const tw::Stream& stream) const {
-    const Matrix<T> last = normed_.view(count_, model_.sizes.width);
+    const Matrix<T> last = last_.view(count_, model_.sizes.width);
     tw::kernels::embedding(stream, last, run_layers(stream, prompts_, whole(starts_)), whole(lasts_));
     add_tokens(stream, last);
   }
@@ -115,6 +113,21 @@ class Decoder {
     return numbers;
   }
 
+  /// As `tw::kernels::rope_table` makes it, but with the model's own factors.
+  std::vector<float> rope_table() const {
+    const int64_t half = model_.sizes.head_size / 2;
+    std::vector<float> table(2 * half * capacity_);
+    for (int64_t i = 0; i < half; ++i) {
+      const double factor = model_.rope_factors.empty() ? 1 : model_.rope_factors.at(i);
+      const double frequency = std::pow(model_.sizes.rope_base, -1.0 * static_cast<double>(i) / half) / factor;
+      for (int position = 0; position < capacity_; ++position) {
+        table[2 * half * position + i] = static_cast<float>(std::cos(position * frequency));
+        table[2 * half * position + half + i] = static_cast<float>(std::sin(position * frequency));
+      }
+    }
+    return table;
+  }
+
   template <class U>
   static Vector<U> whole(const tw::Buffer<U>& buffer) {
     return buffer.view(buffer.size());
@@ -125,11 +138,10 @@ class Decoder {
     const std::size_t rows = in.tokens.size();
     const Batch batch{whole(in.sequences), whole(in.positions), starts, whole(lengths_),
                       rope_table_.view(capacity_, sizes.head_size)};
-    const Workspace<T> work{normed_.view(rows, sizes.width), qkv_.view(rows, sizes.qkv()),
-                            attended_.view(rows, sizes.heads * sizes.head_size), halfway_.view(rows, sizes.width),
-                            hidden_.view(rows, sizes.hidden)};
+    const Workspace<T> work{qkv_.view(rows, sizes.qkv()), attended_.view(rows, sizes.heads * sizes.head_size),
+                            halfway_.view(rows, sizes.width), hidden_.view(rows, sizes.hidden)};
     const Matrix<T> x = x_.view(rows, sizes.width);
-    tw::kernels::embedding(stream, x, model_.embeddings, whole(in.tokens));
+    tw::kernels::quantized_embedding(stream, x, model_.embeddings, whole(in.tokens));
     for (int layer = 0; layer < sizes.layers; ++layer)
       run_layer(stream, x, x, model_.layers[layer], caches_[layer], batch, work);
     return x;
@@ -139,22 +151,21 @@ class Decoder {
   void add_tokens(const tw::Stream& stream, Matrix<T> last) const {
     static const tw::Kernel append("append_token", append_token, {.warps = 1, .dependent_launch = true});
     const Matrix<T> logits = logits_.view(count_, model_.sizes.vocabulary);
-    tw::kernels::rms_norm(stream, last, last, model_.final_norm, kEpsilon);
-    tw::kernels::matmul(stream, logits, last, model_.head.transposed());
+    tw::kernels::linear(stream, logits, model_.head, last,
+                        {.norm = model_.final_norm, .epsilon = model_.sizes.epsilon});
     tw::kernels::sample(stream, whole(newest_.tokens), logits, whole(lengths_), sampling_);
     append.launch(stream, {count_}, texts_.view(count_, capacity_), newest_.positions, lengths_, newest_.tokens);
   }
 
-  const Model<T>& model_;
+  const Model& model_;
   tw::kernels::Sampling sampling_;
   int64_t count_;
   int32_t capacity_;
   Inputs prompts_, newest_;
   tw::Buffer<int32_t> starts_, lasts_, lengths_, texts_, page_table_;
-  Arrays<T> arrays_;
   std::vector<tw::kernels::PagedCache<T>> caches_;
   tw::Buffer<float> rope_table_;
-  tw::Buffer<T> x_, normed_, qkv_, attended_, halfway_, hidden_, logits_;
+  tw::Buffer<T> x_, last_, qkv_, attended_, halfway_, hidden_, logits_;
 };
 
 }  // namespace llama

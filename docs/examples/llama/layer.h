@@ -2,27 +2,28 @@
 #pragma once
 
 #include <tilewright/kernels/attention.h>
-#include <tilewright/kernels/matmul.h>
+#include <tilewright/kernels/linear_with.h>
 #include <tilewright/kernels/model.h>
+#include <tilewright/tilewright.h>
 
 #include <optional>
+#include <vector>
 
 namespace llama {
 
 using std::int32_t, std::int64_t;
-using tw::kernels::Matrix, tw::kernels::Vector;
+using tw::kernels::Matrix, tw::kernels::Vector, tw::kernels::Weights;
 
-constexpr float kEpsilon = 1e-5F;
-
-/// Each matrix is [outputs, inputs], as checkpoints store it.
-template <class T>
+/// Each matrix is [outputs, inputs] in any format, as checkpoints store it.
 struct LayerWeights {
-  Vector<const T> attention_norm;
-  /// The rows for the queries, the keys and the values, in that order.
-  Matrix<const T> qkv;
-  Matrix<const T> output;
-  Vector<const T> mlp_norm;
-  Matrix<const T> gate, up, down;
+  Vector<const void> attention_norm;
+  /// The rows for the queries, the keys and the values, in that order, in one matrix for each format that they have.
+  /// Neighbouring rows rotate together, as in GGUF.
+  std::vector<Weights> qkv;
+  Weights output;
+  Vector<const void> mlp_norm;
+  Weights gate, up, down;
+  float epsilon;
 };
 
 /// Where each token stands. It is all in the device's memory, so one captured graph serves every decoding step.
@@ -38,7 +39,7 @@ struct Batch {
 /// The matrices have a row for each token.
 template <class T>
 struct Workspace {
-  Matrix<T> normed, qkv, attended, halfway, hidden;
+  Matrix<T> qkv, attended, halfway, hidden;
 };
 
 template <class T>
@@ -46,9 +47,42 @@ tw::TensorRef<T, 3> as_heads(const Matrix<T>& rows, int64_t head_size) {
   return {rows.data(), {rows.size(0), rows.size(1) / head_size, head_size}, {rows.stride(0), head_size, 1}};
 }
 
+/// One matrix of `LayerWeights::qkv` has the columns from `begin` up to `end`.
+struct QkvPart {
+  int64_t begin, end, heads, key_heads, head_size, page_size;
+};
+
+/// An epilogue that does the work of `rope` and `write_cache`, which saves a decoding step two launches in each layer.
+template <class T>
+tw::Tile<float> rotate_and_cache(tw::View<T, 4> keys, tw::View<T, 4> values, tw::View<const int32_t, 2> page_table,
+                                 tw::View<const int32_t, 1> positions, tw::View<const float, 2> angles, QkvPart part,
+                                 const tw::Tile<float>& tile, const tw::kernels::Corner& at) {
+  const int64_t rows = tile.size(0), cols = tile.size(1);
+  auto sequence = at.row + tw::arange(rows).as_column();
+  auto position = positions.load({at.row}, {rows}, -1).as_column();
+  auto is_token = position >= 0 && position < angles.size(0);
+  auto col = part.begin + at.col + tw::arange(cols), head = col / part.head_size, within = col % part.head_size;
+  auto page = tw::load(page_table.data() + sequence * page_table.stride(0) + position / part.page_size, is_token);
+
+  auto angle = angles.data() + position * angles.stride(0) + within / 2;
+  auto turns = is_token && head < part.heads + part.key_heads;
+  auto [even, odd] = tw::split(tw::reshape(tile, {rows, cols / 2, 2}));
+  auto rotated =
+      tile * tw::load(angle, turns, 1) + tw::interleave(-odd, even) * tw::load(angle + part.head_size / 2, turns);
+
+  const auto write = [&](const tw::View<T, 4>& cache, const tw::Index& own_head) {
+    auto slot = cache.data() + page * cache.stride(0) + position % part.page_size * cache.stride(2);
+    tw::store(slot + own_head * cache.stride(1) + within * cache.stride(3), tw::cast<T>(rotated),
+              is_token && col < part.end && own_head >= 0 && own_head < part.key_heads);
+  };
+  write(keys, head - part.heads);
+  write(values, head - part.heads - part.key_heads);
+  return rotated;
+}
+
 /// `out` is `x` plus the layer's attention and its MLP. Both are [tokens, width], and they may be the same.
 template <class T>
-void run_layer(const tw::Stream& stream, Matrix<T> out, Matrix<T> x, const LayerWeights<T>& weights,
+void run_layer(const tw::Stream& stream, Matrix<T> out, Matrix<T> x, const LayerWeights& weights,
                const tw::kernels::PagedCache<T>& cache, const Batch& batch, const Workspace<T>& work) {
   using namespace tw::kernels;
   const int64_t key_heads = cache.keys.size(1), head_size = cache.keys.size(3);
@@ -57,19 +91,30 @@ void run_layer(const tw::Stream& stream, Matrix<T> out, Matrix<T> x, const Layer
   const auto q = qkv.narrow(1, 0, heads), k = qkv.narrow(1, heads, key_heads);
   const auto v = qkv.narrow(1, heads + key_heads, key_heads), q_and_k = qkv.narrow(1, 0, heads + key_heads);
 
-  rms_norm(stream, work.normed, x, weights.attention_norm, kEpsilon);
-  matmul(stream, work.qkv, work.normed, weights.qkv.transposed());
-  rope(stream, q_and_k, q_and_k, batch.positions, batch.rope_table);
-  write_cache(stream, cache, k, v, batch.sequences, batch.positions);
-  if (batch.prompt_starts)
+  const LinearOptions normed{.norm = weights.attention_norm, .epsilon = weights.epsilon};
+  for (int64_t begin = 0; const Weights& each : weights.qkv) {
+    const QkvPart part{begin, begin + each.outputs(), heads, key_heads, head_size, cache.keys.size(2)};
+    const Matrix<T> own = work.qkv.narrow(1, std::exchange(begin, part.end), each.outputs());
+    if (batch.prompt_starts)
+      linear(stream, own, each, x, normed);
+    else
+      linear_with(stream, own, each, x,
+                  tw::bind(rotate_and_cache<T>, cache.keys, cache.values, cache.page_table, batch.positions,
+                           batch.rope_table, part),
+                  normed);
+  }
+  if (batch.prompt_starts) {
+    rope(stream, q_and_k, q_and_k, batch.positions, batch.rope_table, RopePairs::adjacent);
+    write_cache(stream, cache, k, v, batch.sequences, batch.positions);
     attention(stream, attended, q, k, v, {*batch.prompt_starts, *batch.prompt_starts}, {.causal = true});
-  else
+  } else {
     paged_attention(stream, attended, q, cache, batch.lengths);
-  matmul_add(stream, work.halfway, work.attended, weights.output.transposed(), x);
+  }
+  linear(stream, work.halfway, weights.output, work.attended, {.addend = x});
 
-  rms_norm(stream, work.normed, work.halfway, weights.mlp_norm, kEpsilon);
-  matmul_gated(stream, work.hidden, work.normed, weights.gate.transposed(), weights.up.transposed());
-  matmul_add(stream, out, work.hidden, weights.down.transposed(), work.halfway);
+  linear(stream, work.hidden, weights.up, work.halfway,
+         {.norm = weights.mlp_norm, .epsilon = weights.epsilon, .gate = weights.gate});
+  linear(stream, out, weights.down, work.hidden, {.addend = work.halfway});
 }
 
 }  // namespace llama

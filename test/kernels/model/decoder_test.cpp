@@ -3,6 +3,7 @@
 
 #include <complex>
 
+#include "docs/examples/llama/random_weights.h"
 #include "test/kernels/tables.h"
 
 namespace tw::test {
@@ -10,10 +11,10 @@ namespace {
 
 using Row = std::vector<double>;
 
-template <class T, int N>
-Table download(const Device& device, const TensorRef<const T, N>& dense) {
-  Table table{N == 1 ? 1 : dense.size(0), dense.size(N - 1)};
-  std::ranges::copy(device.borrow(dense.data(), table.values.size()).download(), table.values.begin());
+template <class T>
+Table download(const Device& device, const void* data, int64_t rows, int64_t cols) {
+  Table table{rows, cols};
+  std::ranges::copy(device.borrow(static_cast<const T*>(data), table.values.size()).download(), table.values.begin());
   return table;
 }
 
@@ -36,7 +37,7 @@ void rotate(Row& qkv, int position, const llama::Sizes& sizes) {
   const int half = sizes.head_size / 2;
   for (int head = 0; head < sizes.heads + sizes.key_heads; ++head)
     for (int i = 0; i < half; ++i) {
-      double &real = qkv[head * sizes.head_size + i], &imaginary = qkv[head * sizes.head_size + half + i];
+      double &real = qkv[head * sizes.head_size + 2 * i], &imaginary = qkv[head * sizes.head_size + 2 * i + 1];
       const auto turned =
           std::complex(real, imaginary) * std::polar(1.0, position / std::pow(sizes.rope_base, 1.0 * i / half));
       real = turned.real();
@@ -65,19 +66,24 @@ Row attend(const std::vector<Row>& qkv, const llama::Sizes& sizes) {
 
 /// The logits after each token of `text`.
 template <class T>
-std::vector<Row> logits_of(const llama::Model<T>& model, const llama::Tokens& text) {
-  const auto host = [&](const auto& weights) { return download(model.device, weights); };
+std::vector<Row> logits_of(const llama::Model& model, const llama::Tokens& text) {
+  const auto host = [&](const llama::Weights& w) { return download<T>(model.device, w.data, w.outputs(), w.inputs()); };
+  const auto gains = [&](const auto& vector) { return download<T>(model.device, vector.data(), 1, vector.size(0)); };
+  const Table embeddings = host(model.embeddings);
   std::vector<Row> states;
-  for (const int32_t token : text) states.push_back(host(model.embeddings.narrow(0, token, 1)).values);
-  for (const llama::LayerWeights<T>& layer : model.layers) {
-    const Table to_qkv = host(layer.qkv), output = host(layer.output), gate = host(layer.gate), up = host(layer.up),
-                down = host(layer.down);
+  for (const int32_t token : text) {
+    const auto first = embeddings.values.begin() + token * embeddings.cols;
+    states.emplace_back(first, first + embeddings.cols);
+  }
+  for (const llama::LayerWeights& layer : model.layers) {
+    const Table to_qkv = host(layer.qkv.front()), output = host(layer.output), gate = host(layer.gate),
+                up = host(layer.up), down = host(layer.down);
     std::vector<Row> qkv;
     for (Row& x : states) {
-      qkv.push_back(times(to_qkv, normalized(x, host(layer.attention_norm))));
+      qkv.push_back(times(to_qkv, normalized(x, gains(layer.attention_norm))));
       rotate(qkv.back(), static_cast<int>(qkv.size()) - 1, model.sizes);
       add(x, times(output, attend(qkv, model.sizes)));
-      const Row in = normalized(x, host(layer.mlp_norm));
+      const Row in = normalized(x, gains(layer.mlp_norm));
       Row hidden = times(gate, in);
       std::ranges::transform(hidden, times(up, in), hidden.begin(),
                              [](double g, double u) { return g / (1 + std::exp(-g)) * u; });
@@ -85,7 +91,7 @@ std::vector<Row> logits_of(const llama::Model<T>& model, const llama::Tokens& te
     }
   }
   const Table head = host(model.head);
-  for (Row& x : states) x = times(head, normalized(x, host(model.final_norm)));
+  for (Row& x : states) x = times(head, normalized(x, gains(model.final_norm)));
   return states;
 }
 
@@ -93,7 +99,7 @@ std::vector<Row> logits_of(const llama::Model<T>& model, const llama::Tokens& te
 template <class T>
 void check_decoder(const Device& device, double tolerance) {
   constexpr int kTokens = 3;
-  const llama::Model<T> model(device, llama::kTiny);
+  const llama::Model model(device, llama::random_checkpoint<T>(device, llama::kTiny));
   // The first sequence enters a new page while it decodes.
   const std::vector<llama::Tokens> prompts = {
       {1, 99, 4, 0, 65, 35, 89, 79, 32, 38, 46, 26, 43, 38, 32}, {7}, {50, 28, 84}};
@@ -109,7 +115,7 @@ void check_decoder(const Device& device, double tolerance) {
     const llama::Tokens &prompt = prompts[sequence], &text = texts[sequence];
     REQUIRE(text.size() == prompt.size() + kTokens);
     CHECK(std::equal(prompt.begin(), prompt.end(), text.begin()));
-    const std::vector<Row> expected = logits_of(model, text);
+    const std::vector<Row> expected = logits_of<T>(model, text);
     for (int step = 0; step < kTokens; ++step) {
       CAPTURE(sequence, step);
       const auto first = steps[step].begin() + sequence * model.sizes.vocabulary;

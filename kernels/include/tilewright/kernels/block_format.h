@@ -8,7 +8,6 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
-#include <tuple>
 #include <vector>
 
 namespace tw::kernels {
@@ -97,6 +96,10 @@ struct BlockFormat {
   Decode decode = nullptr;
   DType element = DType::u8;
 };
+
+inline bool operator==(const BlockFormat& a, const BlockFormat& b) {
+  return a.bytes == b.bytes && a.weights == b.weights && a.decode == b.decode && a.element == b.element;
+}
 
 /// The format of an element type, or of a struct with the members `kWeights` and `decode`.
 template <class Block>

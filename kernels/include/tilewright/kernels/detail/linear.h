@@ -66,18 +66,16 @@ struct LinearViews {
 
 TW_API void trace_linear(const LinearConstants& constants, const LinearViews& views);
 
-struct LinearTrace {
+struct MakeLinearViews {
   template <class... Views>
-  void operator()(const Views&... views) const {
-    trace_linear(constants, {views...});
+  LinearViews operator()(const Views&... views) const {
+    return {views...};
   }
-
-  LinearConstants constants;
 };
 
-/// A kernel with all its arguments but the epilogue.
-using LinearBody =
-    Bound<LinearTrace, View<void, 2>, View<const void, 2>, View<const void, 3>, View<const void, 3>,
+/// All the run-time arguments of a kernel but the epilogue.
+using LinearArguments =
+    Bound<MakeLinearViews, View<void, 2>, View<const void, 2>, View<const void, 3>, View<const void, 3>,
           View<const float, 2>, View<const float, 2>, View<const void, 1>, Scalar<float>, View<const void, 1>,
           View<const void, 2>, View<const std::int32_t, 1>, View<const std::int32_t, 1>, View<const std::int32_t, 1>,
           View<const float, 1>, View<float, 4>>;
@@ -93,14 +91,15 @@ struct LinearCall {
   bool has_own_epilogue = false;
 };
 
-using LaunchLinear = std::function<void(LinearStep, const Grid&, const Options&, const LinearBody&)>;
+using LaunchLinear = std::function<void(const Grid&, const Options&, const LinearConstants&, const LinearArguments&)>;
 
 /// Checks a call, and has `launch` start each kernel that may need the epilogue.
 TW_API void run_linear(const LinearCall& call, const LaunchLinear& launch);
 
 template <class Epilogue>
-void linear_kernel(LinearBody body, Epilogue epilogue) {
-  body(AnyEpilogue([&](const Tile<float>& tile, const Corner& at) { return cast<float>(epilogue(tile, at)); }));
+void linear_kernel(LinearConstants constants, LinearArguments arguments, Epilogue epilogue) {
+  const AnyEpilogue erased = [&](const Tile<float>& tile, const Corner& at) { return cast<float>(epilogue(tile, at)); };
+  trace_linear(constants, arguments(erased));
 }
 
 template <class Epilogue>
@@ -109,9 +108,11 @@ void launch_linear(LinearCall call, const Epilogue& epilogue) {
                                   kernel_calling<Epilogue>("linear_matmul", linear_kernel<Epilogue>),
                                   kernel_calling<Epilogue>("linear_reduce", linear_kernel<Epilogue>)};
   call.has_own_epilogue = !std::is_same_v<Epilogue, NoEpilogue>;
-  run_linear(call, [&](LinearStep step, const Grid& grid, const Options& options, const LinearBody& body) {
-    kernels[static_cast<std::size_t>(step)].launch(call.stream, grid, options, body, epilogue);
-  });
+  run_linear(call,
+             [&](const Grid& grid, const Options& options, const LinearConstants& constants, const auto& arguments) {
+               kernels[static_cast<std::size_t>(constants.step)].launch(call.stream, grid, options, constants,
+                                                                        arguments, epilogue);
+             });
 }
 
 }  // namespace tw::kernels::detail
