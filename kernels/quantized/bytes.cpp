@@ -4,10 +4,13 @@
 #include <cmath>
 #include <numeric>
 
+#include "kernels/quantized/stack.h"
+
 namespace tw::kernels {
 namespace {
 
 constexpr uint32_t kEachByte = 0x01010101, kSignBits = 0x80 * kEachByte;
+constexpr uint32_t kEachHalf = 0x00010001, kEvenBytes = 0xFF * kEachHalf;
 
 uint32_t mask_of(int low, int bits) { return (((1U << bits) - 1) << low) * kEachByte; }
 
@@ -17,6 +20,56 @@ Word moved(const Bytes::Four& four, int bits, int to) {
 }
 
 Tile<float> as_f16(const Word& low_half) { return cast<float>(bitcast<f16>(cast<uint16_t>(low_half))); }
+
+/// Calls `make(word, start, low)` for the unsigned levels at bit `low` of the bytes at bits `start` and `start + 16` of
+/// each word, and stacks the two weights that each call gives.
+template <class T, class Make>
+Tile<T> stack_pairs(const Bytes& levels, const Make& make) {
+  std::vector<Tile<T>> weights;
+  for (const auto& [word, low] : levels.fours)
+    for (const int start : {0, 8}) {
+      const auto [first, second] = make(levels.is_signed ? word ^ kSignBits : word, start, low);
+      weights.insert(weights.end(), {first, second});
+    }
+  return stack(weights, -1);
+}
+
+/// A mask leaves the levels as subnormal f16 numbers, which are the levels times 2^-24. Widening those takes the FMA
+/// units, where converting integers would take units of a half or an eighth of their rate.
+Tile<float> by_way_of_f32(const WeightGroup& group, int zero) {
+  const std::optional<Tile<float>> offset = zero != 0 ? group.scale * zero : group.offset;
+  return stack_pairs<float>(group.levels, [&](const Word& word, int start, int low) {
+    const auto [first, second] = inline_ptx<float, float>(
+        "{ .reg .b16 low, high; mov.b32 {low, high}, %2; cvt.f32.f16 %0, low; cvt.f32.f16 %1, high; }",
+        word >> start & mask_of(low, group.levels.bits) & kEvenBytes);
+    const Tile<float> scale = group.scale * std::ldexp(1.0F, 24 - low);
+    const auto weight = [&](const Tile<float>& level) { return offset ? fma(level, scale, -*offset) : level * scale; };
+    return std::pair{weight(first), weight(second)};
+  });
+}
+
+/// The levels become the low bits of a power of two whose last place is 1, and a subtraction leaves them exact. A scale
+/// has 3 bits more than a bf16 holds. Their product with a level is exact too, so each weight is still rounded once.
+template <class T>
+Tile<T> in_packed_halves(const WeightGroup& group, int zero) {
+  constexpr bool kIsF16 = std::is_same_v<T, f16>;
+  constexpr float kPower = kIsF16 ? 1024 : 128;
+  const auto twice = [](const Tile<float>& x) {
+    return inline_ptx<uint32_t>(kIsF16 ? "cvt.rn.f16x2.f32 %0, %1, %1;" : "cvt.rn.bf16x2.f32 %0, %1, %1;", x);
+  };
+  const auto constant = [](float x) { return uint32_t{T(x).bits()} * kEachHalf; };
+  const Word high = twice(group.scale), rest = twice(group.scale - bitcast<float>(high << 16));
+  const char* text = kIsF16 ? "{ .reg .b32 q; lop3.b32 q, %1, %2, %3, 0xEA; fma.rn.f16x2 q, q, %4, %5;"
+                              " mul.rn.f16x2 %0, q, %6; }"
+                            : "{ .reg .b32 q, t; lop3.b32 q, %1, %2, %3, 0xEA; fma.rn.bf16x2 q, q, %4, %5;"
+                              " fma.rn.bf16x2 t, q, %7, %8; fma.rn.bf16x2 %0, q, %6, t; }";
+  return stack_pairs<T>(group.levels, [&](const Word& word, int start, int low) {
+    const Word pair =
+        inline_ptx<uint32_t>(text, word >> (start + low), mask_of(0, group.levels.bits) & kEvenBytes, constant(kPower),
+                             constant(1), constant(-kPower - static_cast<float>(zero)), high, rest, constant(-0.0F));
+    return std::pair{bitcast<T>(cast<uint16_t>(pair)), bitcast<T>(cast<uint16_t>(pair >> 16))};
+  });
+}
 
 }  // namespace
 
@@ -123,8 +176,9 @@ MaskedWords masked_words(const Bytes& bytes) {
 
 WeightGroup part_of(const WeightGroup& group, int first, int count) {
   const Bytes& levels = group.levels;
-  WeightGroup part{
-      group.first + first, group.scale, {{}, levels.bits, levels.is_signed, levels.is_masked}, group.offset};
+  WeightGroup part{group.first + first, group.scale,  {{}, levels.bits, levels.is_signed, levels.is_masked},
+                   group.zero,          group.offset, {},
+                   group.has_f16_scale};
   if (group.values.empty())
     part.levels.fours.assign(levels.fours.begin() + first / 4, levels.fours.begin() + (first + count) / 4);
   else
@@ -132,35 +186,36 @@ WeightGroup part_of(const WeightGroup& group, int first, int count) {
   return part;
 }
 
+std::optional<Tile<float>> whole_offset(const WeightGroup& group) {
+  if (group.zero == 0) return group.offset;
+  return group.offset ? fma(group.scale, group.zero, *group.offset) : group.scale * group.zero;
+}
+
 std::vector<Tile<float>> weights_of(const WeightGroup& group) {
   std::vector<Tile<float>> weights;
   for (int i = 0; i < size_of(group); ++i) {
-    const Tile<float> level = group.values.empty() ? cast<float>(group.levels[i]) : group.values[i];
+    auto level = group.values.empty() ? cast<float>(group.levels[i] - group.zero) : group.values[i] - group.zero;
     weights.push_back(group.offset ? fma(level, group.scale, -*group.offset) : level * group.scale);
   }
   return weights;
 }
 
-// A mask leaves two levels as subnormal f16 numbers, which are the levels times 2^-24. Widening those takes the FMA
-// units, where converting integers would take units of a half or an eighth of their rate.
-std::vector<Tile<float>> fast_weights_of(const WeightGroup& group) {
-  const Bytes& levels = group.levels;
-  if (!group.values.empty() || (levels.is_signed && group.offset)) return weights_of(group);
-  const std::optional<Tile<float>> offset = levels.is_signed ? group.scale * 128 : group.offset;
-  std::vector<Tile<float>> weights;
-  for (const auto& [word, low] : levels.fours) {
-    const Word biased = levels.is_signed ? word ^ kSignBits : word;
-    const Tile<float> scale = group.scale * std::ldexp(1.0F, 24 - low);
-    const auto widen = [mask = mask_of(low, levels.bits) & 0x00FF00FF](const Word& bytes) {
-      return inline_ptx<float, float>(
-          "{ .reg .b16 low, high; mov.b32 {low, high}, %2; cvt.f32.f16 %0, low; cvt.f32.f16 %1, high; }", bytes & mask);
-    };
-    const auto [first, third] = widen(biased);
-    const auto [second, fourth] = widen(biased >> 8);
-    for (const Tile<float>& level : {first, second, third, fourth})
-      weights.push_back(offset ? fma(level, scale, -*offset) : level * scale);
+template <class T>
+Tile<T> paired_weights_of(const WeightGroup& group) {
+  const int zero = group.zero + (group.levels.is_signed ? 128 : 0);
+  if (!group.values.empty() || (zero != 0 && group.offset) || zero < 0 || zero > 128) {
+    std::vector<Tile<float>> weights = weights_of(group);
+    for (size_t first = 0; first < weights.size(); first += 4) std::swap(weights[first + 1], weights[first + 2]);
+    return cast<T>(stack(weights, -1));
   }
-  return weights;
+  if constexpr (sizeof(T) == 2)
+    if (group.has_f16_scale && !group.offset && (std::is_same_v<T, f16> || (group.levels.bits <= 5 && zero <= 32)))
+      return in_packed_halves<T>(group, zero);
+  return cast<T>(by_way_of_f32(group, zero));
 }
+
+template Tile<f16> paired_weights_of(const WeightGroup&);
+template Tile<bf16> paired_weights_of(const WeightGroup&);
+template Tile<float> paired_weights_of(const WeightGroup&);
 
 }  // namespace tw::kernels

@@ -24,8 +24,14 @@ WeightGroup part_of(const WeightGroup& group, int first, int count);
 /// The weights of a group.
 std::vector<Tile<float>> weights_of(const WeightGroup& group);
 
-/// The same in fewer instructions, for a scale below 2^100.
-std::vector<Tile<float>> fast_weights_of(const WeightGroup& group);
+/// `scale * zero + offset`, if there is either.
+std::optional<Tile<float>> whole_offset(const WeightGroup& group);
+
+/// The weights in fewer instructions, for a scale below 2^100, each rounded once to T. They lie along a new last axis,
+/// in the order in which a mask takes pairs from a word: of each four, the first and the third, and then the second and
+/// the fourth.
+template <class T>
+Tile<T> paired_weights_of(const WeightGroup& group);
 
 inline int size_of(const WeightGroup& group) {
   return group.values.empty() ? group.levels.size() : static_cast<int>(group.values.size());

@@ -1,18 +1,11 @@
 #include "kernels/quantized/chunks.h"
 
 #include <numeric>
-#include <span>
 
 namespace tw::kernels {
 namespace {
 
 constexpr int kVectorBytes = 16;
-
-Tile<float> concat_all(std::span<const Tile<float>> parts, int axis) {
-  if (parts.size() == 1) return expand_dims(parts.front(), axis);
-  return concat(concat_all(parts.first(parts.size() / 2), axis), concat_all(parts.subspan(parts.size() / 2), axis),
-                axis);
-}
 
 /// `reader(blocks, i)` reads block `blocks + i` of the row, where `blocks` is a multiple of the blocks in a chunk.
 template <class Reader>
@@ -56,8 +49,6 @@ std::vector<Word> gather_words(const Word& staged, const Index& first, int count
 }
 
 }  // namespace
-
-Tile<float> stack(const std::vector<Tile<float>>& parts, int axis) { return concat_all(parts, axis); }
 
 ChunkColumns::ChunkColumns(const BlockFormat& format, const Index& chunk) {
   const auto nothing = [](const Index&, int, int, int count) { return std::vector<Word>(ceil_div(count, 4), Word(0)); };

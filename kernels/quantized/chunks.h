@@ -5,6 +5,7 @@
 #include <tilewright/kernels/detail/linear.h>
 
 #include "kernels/quantized/bytes.h"
+#include "kernels/quantized/stack.h"
 
 namespace tw::kernels {
 
@@ -14,17 +15,6 @@ using detail::WeightLayout;
 inline constexpr int kSpanChunks = 4, kSpanWeights = kSpanChunks * kPartWeights;
 
 inline int span_bytes(const BlockFormat& format) { return kSpanWeights / format.weights * format.bytes; }
-
-/// The tiles along the last axis.
-template <class T>
-std::vector<Tile<T>> unstack(const Tile<T>& x) {
-  std::vector<Tile<T>> parts;
-  for (int64_t i = 0; i < x.size(-1); ++i) parts.push_back(squeeze(slice(x, axis(-1), i, i + 1), -1));
-  return parts;
-}
-
-/// The tiles along a new axis.
-Tile<float> stack(const std::vector<Tile<float>>& parts, int axis);
 
 /// Where the weights of some chunks are in their row, which a format decides.
 struct ChunkColumns {

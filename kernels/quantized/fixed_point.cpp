@@ -6,8 +6,9 @@
 namespace tw::kernels {
 namespace {
 
-/// The integers are at most 2^22 in size.
-constexpr int kBits = 22;
+/// The integers are at most 2 to this power in size.
+int bits_of(size_t planes) { return 8 * static_cast<int>(planes) - 2; }
+
 /// A sum with this has an integer in its low bits.
 constexpr float kRounder = 0x1.8p23F;
 /// A group that is smaller still gets the step of this size, whose inverse is finite.
@@ -24,27 +25,32 @@ std::vector<Tile<T>> distribute(const Tile<T>& x, int teams) {
 
 }  // namespace
 
-ChunkInputs::ChunkInputs(const Tile<float>& x, int teams, bool has_levels) {
-  if (!has_levels) {
+ChunkInputs::ChunkInputs(const Tile<float>& x, int teams, int planes) {
+  if (planes == 0) {
     plain_ = distribute(x, teams);
     return;
   }
   // Infinity and NaN give an infinite step, and so a result that is not finite.
   auto peak = max(abs(x), axis(2), keep_dims | keep_nan);
-  auto step =
-      bitcast<float>(bitcast<uint32_t>(maximum(peak, kLeastPeak, keep_nan)) & kExponent) * std::ldexp(1.0F, 1 - kBits);
+  auto step = bitcast<float>(bitcast<uint32_t>(maximum(peak, kLeastPeak, keep_nan)) & kExponent) *
+              std::ldexp(1.0F, 1 - bits_of(planes));
   auto inverse = bitcast<float>(kInverseExponent - bitcast<uint32_t>(step));
-  auto integers = bitcast<int32_t>(fma(x, inverse, kRounder)) - std::bit_cast<int32_t>(kRounder);
+  auto rounded = bitcast<uint32_t>(fma(x, inverse, kRounder));
   step = where(peak == 0, 0, step);
 
-  const auto four = unstack(reshape(bitcast<uint32_t>(integers), {x.size(0), kPartWeights / 4, 4}));
+  const auto four = unstack(reshape(rounded, {x.size(0), kPartWeights / 4, 4}));
   const Word early = permute_bytes(four[0], four[1], 0x5140U), late = permute_bytes(four[2], four[3], 0x5140U);
-  planes_ = {
-      distribute(permute_bytes(early, late, 0x5410U), teams), distribute(permute_bytes(early, late, 0x7632U), teams),
-      distribute(permute_bytes(permute_bytes(four[0], four[1], 0x62U), permute_bytes(four[2], four[3], 0x62U), 0x5410U),
-                 teams)};
+  planes_ = {distribute(permute_bytes(early, late, 0x5410U), teams),
+             distribute(permute_bytes(early, late, 0x7632U), teams)};
+  if (planes == 3) {
+    // The third bytes are 64 too high, from the rounder.
+    const Word high =
+        permute_bytes(permute_bytes(four[0], four[1], 0x62U), permute_bytes(four[2], four[3], 0x62U), 0x5410U);
+    planes_.push_back(distribute((high + 0x40404040U) ^ 0x80808080U, teams));
+  }
+  auto total = sum(rounded, axis(2), keep_dims) - static_cast<uint32_t>(x.size(2)) * std::bit_cast<uint32_t>(kRounder);
   steps_ = distribute(step, teams);
-  totals_ = distribute(cast<float>(sum(integers, axis(2), keep_dims)) * step, teams);
+  totals_ = distribute(cast<float>(bitcast<int32_t>(total)) * step, teams);
 }
 
 ChunkInputs::Product ChunkInputs::dot(const std::vector<WeightGroup>& groups) const {
@@ -64,19 +70,19 @@ ChunkInputs::Product ChunkInputs::dot(const std::vector<WeightGroup>& groups) co
                                        : dp4a(words[i], plane_word(first / 4 + i), total);
       return total;
     };
-    auto high = times([&](size_t i) { return bitcast<int32_t>(planes_[2][i]); }, 0);
-    auto middle = times([&](size_t i) { return planes_[1][i]; }, 0);
-    auto low = times([&](size_t i) { return planes_[0][i]; }, middle << 8);
-    auto integer = fma(cast<float>(high), 65536, cast<float>(low));
+    const auto plane = [&](size_t number) { return [&, number](size_t i) { return planes_[number][i]; }; };
+    auto high = times([&](size_t i) { return bitcast<int32_t>(planes_.back()[i]); }, 0);
+    auto integer = cast<float>(times(plane(0), (planes_.size() == 3 ? times(plane(1), 0) : high) << 8));
+    if (planes_.size() == 3) integer = fma(cast<float>(high), 65536, integer);
     product.value = fma(group.scale, integer * (steps_[number] * std::ldexp(1.0F, -shift)), product.value);
     Tile<float> greatest = abs(group.scale) * std::ldexp(1.0F, group.levels.bits - group.levels.is_signed);
-    if (group.offset) {
-      product.value = fma(-*group.offset, totals_[number], product.value);
-      greatest += abs(*group.offset);
+    if (const std::optional<Tile<float>> offset = whole_offset(group)) {
+      product.value = fma(-*offset, totals_[number], product.value);
+      greatest += abs(*offset);
     }
     product.error_bound = fma(greatest, steps_[number], product.error_bound);
   }
-  product.error_bound *= std::ldexp(1.0F, kBits);
+  product.error_bound *= std::ldexp(1.0F, bits_of(planes_.size()));
   return product;
 }
 

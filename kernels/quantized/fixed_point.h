@@ -9,20 +9,20 @@ namespace tw::kernels {
 /// One row of `x`, with a chunk in each thread of [teams, chunks].
 class ChunkInputs {
  public:
-  /// `x` is [chunks, groups, weights of a group]. For a format without integer levels, it stays in f32.
-  ChunkInputs(const Tile<float>& x, int teams, bool has_levels);
+  /// `x` is [chunks, groups, weights of a group]. It gets 3 planes, or 2 for 15 bits. With 0 it stays in f32.
+  ChunkInputs(const Tile<float>& x, int teams, int planes);
 
   struct Product {
     Tile<float> value;
-    /// Its error is about 2^-23 of this.
+    /// Its error is about 2^-23 of this, or 2^-15.
     Tile<float> error_bound;
   };
 
   Product dot(const std::vector<WeightGroup>& groups) const;
 
  private:
-  /// A word for each four elements: their low, middle and signed high bytes.
-  std::array<std::vector<Word>, 3> planes_;
+  /// A word for each four elements: their bytes from the lowest. The highest are signed.
+  std::vector<std::vector<Word>> planes_;
   /// For each group: what 1 stands for, and the sum of its elements.
   std::vector<Tile<float>> steps_, totals_;
   std::vector<Tile<float>> plain_;

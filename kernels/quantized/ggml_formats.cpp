@@ -11,9 +11,9 @@ constexpr std::array<int8_t, 16> kNonLinear{-127, -104, -83, -65, -49, -35, -22,
 /// Twice the values of e2m1.
 constexpr std::array<int8_t, 16> kFp4{0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
 
-/// Weights of `scale * (level - zero)`.
-WeightGroup centred(const Index& first, const Tile<float>& scale, const Bytes& levels, int zero) {
-  return {first, scale, levels, scale * zero};
+/// A block that is one group, with an `f16` scale at its start.
+Groups whole_block(const BlockReader& block, const Bytes& levels, int zero, std::optional<Tile<float>> offset = {}) {
+  return {{0, block.half(0), levels, zero, std::move(offset), {}, /*has_f16_scale=*/true}};
 }
 
 /// Q4_K and Q5_K. A part is two groups of 32, in the low and the high nibbles of the same bytes.
@@ -28,7 +28,7 @@ Groups pair_of_groups(const BlockReader& block, const Index& part, const Bytes& 
   const auto scaled = [&](int shift, int index) {
     return cast<float>(bitcast<f16>(cast<uint16_t>(head[0].word >> shift))) * cast<float>(six_bits[index]);
   };
-  return {{part * 64, scaled(0, 0), first, scaled(16, 2)}, {part * 64 + 32, scaled(0, 1), second, scaled(16, 3)}};
+  return {{part * 64, scaled(0, 0), first, 0, scaled(16, 2)}, {part * 64 + 32, scaled(0, 1), second, 0, scaled(16, 3)}};
 }
 
 /// In Q2_K, Q3_K and Q6_K, a byte has bits of four weights that are 32 apart. So a part is four groups of 16: the first
@@ -48,23 +48,24 @@ struct Quarter {
 }  // namespace
 
 Groups BlockQ4_0::decode(const BlockReader& block, const Index&) {
-  return {centred(0, block.half(0), block.bytes(2, 16).nibbles(), 8)};
+  return whole_block(block, block.bytes(2, 16).nibbles(), 8);
 }
 
 Groups BlockQ4_1::decode(const BlockReader& block, const Index&) {
-  return {{0, block.half(0), block.bytes(4, 16).nibbles(), -block.half(2)}};
+  return whole_block(block, block.bytes(4, 16).nibbles(), 0, -block.half(2));
 }
 
 Groups BlockQ5_0::decode(const BlockReader& block, const Index&) {
-  return {centred(0, block.half(0), block.bytes(6, 16).nibbles().topped(Bytes::of_bits(block.integer(2, 4))), 16)};
+  return whole_block(block, block.bytes(6, 16).nibbles().topped(Bytes::of_bits(block.integer(2, 4))), 16);
 }
 
 Groups BlockQ5_1::decode(const BlockReader& block, const Index&) {
-  return {{0, block.half(0), block.bytes(8, 16).nibbles().topped(Bytes::of_bits(block.integer(4, 4))), -block.half(2)}};
+  return whole_block(block, block.bytes(8, 16).nibbles().topped(Bytes::of_bits(block.integer(4, 4))), 0,
+                     -block.half(2));
 }
 
 Groups BlockQ8_0::decode(const BlockReader& block, const Index&) {
-  return {{0, block.half(0), block.bytes(2, 32).as_signed()}};
+  return whole_block(block, block.bytes(2, 32).as_signed(), 0);
 }
 
 Groups BlockQ2_K::decode(const BlockReader& block, const Index& part) {
@@ -73,7 +74,7 @@ Groups BlockQ2_K::decode(const BlockReader& block, const Index& part) {
   Groups groups;
   for (int i = 0; i < 4; ++i)
     groups.push_back({quarter.first(i), block.half(80) * cast<float>(scales.field(0, 4)[2 * i]), pairs.field(2 * i, 2),
-                      block.half(82) * cast<float>(scales.field(4, 4)[2 * i])});
+                      0, block.half(82) * cast<float>(scales.field(4, 4)[2 * i])});
   return groups;
 }
 
@@ -86,8 +87,8 @@ Groups BlockQ3_K::decode(const BlockReader& block, const Index& part) {
   Groups groups;
   for (int i = 0; i < 4; ++i) {
     auto factor = factors[2 * i] | factors.field(i / 2 * 2, 2)[8 + i % 2 * 2] << 4;
-    groups.push_back(centred(quarter.first(i), block.half(108) * cast<float>(factor - 32),
-                             pairs.field(2 * i, 2).topped(high_bits.field(i, 1)), 4));
+    groups.push_back({quarter.first(i), block.half(108) * cast<float>(factor - 32),
+                      pairs.field(2 * i, 2).topped(high_bits.field(i, 1)), 4});
   }
   return groups;
 }
@@ -111,13 +112,13 @@ Groups BlockQ6_K::decode(const BlockReader& block, const Index& part) {
   const Tile<float> scale = block.half(208);
   Groups groups;
   for (int i = 0; i < 4; ++i)
-    groups.push_back(centred(quarter.first(i), scale * cast<float>(factors[2 * i]),
-                             nibbles[i % 2].field(i / 2 * 4, 4).topped(pairs.field(2 * i, 2)), 32));
+    groups.push_back({quarter.first(i), scale * cast<float>(factors[2 * i]),
+                      nibbles[i % 2].field(i / 2 * 4, 4).topped(pairs.field(2 * i, 2)), 32});
   return groups;
 }
 
 Groups BlockIQ4_NL::decode(const BlockReader& block, const Index&) {
-  return {{0, block.half(0), block.bytes(2, 16).nibbles().lookup(kNonLinear)}};
+  return whole_block(block, block.bytes(2, 16).nibbles().lookup(kNonLinear), 0);
 }
 
 Groups BlockIQ4_XS::decode(const BlockReader& block, const Index& part) {

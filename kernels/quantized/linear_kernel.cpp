@@ -8,17 +8,26 @@ std::vector<WeightRows> LinearKernel::matrices(const Index& expert) const {
   return all;
 }
 
-Tile<float> LinearKernel::finished(Products products, const Corner& at) const {
+Terms LinearKernel::load_terms(const Corner& at, const Shape& shape) const {
+  Terms terms;
+  if (constants.weights.is_scaled) terms.scales = scales.load({at.batch, at.col}, {shape[1]});
+  if (constants.gate.is_scaled) terms.gate_scales = gate_scales.load({at.batch, at.col}, {shape[1]});
+  if (fusion.has_bias) terms.bias = bias.load<float>({at.batch * y.size(1) + at.col}, {shape[1]});
+  if (fusion.has_addend) terms.addend = addend.load<float>({at.row, at.col}, shape);
+  return terms;
+}
+
+Tile<float> LinearKernel::finished(Products products, const Corner& at, const Terms& terms) const {
   Tile<float>& result = products.front();
   const Shape shape = result.shape();
-  if (constants.weights.is_scaled) result *= scales.load({at.batch, at.col}, {shape[1]});
-  if (constants.gate.is_scaled) products.back() *= gate_scales.load({at.batch, at.col}, {shape[1]});
-  if (fusion.has_bias) result += bias.load<float>({at.batch * y.size(1) + at.col}, {shape[1]});
-  // A sum may cancel, and an epilogue may do anything, so only a plain activation can be as coarse as `y`.
+  if (terms.scales) result *= *terms.scales;
+  if (terms.gate_scales) products.back() *= *terms.gate_scales;
+  if (terms.bias) result += *terms.bias;
+  // A sum may cancel, so only a last activation can be as coarse as `y`.
   const Tile<float> activated =
       activate(products.back(), fusion.activation, fusion.has_addend ? DType::f32 : y.dtype());
   result = fusion.has_gate ? activated * result : activated;
-  if (fusion.has_addend) result += addend.load<float>({at.row, at.col}, shape);
+  if (terms.addend) result += *terms.addend;
   const Tile<float> last = epilogue(result, at);
   trace_assert(last.shape() == shape, "the epilogue of `linear` returned a tile of shape {}, not {}", last.shape(),
                shape);
@@ -35,6 +44,17 @@ Tile<float> load_columns(const View<const void, 2>& x, const Index& row, const I
 Tile<float> load_columns(const View<const void, 1>& x, const Index& columns) {
   return x.visit<f16, bf16, float>([&](const auto& typed) {
     return cast<float>(load(typed.data() + columns * typed.stride(0), columns < typed.size(0)));
+  });
+}
+
+void prefetch_gains(const View<const void, 1>& gains) {
+  constexpr int kBytes = 64, kCount = 512;
+  when(program_id(0) == 0 && program_id(1) == 0, [&] {
+    gains.visit<f16, bf16, float>([&](const auto& typed) {
+      auto first = arange(kCount) * (kBytes / size_of(gains.dtype()));
+      inline_ptx<>(Ptx("@%1 prefetch.global.L2 [%0];").with_side_effects(),
+                   bitcast<int64_t>(typed.data() + first * typed.stride(0)), first < typed.size(0));
+    });
   });
 }
 

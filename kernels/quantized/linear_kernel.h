@@ -12,6 +12,11 @@ using detail::LinearTile;
 /// A tile of `x * w'`, and one of `x * gate'` if there is a gate.
 using Products = std::vector<Tile<float>>;
 
+/// What is combined with a tile of products, if the call has it.
+struct Terms {
+  std::optional<Tile<float>> scales, gate_scales, bias, addend;
+};
+
 struct LinearKernel : detail::LinearViews {
   LinearKernel(const detail::LinearConstants& constants, const detail::LinearViews& views)
       : LinearViews(views), constants(constants), fusion(constants.fusion), tile(constants.tile) {}
@@ -20,8 +25,10 @@ struct LinearKernel : detail::LinearViews {
   bool is_routed() const { return fusion.search_steps != 0; }
   /// The weights, and then the gate's.
   std::vector<WeightRows> matrices(const Index& expert) const;
-  /// Applies all that follows the matmul. `at.batch` is the expert.
-  Tile<float> finished(Products products, const Corner& at) const;
+  /// `at.batch` is the expert.
+  Terms load_terms(const Corner& at, const Shape& shape) const;
+  /// Applies all that follows the matmul.
+  Tile<float> finished(Products products, const Corner& at, const Terms& terms) const;
 
   const detail::LinearConstants& constants;
   const LinearFusion& fusion;
@@ -31,6 +38,9 @@ struct LinearKernel : detail::LinearViews {
 /// The given columns of one row. What lies outside `x` is 0.
 Tile<float> load_columns(const View<const void, 2>& x, const Index& row, const Index& columns);
 Tile<float> load_columns(const View<const void, 1>& x, const Index& columns);
+
+/// A step reads each norm's gains once, so they have long left the L2 cache.
+void prefetch_gains(const View<const void, 1>& gains);
 
 /// The RMS norm of one row, from its sum of squares in f32.
 struct RowNorm {

@@ -19,6 +19,12 @@ Tile<T> interleave_pairs(const Tile<T>& x, int64_t rows, int64_t width) {
   return reshape(permute(pairs, {0, 1, 3, 2, 4}), {rows, cols});
 }
 
+/// In the order of `paired_weights_of`.
+template <class T>
+Tile<T> in_pairs(const Tile<T>& x) {
+  return transpose(reshape(x, {x.size() / 4, 2, 2}));
+}
+
 /// The rows of both, so that a thread gets the same row of each.
 template <class T>
 Tile<T> paired_rows(const Tile<T>& a, const Tile<T>& b) {
@@ -51,14 +57,15 @@ class Span {
     groups_.push_back(decode_staged(first.format(), fetch, chunk, /*starts_row=*/false));
   }
 
-  /// Dequantises `count` of each thread's weights. All at once would not fit in registers.
-  std::vector<Tile<float>> weights(int first, int count) const {
+  /// Dequantises `count` of each thread's weights into an operand. All at once would not fit in registers.
+  template <class T>
+  Tile<T> weights(int first, int count) const {
     const auto own = [&](const std::vector<WeightGroup>& groups) {
       const int size = size_of(groups.front()), step = std::min(size, count);
-      std::vector<Tile<float>> all;
+      std::vector<Tile<T>> all;
       for (int i = first; i < first + count; i += step)
-        std::ranges::copy(fast_weights_of(part_of(groups[i / size], i % size, step)), std::back_inserter(all));
-      return all;
+        all.push_back(paired_weights_of<T>(part_of(groups[i / size], i % size, step)));
+      return interleave_pairs(concat_all(all, -1), all.front().size(0), count);
     };
     return groups_.size() == 1 ? own(groups_.front()) : paired_rows(own(groups_.front()), own(groups_.back()));
   }
@@ -84,7 +91,7 @@ Products multiply_blocks(const LinearKernel& kernel, const View<const T, 2>& x, 
     auto number = work.first + done;
     const Span span(matrices, work.left, tile.cols, number);
     for (int k = 0; k < kSpanWeights; k += tile.depth) {
-      auto lhs = cast<T>(interleave_pairs(stack(span.weights(k / kSpanChunks, width), -1), height, width));
+      auto lhs = span.weights<T>(k / kSpanChunks, width);
       acc = dot(lhs, transpose(work.rows.load(x, number * kSpanWeights + k, tile.depth)), acc);
     }
   }
@@ -111,9 +118,11 @@ Products multiply_plain(const LinearKernel& kernel, const View<const T, 2>& x, c
 
 /// Program `(i, j)` writes `cols` columns of row `i`.
 void prepare_kernel(View<void, 2> out, View<const void, 2> x, View<const void, 1> gains, Scalar<float> epsilon,
-                    View<const int32_t, 1> a_rows, BlockFormat format, bool has_norm, bool gathers, int cols) {
+                    View<const int32_t, 1> a_rows, BlockFormat format, bool has_norm, bool gathers, bool prefetches,
+                    int cols) {
   // The matmul can prefetch its weights all the sooner.
   release_next_grid();
+  if (prefetches) prefetch_gains(gains);
   wait_for_prior_grid();
   auto slot = program_id(0), left = program_id(1) * cols;
   const Index row = gathers ? Index(a_rows.load({slot})) : slot;
@@ -133,7 +142,7 @@ void prepare_kernel(View<void, 2> out, View<const void, 2> x, View<const void, 1
     values = where(columns < x.size(1), values * norm.factor * gain, 0);
   }
   out.visit<f16, bf16, float>([&]<class T>(const View<T, 2>& typed) {
-    typed.store({slot, left}, format.decode ? interleave_pairs(cast<T>(values), 1, kPartWeights)
+    typed.store({slot, left}, format.decode ? interleave_pairs(in_pairs(cast<T>(values)), 1, kPartWeights)
                                             : reshape(cast<T>(values), {1, cols}));
   });
 }
@@ -148,7 +157,8 @@ void prepare_rows(const Stream& stream, const Matrix<void>& out, const Matrix<co
   kernel.launch(stream, {out.size(0), ceil_div(out.size(1), cols)}, {.warps = cols / 512}, out, x,
                 options.norm.value_or(view<const float>(nullptr, 0)), options.epsilon,
                 gathers ? *options.routing->a_rows : view<const int32_t>(nullptr, 0), format, options.norm.has_value(),
-                gathers, cols);
+                gathers, options.norm && out.size(0) <= 32 && stream.device().info().target->has_dependent_launch,
+                cols);
 }
 
 void trace_matmul(const LinearKernel& kernel) {
@@ -158,10 +168,9 @@ void trace_matmul(const LinearKernel& kernel) {
   const int depth = has_blocks ? kSpanWeights : tile.depth;
   auto split = program_id(0) % tile.splits, across = ceil_div(kernel.y.size(1), tile.cols);
   auto down = kernel.is_routed() ? num_programs(0) / across : ceil_div(kernel.x.size(0), tile.rows);
-  // With blocks, the rows of `x` are the larger operand, and neighbouring programs share those.
-  auto place =
-      grouped_order(program_id(0) / tile.splits, has_blocks ? across : down, has_blocks ? down : across, tile.group);
-  auto block = has_blocks ? place.col : place.row, left = (has_blocks ? place.row : place.col) * tile.cols;
+  auto place = grouped_order(program_id(0) / tile.splits, tile.along_rows ? across : down,
+                             tile.along_rows ? down : across, tile.group);
+  auto block = tile.along_rows ? place.col : place.row, left = (tile.along_rows ? place.row : place.col) * tile.cols;
   // All splits have the same trip count. The last may reach past the operands.
   auto count = ceil_div(kernel.x.size(1), tile.splits * depth);
   if (tile.prefetched_bytes > 0) {
@@ -183,7 +192,7 @@ void trace_matmul(const LinearKernel& kernel) {
 
   const Corner at{rows.group(), block * tile.rows, left};
   const auto finish = [&] {
-    const Tile<float> result = kernel.finished(products, at);
+    const Tile<float> result = kernel.finished(products, at, kernel.load_terms(at, products.front().shape()));
     kernel.y.visit<f16, bf16, float>([&](const auto& y) { rows.store(y, left, result); });
   };
   if (tile.splits == 1) return finish();
@@ -202,12 +211,13 @@ void trace_reduce(const LinearKernel& kernel) {
   release_next_grid();
   auto across = ceil_div(kernel.y.size(1), tile.cols);
   const Corner at{0, program_id(0) / across * tile.rows, program_id(0) % across * tile.cols};
+  const Terms terms = kernel.load_terms(at, {tile.rows, tile.cols});
   Products products(kernel.fusion.has_gate ? 2 : 1, zeros<float>({tile.rows, tile.cols}));
   for (auto first : range(0, kernel.partials.size(0), tile.depth).stages(1))
     for (int split = 0; split < tile.depth; ++split)
       for (size_t i = 0; i < products.size(); ++i)
         products[i] += kernel.partials.load({first + split, i, at.row, at.col}, {tile.rows, tile.cols});
-  kernel.y.store({at.row, at.col}, kernel.finished(products, at));
+  kernel.y.store({at.row, at.col}, kernel.finished(products, at, terms));
 }
 
 }  // namespace tw::kernels

@@ -12,7 +12,7 @@ constexpr int kLanes = 32;
 
 /// How far the fixed-point loop's bound on its errors may exceed the terms of a sum. An f32 result keeps about 17 bits
 /// at the worst, and usually 21.
-float max_error_ratio(DType result) { return result == DType::f32 ? 64 : 512; }
+float max_error_ratio(DType result, int planes) { return result == DType::f32 || planes < 3 ? 64 : 512; }
 
 /// The rows that a program computes.
 struct Tokens {
@@ -138,18 +138,15 @@ Sums multiply_staged(const LinearKernel& kernel, const Tokens& tokens, const Ind
   const std::vector<WeightRows> matrices = kernel.matrices(tokens.expert);
   const ChunkColumns places(kernel.format(), arange(chunks));
   Sums sums;
+  std::vector<Tile<float>> rows;
+  for (const Index& row : tokens.rows) rows.push_back(load_columns(kernel.x, row, places.columns));
+  const std::optional<Tile<float>> gains =
+      kernel.fusion.has_norm ? std::optional(load_columns(kernel.norm, places.columns)) : std::nullopt;
   std::vector<ChunkInputs> inputs;
-  for (const Index& row : tokens.rows) {
-    Tile<float> x = load_columns(kernel.x, row, places.columns);
-    if (kernel.fusion.has_norm) {
-      sums.squares.push_back(sum(x * x));
-      x *= load_columns(kernel.norm, places.columns);
-    }
-    inputs.emplace_back(x, tile.teams, places.has_levels);
+  for (const Tile<float>& x : rows) {
+    if (gains) sums.squares.push_back(sum(x * x));
+    inputs.emplace_back(gains ? x * *gains : x, tile.teams, places.has_levels ? tile.planes : 0);
   }
-  if (tile.x2 > 0)
-    for (const WeightRows& matrix : matrices)
-      matrix.prefetch(left + tile.prefetched_rows + arange(tile.x2), 0, tile.prefetched_bytes);
 
   // By row of the iteration, matrix and token: a sum, and how far it stands above its errors.
   const Shape shape{tile.teams, tile.team_warps, tile.lanes};
@@ -168,7 +165,7 @@ Sums multiply_staged(const LinearKernel& kernel, const Tokens& tokens, const Ind
         for (const ChunkInputs& input : inputs) {
           const auto [product, error_bound] = input.dot(groups);
           keep(product);
-          keep(fma(abs(product), max_error_ratio(kernel.y.dtype()), -error_bound));
+          keep(fma(abs(product), max_error_ratio(kernel.y.dtype(), tile.planes), -error_bound));
         }
       }
   }
@@ -206,7 +203,7 @@ void repair(const LinearKernel& kernel, const Tokens& tokens, const Index& left,
 void trace_matvec(const LinearKernel& kernel) {
   const LinearTile& tile = kernel.tile;
   const Index left = program_id(0) * tile.cols;
-  if (tile.x1 == 1) release_next_grid();
+  if (tile.x2 && kernel.fusion.has_norm) prefetch_gains(kernel.norm);
   if (tile.prefetched_rows > 0)
     when(program_id(0) < tile.group && program_id(1) == 0, [&] {
       for (const WeightRows& matrix : kernel.matrices(0))
@@ -216,6 +213,8 @@ void trace_matvec(const LinearKernel& kernel) {
   if (tile.x1 == 0) release_next_grid();
 
   const Tokens tokens = own_tokens(kernel);
+  const Corner at{tokens.expert, tokens.top, left};
+  const Terms terms = kernel.load_terms(at, {tile.rows, tile.cols});
   auto [products, squares, is_suspect] =
       tile.teams > 0
           ? multiply_staged(kernel, tokens, left)
@@ -227,7 +226,7 @@ void trace_matvec(const LinearKernel& kernel) {
   }
   if (is_suspect) repair(kernel, tokens, left, *is_suspect && left + arange(tile.cols) < kernel.y.size(1), products);
 
-  Tile<float> result = kernel.finished(products, {tokens.expert, tokens.top, left});
+  Tile<float> result = kernel.finished(products, at, terms);
   if (kernel.fusion.is_weighted) result *= kernel.row_weights.load({tokens.top});
   kernel.y.store({tokens.top, left}, result);
 }

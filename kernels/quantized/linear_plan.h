@@ -15,8 +15,8 @@ struct LinearProblem {
   BlockFormat format;
   /// As in KernelWeights, of all the matrices.
   bool is_words, is_aligned;
-  /// Of a matmul's operands.
-  DType operands;
+  /// Of a matmul's operands, and of `y`.
+  DType operands, result;
   const DeviceInfo& device;
 };
 

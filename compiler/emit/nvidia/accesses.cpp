@@ -2,7 +2,9 @@
 #include "compiler/analysis/accesses.h"
 
 #include "compiler/emit/nvidia/ptx_emitter.h"
+#include "compiler/emit/nvidia/ptxas_order.h"
 #include "compiler/emit/vector_access.h"
+#include "compiler/hoisted.h"
 #include "compiler/options.h"
 
 namespace tw::compiler {
@@ -69,6 +71,11 @@ void emitCopy(Emitter& emitter, tgpu::CopyAsyncOp op) {
     ptx.emit(fmt::format("{}cp.async.{}.shared.global {}, {}, {}, {};", ptx.guard(predicate), bytes == 16 ? "cg" : "ca",
                          destination, source, bytes, ptx.in(kept)));
   }
+}
+
+void emitCommit(PtxEmitter& emitter, mlir::Operation* op) {
+  emitter.effect("cp.async.commit_group;");
+  if (op->hasAttr(kHoisted)) keepEarlierWorkAbove(emitter);
 }
 
 void emitReadPeer(Emitter& emitter, tgpu::ReadPeerOp op) {
@@ -149,7 +156,7 @@ bool emitAccesses(PtxEmitter& emitter, mlir::Operation* op) {
   if (auto copy = dyn_cast<tgpu::CopyAsyncOp>(op))
     emitCopy(emitter, copy);
   else if (isa<tgpu::CommitOp>(op))
-    emitter.effect("cp.async.commit_group;");
+    emitCommit(emitter, op);
   else if (auto wait = dyn_cast<tgpu::WaitOp>(op))
     emitter.effect(fmt::format("cp.async.wait_group {};", wait.getPending()));
   else if (auto read = dyn_cast<tgpu::ReadPeerOp>(op); read && emitter.target.has_clusters)

@@ -6,6 +6,7 @@
 #include "compiler/emit/numbers.h"
 #include "compiler/emit/nvidia/fragments.h"
 #include "compiler/emit/nvidia/ptx_emitter.h"
+#include "compiler/emit/nvidia/ptxas_order.h"
 #include "compiler/options.h"
 
 namespace tw::compiler {
@@ -206,16 +207,6 @@ class GroupProduct {
   Indices corner;
 };
 
-/// ptxas moves a wait up past all the arithmetic that was to hide it, but not past a loop, even one that is never
-/// entered.
-void keepEarlierWorkAbove(PtxEmitter& emitter) {
-  Assembly ptx(emitter.builder);
-  ptx.emit(
-      fmt::format("{{ .reg .pred never; setp.lt.s32 never, {}, 0;\n\t@!never bra.uni onward;\n\t"
-                  "asleep: nanosleep.u32 0; bra.uni asleep;\n\tonward: }}",
-                  ptx.in(emitter.indexer.toInteger(emitter.warp(), 32))));
-}
-
 bool followsArithmetic(mlir::Operation* op) {
   while ((op = op->getPrevNode()) && !isa<tgpu::MmaOp, tgpu::AwaitOp>(op))
     if (llvm::any_of(op->getResultTypes(),
@@ -226,6 +217,7 @@ bool followsArithmetic(mlir::Operation* op) {
 }
 
 void emitAwait(PtxEmitter& emitter, tgpu::AwaitOp op) {
+  // ptxas would move the wait up, past all the arithmetic that was to hide it.
   if (followsArithmetic(op)) keepEarlierWorkAbove(emitter);
   Values registers;
   for (const mlir::Value product : op.getProducts()) registers.append(emitter.values(product));

@@ -11,6 +11,7 @@
 #include "compiler/options.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewriting.h"
+#include "compiler/passes/schedule/hoist_prologue.h"
 #include "compiler/passes/schedule/staged_gathers.h"
 #include "dialects/layout/families.h"
 
@@ -105,6 +106,7 @@ class Pipeliner {
         llvm::map_to_vector(carriedAhead, [&](unsigned number) -> Value { return loop.getInitArgs()[number]; });
     for (const int64_t step : llvm::seq(ahead))
       state = startCopies(rewriter, loop.getLowerBound(), step, slotNumber(step), state);
+    if (ownOps<tgpu::MmaOp>(loop).empty()) hoistPrologue(rings.front().getDefiningOp(), loop);
 
     // The slot to read, and the slot to fill.
     state.append({slotNumber(0), slotNumber(ahead)});

@@ -34,6 +34,11 @@ target_compile_options(llama PRIVATE -O0)
 target_link_libraries(llama PRIVATE tilewright)
 add_test(NAME example_llama COMMAND llama)
 
+# For tools/test_model.sh.
+add_executable(llama_logits llama_logits.cpp)
+target_compile_options(llama_logits PRIVATE -O0)
+target_link_libraries(llama_logits PRIVATE tw_internal tilewright)
+
 # NVIDIA's wheels, as the set-up installs them, lack the headers that nvcc needs.
 get_filename_component(toolkit ${TW_CUDA_INCLUDE} DIRECTORY)
 if(gxx AND EXISTS ${toolkit}/bin/nvcc AND EXISTS ${toolkit}/include/crt/host_config.h)

@@ -71,15 +71,18 @@ class TW_API BlockReader {
   int alignment_, offset_;
 };
 
-/// Consecutive weights with one scale: weight `first + i` of the block is `scale * levels[i] - offset`. The groups of a
-/// format all have 16 weights, or all 32, and `first` is a multiple of that.
+/// Consecutive weights with one scale: weight `first + i` of the block is `scale * (levels[i] - zero) - offset`. The
+/// groups of a format all have 16 weights, or all 32, and `first` is a multiple of that.
 struct WeightGroup {
   Index first;
   Tile<float> scale;
   Bytes levels;
+  int zero = 0;
   std::optional<Tile<float>> offset = {};
   /// In place of `levels`, for a format whose levels are not small integers. It is slower.
   std::vector<Tile<float>> values = {};
+  /// A promise that `scale` is an `f16` number. With no offset, the matmul can then dequantise two weights at once.
+  bool has_f16_scale = false;
 };
 
 /// A block of more weights than this is decoded in parts of this many, each by one thread.
