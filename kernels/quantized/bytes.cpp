@@ -48,26 +48,41 @@ Tile<float> by_way_of_f32(const WeightGroup& group, int zero) {
   });
 }
 
-/// The levels become the low bits of a power of two whose last place is 1, and a subtraction leaves them exact. A scale
-/// has 3 bits more than a bf16 holds. Their product with a level is exact too, so each weight is still rounded once.
 template <class T>
-Tile<T> in_packed_halves(const WeightGroup& group, int zero) {
-  constexpr bool kIsF16 = std::is_same_v<T, f16>;
-  constexpr float kPower = kIsF16 ? 1024 : 128;
-  const auto twice = [](const Tile<float>& x) {
-    return inline_ptx<uint32_t>(kIsF16 ? "cvt.rn.f16x2.f32 %0, %1, %1;" : "cvt.rn.bf16x2.f32 %0, %1, %1;", x);
-  };
-  const auto constant = [](float x) { return uint32_t{T(x).bits()} * kEachHalf; };
-  const Word high = twice(group.scale), rest = twice(group.scale - bitcast<float>(high << 16));
-  const char* text = kIsF16 ? "{ .reg .b32 q; lop3.b32 q, %1, %2, %3, 0xEA; fma.rn.f16x2 q, q, %4, %5;"
-                              " mul.rn.f16x2 %0, q, %6; }"
-                            : "{ .reg .b32 q, t; lop3.b32 q, %1, %2, %3, 0xEA; fma.rn.bf16x2 q, q, %4, %5;"
-                              " fma.rn.bf16x2 t, q, %7, %8; fma.rn.bf16x2 %0, q, %6, t; }";
-  return stack_pairs<T>(group.levels, [&](const Word& word, int start, int low) {
-    const Word pair =
-        inline_ptx<uint32_t>(text, word >> (start + low), mask_of(0, group.levels.bits) & kEvenBytes, constant(kPower),
-                             constant(1), constant(-kPower - static_cast<float>(zero)), high, rest, constant(-0.0F));
-    return std::pair{bitcast<T>(cast<uint16_t>(pair)), bitcast<T>(cast<uint16_t>(pair >> 16))};
+uint32_t twice(float x) {
+  return uint32_t{T(x).bits()} * kEachHalf;
+}
+
+template <class T>
+std::pair<Tile<T>, Tile<T>> halves_of(const Word& pair) {
+  return {bitcast<T>(cast<uint16_t>(pair)), bitcast<T>(cast<uint16_t>(pair >> 16))};
+}
+
+/// The levels become the low bits of a power of two, and a subtraction leaves them exact.
+Tile<f16> in_packed_f16(const WeightGroup& group, int zero) {
+  const auto rounded = [](const Tile<float>& x) { return inline_ptx<uint32_t>("cvt.rn.f16x2.f32 %0, %1, %1;", x); };
+  const Word scale = rounded(group.scale), addend = group.offset ? rounded(-*group.offset) : Word(twice<f16>(-0.0F));
+  return stack_pairs<f16>(group.levels, [&](const Word& word, int start, int low) {
+    const float power = std::ldexp(1.0F, 10 - low);
+    return halves_of<f16>(inline_ptx<uint32_t>(
+        "{ .reg .b32 q; lop3.b32 q, %1, %2, %3, 0xEA; sub.rn.f16x2 q, q, %4; fma.rn.f16x2 %0, q, %5, %6; }",
+        word >> start, mask_of(low, group.levels.bits) & kEvenBytes, twice<f16>(power),
+        twice<f16>(power + static_cast<float>(zero)), scale, addend));
+  });
+}
+
+/// The same for levels of up to 5 bits and an `f16` scale, which has 3 bits more than a `bf16` holds. Their product
+/// with a level is exact, so each weight is still rounded once.
+Tile<bf16> in_packed_bf16(const WeightGroup& group, int zero) {
+  constexpr float kPower = 128;
+  const auto rounded = [](const Tile<float>& x) { return inline_ptx<uint32_t>("cvt.rn.bf16x2.f32 %0, %1, %1;", x); };
+  const Word high = rounded(group.scale), rest = rounded(group.scale - bitcast<float>(high << 16));
+  return stack_pairs<bf16>(group.levels, [&](const Word& word, int start, int low) {
+    return halves_of<bf16>(inline_ptx<uint32_t>(
+        "{ .reg .b32 q, t; lop3.b32 q, %1, %2, %3, 0xEA; fma.rn.bf16x2 q, q, %4, %5; fma.rn.bf16x2 t, q, %7, %8;"
+        " fma.rn.bf16x2 %0, q, %6, t; }",
+        word >> (start + low), mask_of(0, group.levels.bits) & kEvenBytes, twice<bf16>(kPower), twice<bf16>(1),
+        twice<bf16>(-kPower - static_cast<float>(zero)), high, rest, twice<bf16>(-0.0F)));
   });
 }
 
@@ -201,21 +216,23 @@ std::vector<Tile<float>> weights_of(const WeightGroup& group) {
 }
 
 template <class T>
-Tile<T> paired_weights_of(const WeightGroup& group) {
+Tile<T> paired_weights_of(const WeightGroup& group, bool rounds_scales) {
   const int zero = group.zero + (group.levels.is_signed ? 128 : 0);
   if (!group.values.empty() || (zero != 0 && group.offset) || zero < 0 || zero > 128) {
     std::vector<Tile<float>> weights = weights_of(group);
     for (size_t first = 0; first < weights.size(); first += 4) std::swap(weights[first + 1], weights[first + 2]);
     return cast<T>(stack(weights, -1));
   }
-  if constexpr (sizeof(T) == 2)
-    if (group.has_f16_scale && !group.offset && (std::is_same_v<T, f16> || (group.levels.bits <= 5 && zero <= 32)))
-      return in_packed_halves<T>(group, zero);
+  const bool is_exact = group.has_f16_scale && !group.offset;
+  if constexpr (std::is_same_v<T, f16>)
+    if (is_exact || rounds_scales) return in_packed_f16(group, zero);
+  if constexpr (std::is_same_v<T, bf16>)
+    if (is_exact && group.levels.bits <= 5 && zero <= 32) return in_packed_bf16(group, zero);
   return cast<T>(by_way_of_f32(group, zero));
 }
 
-template Tile<f16> paired_weights_of(const WeightGroup&);
-template Tile<bf16> paired_weights_of(const WeightGroup&);
-template Tile<float> paired_weights_of(const WeightGroup&);
+template Tile<f16> paired_weights_of(const WeightGroup&, bool);
+template Tile<bf16> paired_weights_of(const WeightGroup&, bool);
+template Tile<float> paired_weights_of(const WeightGroup&, bool);
 
 }  // namespace tw::kernels

@@ -13,7 +13,6 @@ int bits_of(size_t planes) { return 8 * static_cast<int>(planes) - 2; }
 constexpr float kRounder = 0x1.8p23F;
 /// A group that is smaller still gets the step of this size, whose inverse is finite.
 constexpr float kLeastPeak = 0x1p-100F;
-constexpr uint32_t kExponent = 0x7F800000, kInverseExponent = 0x7F000000;
 
 /// Gives each team a copy of `x`, whose first dimension is the chunks, as a tile for each of a chunk's elements. It
 /// goes through shared memory, so that the teams share the work that made it.
@@ -32,10 +31,8 @@ ChunkInputs::ChunkInputs(const Tile<float>& x, int teams, int planes) {
   }
   // Infinity and NaN give an infinite step, and so a result that is not finite.
   auto peak = max(abs(x), axis(2), keep_dims | keep_nan);
-  auto step = bitcast<float>(bitcast<uint32_t>(maximum(peak, kLeastPeak, keep_nan)) & kExponent) *
-              std::ldexp(1.0F, 1 - bits_of(planes));
-  auto inverse = bitcast<float>(kInverseExponent - bitcast<uint32_t>(step));
-  auto rounded = bitcast<uint32_t>(fma(x, inverse, kRounder));
+  auto step = power_below(maximum(peak, kLeastPeak, keep_nan)) * std::ldexp(1.0F, 1 - bits_of(planes));
+  auto rounded = bitcast<uint32_t>(fma(x, inverse_of_power(step), kRounder));
   step = where(peak == 0, 0, step);
 
   const auto four = unstack(reshape(rounded, {x.size(0), kPartWeights / 4, 4}));

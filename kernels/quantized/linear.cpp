@@ -5,6 +5,7 @@
 #include <string>
 
 #include "kernels/quantized/linear_plan.h"
+#include "kernels/quantized/prepare_rows.h"
 
 namespace tw::kernels {
 namespace {
@@ -88,29 +89,44 @@ class Linear {
                                 .is_words = w_.layout.is_words && (!has_gate || gate_.layout.is_words),
                                 .is_aligned = w_.is_aligned && (!has_gate || gate_.is_aligned),
                                 .operands = options_.operands.value_or(call_.x.dtype()),
-                                .result = call_.y.dtype(),
+                                .may_round = may_round(),
                                 .device = call_.stream.device().info()};
     // The rows of a matvec are its grid's second dimension.
     constexpr int64_t kMaxGridRows = 65535;
     if (problem.rows > kMaxGridRows || !prefers_matvec(problem, call_.config)) return multiply(problem);
     const LinearPlan plan = plan_linear_matvec(problem, call_.config);
     launch(LinearStep::matvec, {ceil_div(problem.outputs, plan.tile.cols), ceil_div(problem.rows, plan.tile.rows)},
-           plan, call_.x);
+           plan, {call_.x});
   }
 
  private:
+  /// The rows of `x`, and any factors that they have been divided by.
+  struct Rows {
+    Matrix<const void> values;
+    Matrix<const float> scales{nullptr, {0, 0}};
+  };
+
+  /// A matmul of several rows would round to the type of `x`, so a matvec in its place need not keep more.
+  bool may_round() const {
+    if (options_.operands) return size_of(*options_.operands) == 2;
+    return routing_.slots > 1 && size_of(call_.x.dtype()) == 2 && size_of(call_.y.dtype()) == 2;
+  }
+
   void multiply(const LinearProblem& problem) const {
     const Stream& stream = call_.stream;
     const LinearPlan plan = plan_linear_matmul(problem, call_.config);
     routing_.check_rows(stream, call_.function, call_.x.size(0), call_.y.size(0));
-    Matrix<const void> x = call_.x;
+    Rows x{call_.x};
     std::optional<Scratch> rows, sums;
     if (!is_ready(call_, problem.operands, routing_.constants)) {
       const int64_t cols = ceil_div(problem.inputs, kSpanWeights) * kSpanWeights;
-      rows.emplace(stream, problem.rows * cols * size_of(problem.operands));
-      const Matrix<void> prepared(rows->data(), problem.operands, {problem.rows, cols}, {cols, 1});
-      prepare_rows(stream, prepared, call_.x, problem.format, options_);
-      x = prepared;
+      const int64_t bytes = problem.rows * cols * size_of(problem.operands);
+      auto* memory = static_cast<uint8_t*>(rows.emplace(stream, bytes + problem.rows * sizeof(float)).data());
+      const Matrix<void> prepared(memory, problem.operands, {problem.rows, cols}, {cols, 1});
+      const auto scales = view(reinterpret_cast<float*>(memory + bytes), problem.rows, 1)
+                              .narrow(0, 0, options_.operands == DType::f16 ? problem.rows : 0);
+      prepare_rows(stream, prepared, scales, call_.x, problem.format, options_);
+      x = {prepared, scales};
     }
     const LinearTile& tile = plan.tile;
     const int64_t programs = routing_.blocks(tile.rows) * ceil_div(problem.outputs, tile.cols) * tile.splits;
@@ -127,12 +143,13 @@ class Linear {
            partials);
   }
 
-  void launch(LinearStep step, const Grid& grid, const LinearPlan& plan, const Matrix<const void>& x,
+  void launch(LinearStep step, const Grid& grid, const LinearPlan& plan, const Rows& x,
               const TensorRef<float, 4>& partials = view<float>(nullptr, 0, 0, 0, 0)) const {
     // Before a matmul, the norm has been applied already.
     const auto norm = step == LinearStep::matvec ? options_.norm : std::nullopt;
     const RoutingConstants& routing = routing_.constants;
-    const LinearFusion fusion{norm.has_value(),
+    const LinearFusion fusion{x.scales.size(0) > 0,
+                              norm.has_value(),
                               options_.bias.has_value(),
                               options_.gate.has_value(),
                               options_.addend.has_value(),
@@ -143,10 +160,11 @@ class Linear {
                               routing.is_weighted};
     Options options = plan.options;
     options.dependent_launch = true;
-    launch_(grid, options, {step, w_.layout, gate_.layout, fusion, plan.tile},
-            detail::LinearArguments({}, call_.y, x, w_.view, gate_.view, w_.scales, gate_.scales, or_empty(norm),
-                                    options_.epsilon, or_empty(options_.bias), or_empty(options_.addend),
-                                    routing_.starts, routing_.a_rows, routing_.c_rows, routing_.weights, partials));
+    launch_(
+        grid, options, {step, w_.layout, gate_.layout, fusion, plan.tile},
+        detail::LinearArguments({}, call_.y, x.values, w_.view, gate_.view, x.scales, w_.scales, gate_.scales,
+                                or_empty(norm), options_.epsilon, or_empty(options_.bias), or_empty(options_.addend),
+                                routing_.starts, routing_.a_rows, routing_.c_rows, routing_.weights, partials));
   }
 
   const LinearCall& call_;

@@ -58,8 +58,4 @@ void trace_matvec(const LinearKernel& kernel);
 void trace_matmul(const LinearKernel& kernel);
 void trace_reduce(const LinearKernel& kernel);
 
-/// Writes the operand of `trace_matmul`: the rows of `x`, gathered, normalised, cast and permuted for `format`.
-void prepare_rows(const Stream& stream, const Matrix<void>& out, const Matrix<const void>& x, const BlockFormat& format,
-                  const LinearOptions& options);
-
 }  // namespace tw::kernels

@@ -4,26 +4,13 @@
 // permutes K in `x` to match.
 #include "kernels/common/launch.h"
 #include "kernels/quantized/linear_kernel.h"
+#include "kernels/quantized/prepare_rows.h"
 
 namespace tw::kernels {
 namespace {
 
 /// A thread holds two rows of an operand, which are this far apart.
 constexpr int kRowsApart = 8;
-
-/// From [rows, spans, kSpanChunks, weights of each], the first pair of each chunk, then the second, and so on.
-template <class T>
-Tile<T> interleave_pairs(const Tile<T>& x, int64_t rows, int64_t width) {
-  const int64_t cols = x.size() / rows;
-  auto pairs = reshape(x, {rows, cols / width / kSpanChunks, kSpanChunks, width / 2, 2});
-  return reshape(permute(pairs, {0, 1, 3, 2, 4}), {rows, cols});
-}
-
-/// In the order of `paired_weights_of`.
-template <class T>
-Tile<T> in_pairs(const Tile<T>& x) {
-  return transpose(reshape(x, {x.size() / 4, 2, 2}));
-}
 
 /// The rows of both, so that a thread gets the same row of each.
 template <class T>
@@ -59,12 +46,12 @@ class Span {
 
   /// Dequantises `count` of each thread's weights into an operand. All at once would not fit in registers.
   template <class T>
-  Tile<T> weights(int first, int count) const {
+  Tile<T> weights(int first, int count, bool rounds_scales) const {
     const auto own = [&](const std::vector<WeightGroup>& groups) {
       const int size = size_of(groups.front()), step = std::min(size, count);
       std::vector<Tile<T>> all;
       for (int i = first; i < first + count; i += step)
-        all.push_back(paired_weights_of<T>(part_of(groups[i / size], i % size, step)));
+        all.push_back(paired_weights_of<T>(part_of(groups[i / size], i % size, step), rounds_scales));
       return interleave_pairs(concat_all(all, -1), all.front().size(0), count);
     };
     return groups_.size() == 1 ? own(groups_.front()) : paired_rows(own(groups_.front()), own(groups_.back()));
@@ -91,7 +78,7 @@ Products multiply_blocks(const LinearKernel& kernel, const View<const T, 2>& x, 
     auto number = work.first + done;
     const Span span(matrices, work.left, tile.cols, number);
     for (int k = 0; k < kSpanWeights; k += tile.depth) {
-      auto lhs = span.weights<T>(k / kSpanChunks, width);
+      auto lhs = span.weights<T>(k / kSpanChunks, width, kernel.fusion.is_in_f16);
       acc = dot(lhs, transpose(work.rows.load(x, number * kSpanWeights + k, tile.depth)), acc);
     }
   }
@@ -116,50 +103,7 @@ Products multiply_plain(const LinearKernel& kernel, const View<const T, 2>& x, c
   return acc;
 }
 
-/// Program `(i, j)` writes `cols` columns of row `i`.
-void prepare_kernel(View<void, 2> out, View<const void, 2> x, View<const void, 1> gains, Scalar<float> epsilon,
-                    View<const int32_t, 1> a_rows, BlockFormat format, bool has_norm, bool gathers, bool prefetches,
-                    int cols) {
-  // The matmul can prefetch its weights all the sooner.
-  release_next_grid();
-  if (prefetches) prefetch_gains(gains);
-  wait_for_prior_grid();
-  auto slot = program_id(0), left = program_id(1) * cols;
-  const Index row = gathers ? Index(a_rows.load({slot})) : slot;
-  const Index columns =
-      format.decode ? ChunkColumns(format, program_id(1) * (cols / kPartWeights) + arange(cols / kPartWeights)).columns
-                    : left + arange(cols);
-  Tile<float> values = load_columns(x, row, columns);
-  if (has_norm) {
-    auto gain = load_columns(gains, columns);
-    Scalar<float> squares = sum(values * values);
-    for (auto other : range(1, num_programs(1)).stages(1)) {
-      auto part = x.load<float>({row, (program_id(1) + other) % num_programs(1) * cols}, {cols});
-      squares += sum(part * part);
-    }
-    RowNorm norm(squares, x.size(1), epsilon);
-    when(!norm.is_accurate, [&] { norm.factor = accurate_norm_factor(x, row, epsilon); });
-    values = where(columns < x.size(1), values * norm.factor * gain, 0);
-  }
-  out.visit<f16, bf16, float>([&]<class T>(const View<T, 2>& typed) {
-    typed.store({slot, left}, format.decode ? interleave_pairs(in_pairs(cast<T>(values)), 1, kPartWeights)
-                                            : reshape(cast<T>(values), {1, cols}));
-  });
-}
-
 }  // namespace
-
-void prepare_rows(const Stream& stream, const Matrix<void>& out, const Matrix<const void>& x, const BlockFormat& format,
-                  const LinearOptions& options) {
-  static const Kernel kernel("linear_prepare", unchanging(prepare_kernel), {.dependent_launch = true});
-  const int cols = options.norm ? 4096 : 2048;
-  const bool gathers = options.routing && options.routing->a_rows;
-  kernel.launch(stream, {out.size(0), ceil_div(out.size(1), cols)}, {.warps = cols / 512}, out, x,
-                options.norm.value_or(view<const float>(nullptr, 0)), options.epsilon,
-                gathers ? *options.routing->a_rows : view<const int32_t>(nullptr, 0), format, options.norm.has_value(),
-                gathers, options.norm && out.size(0) <= 32 && stream.device().info().target->has_dependent_launch,
-                cols);
-}
 
 void trace_matmul(const LinearKernel& kernel) {
   const LinearTile& tile = kernel.tile;
@@ -189,6 +133,8 @@ void trace_matmul(const LinearKernel& kernel) {
   Products products = kernel.x.visit<f16, bf16, float>(
       [&](const auto& x) { return has_blocks ? multiply_blocks(kernel, x, work) : multiply_plain(kernel, x, work); });
   if (tile.x1 == 2) release_next_grid();
+  if (fusion.is_in_f16)
+    for (Tile<float>& each : products) each *= rows.load(kernel.x_scales, 0, 1);
 
   const Corner at{rows.group(), block * tile.rows, left};
   const auto finish = [&] {

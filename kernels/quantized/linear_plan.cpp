@@ -54,9 +54,7 @@ std::optional<LinearPlan> plan_staged_matvec(const LinearProblem& p, const Confi
   LinearTile tile{.rows = matvec_rows(p, overrides), .lanes = extent_for(chunks, 8, kLanes)};
   tile.team_warps = static_cast<int>(ceil_div(chunks, tile.lanes));
   if (tile.team_warps > 8) tile.rows = 1;
-  // A matmul of these rows would round the weights to fewer bits.
-  tile.planes =
-      p.rows > 1 && size_of(p.operands) == 2 && size_of(p.result) == 2 ? knob("planes", 2) : knob("planes1", 3);
+  tile.planes = p.may_round ? knob("planes", 2) : 3;
   const int team = tile.team_warps * tile.lanes, least_teams = kLanes / tile.lanes;
   const int bytes = p.matrices * staged_bytes(p.format, team / kSpanChunks, /*starts_row=*/true);
   if (2 * least_teams * bytes > kPortableBytes) return std::nullopt;
@@ -218,7 +216,7 @@ LinearPlan plan_linear_matmul(const LinearProblem& p, const Config& overrides) {
   Config config = p.format.decode ? blocks_config(p, rows) : plain_config(p, rows);
   config.group = p.format.decode ? knob("mgroup", 128) : 8;
   if (p.format.decode) config.cluster = 1;
-  if (p.format.decode && !knob("mpers", 1)) config.persistent = false;
+  if (p.format.decode && !knob(rows <= 32 ? "mpers" : "ppers", 1)) config.persistent = false;
   config = overridden(config, overrides);
   expect_setting(config.splits <= kMaxSplits, "linear", "splits", config.splits, "at most 128");
   config.tile_cols = round_up(config.tile_cols, 8);

@@ -15,8 +15,10 @@ struct LinearProblem {
   BlockFormat format;
   /// As in KernelWeights, of all the matrices.
   bool is_words, is_aligned;
-  /// Of a matmul's operands, and of `y`.
-  DType operands, result;
+  /// Of a matmul's operands.
+  DType operands;
+  /// A matvec may round `x` to 15 bits.
+  bool may_round;
   const DeviceInfo& device;
 };
 

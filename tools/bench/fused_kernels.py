@@ -3,7 +3,7 @@
 The method is that of compare.py. The last column is the best peer's time over the contender's.
 
 python3 fused_kernels.py --only 'backward|mla' --json figures.json
-python3 fused_kernels.py --only 'Q4_0 16x' --config tma=1,tile_cols=64/128,warps=4/8
+python3 fused_kernels.py --only 'Q4_0 16x' --config tile_cols=64/128,warps=4/8
 """
 
 import argparse
@@ -141,14 +141,13 @@ def block_scaled_cases() -> Iterator[Case]:
 
 
 def quantized_cases() -> Iterator[Case]:
-    """Both paths always run: tma=1 streams the weights."""
-    few_rows = "tma=1,tile_cols=64,warps=4,stages=4,splits=1/2", "tma=1,stages=3/7"
-    many_rows = "tma=1,tile_cols=192,warps=12", "tma=1,tile_cols=256", "tma=1,tile_rows=256", "tma=1,cluster=1"
+    few_rows = "stages=3/4,splits=1/2", "tile_cols=128,warps=8"
+    many_rows = "tile_rows=128", "persistent=0/1", "cluster=2"
     for name, size in (("Q4_0", 18), ("Q4_K", 144)):
-        for m in (2, 16, 32, 128, 512, 2048):
+        for m in (2, 4, 16, 32, 128, 512, 2048):
             inputs, flops = functools.partial(quantized_inputs, size, m, 14336, 4096), 2 * m * 14336 * 4096
             sweep = few_rows if m <= 32 else many_rows
-            yield Case("quantized_matmul", f"{name} {m}x14336x4096", inputs, ("cublas_bf16",), flops, sweep, ("tma=1",))
+            yield Case("quantized_matmul", f"{name} {m}x14336x4096", inputs, ("cublas_bf16",), flops, sweep)
 
 
 def other_cases() -> Iterator[Case]:

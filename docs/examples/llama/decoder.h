@@ -152,7 +152,7 @@ class Decoder {
     static const tw::Kernel append("append_token", append_token, {.warps = 1, .dependent_launch = true});
     const Matrix<T> logits = logits_.view(count_, model_.sizes.vocabulary);
     tw::kernels::linear(stream, logits, model_.head, last,
-                        {.norm = model_.final_norm, .epsilon = model_.sizes.epsilon});
+                        for_weights(model_.head, {.norm = model_.final_norm, .epsilon = model_.sizes.epsilon}));
     tw::kernels::sample(stream, whole(newest_.tokens), logits, whole(lengths_), sampling_);
     append.launch(stream, {count_}, texts_.view(count_, capacity_), newest_.positions, lengths_, newest_.tokens);
   }

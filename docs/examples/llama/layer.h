@@ -47,6 +47,12 @@ tw::TensorRef<T, 3> as_heads(const Matrix<T>& rows, int64_t head_size) {
   return {rows.data(), {rows.size(0), rows.size(1) / head_size, head_size}, {rows.stride(0), head_size, 1}};
 }
 
+/// `f16` operands are the fastest for quantised weights.
+inline tw::kernels::LinearOptions for_weights(const Weights& weights, tw::kernels::LinearOptions options) {
+  if (weights.format.decode) options.operands = tw::DType::f16;
+  return options;
+}
+
 /// One matrix of `LayerWeights::qkv` has the columns from `begin` up to `end`.
 struct QkvPart {
   int64_t begin, end, heads, key_heads, head_size, page_size;
@@ -91,10 +97,10 @@ void run_layer(const tw::Stream& stream, Matrix<T> out, Matrix<T> x, const Layer
   const auto q = qkv.narrow(1, 0, heads), k = qkv.narrow(1, heads, key_heads);
   const auto v = qkv.narrow(1, heads + key_heads, key_heads), q_and_k = qkv.narrow(1, 0, heads + key_heads);
 
-  const LinearOptions normed{.norm = weights.attention_norm, .epsilon = weights.epsilon};
   for (int64_t begin = 0; const Weights& each : weights.qkv) {
     const QkvPart part{begin, begin + each.outputs(), heads, key_heads, head_size, cache.keys.size(2)};
     const Matrix<T> own = work.qkv.narrow(1, std::exchange(begin, part.end), each.outputs());
+    const LinearOptions normed = for_weights(each, {.norm = weights.attention_norm, .epsilon = weights.epsilon});
     if (batch.prompt_starts)
       linear(stream, own, each, x, normed);
     else
@@ -110,11 +116,11 @@ void run_layer(const tw::Stream& stream, Matrix<T> out, Matrix<T> x, const Layer
   } else {
     paged_attention(stream, attended, q, cache, batch.lengths);
   }
-  linear(stream, work.halfway, weights.output, work.attended, {.addend = x});
+  linear(stream, work.halfway, weights.output, work.attended, for_weights(weights.output, {.addend = x}));
 
   linear(stream, work.hidden, weights.up, work.halfway,
-         {.norm = weights.mlp_norm, .epsilon = weights.epsilon, .gate = weights.gate});
-  linear(stream, out, weights.down, work.hidden, {.addend = work.halfway});
+         for_weights(weights.up, {.norm = weights.mlp_norm, .epsilon = weights.epsilon, .gate = weights.gate}));
+  linear(stream, out, weights.down, work.hidden, for_weights(weights.down, {.addend = work.halfway}));
 }
 
 }  // namespace llama

@@ -121,14 +121,15 @@ void check(const Blocks& blocks, const Case& it) {
   const Table bias = random_table(1, experts * it.n, 5), scales = random_table(experts, it.n, 6);
   const Table addend = random_table(slots, it.n, 7), row_weights = random_table(1, slots, 8);
 
+  const bool rounds_scales = it.rounding == DType::f16 && !std::is_same_v<X, f16>;
   const auto product = [&](const Table& weights, int64_t row, int64_t output) {
     Sum sum;
     for (int64_t k = 0; k < it.k && row >= 0; ++k) {
-      const double input = it.norm ? x(row, k) / size_of_row(row) * gains(0, k) : x(row, k);
+      const double input = it.norm ? x(row, k) / size_of_row(row) * gains(0, k) : x(row, k) * it.x_scale;
       const double term =
           cli::round_to(it.rounding, weights(output, k)) * input * (it.scales ? scales.values[output] : 1);
       sum.value += term;
-      sum.slack += 2e-6 * std::abs(term);
+      sum.slack += (rounds_scales ? 0x1p-11 : 2e-6) * std::abs(term);
     }
     return sum;
   };
@@ -162,7 +163,7 @@ void check(const Blocks& blocks, const Case& it) {
     const Operand<float> own_gains(device, gains), own_scales(device, scales), own_weights(device, row_weights);
     const auto with_scales = [&](const Weights& all) { return it.scales ? all.scaled(own_scales.matrix()) : all; };
     kernels::LinearOptions options{.epsilon = 0};
-    if (it.rounding != DType::f32) options.operands = it.rounding;
+    if (it.rounding != DType::f32 && it.rounding != dtype_of<X>) options.operands = it.rounding;
     if (it.norm) options.norm = own_gains.vector();
     if (it.bias) options.bias = own_bias.vector();
     if (it.gate) options.gate = with_scales(gate.in(gate_bytes, experts));
@@ -209,6 +210,13 @@ TEST_CASE("each format gets the matvec") {
 
 TEST_CASE("each format gets the matmul") {
   for (const auto& [type, blocks] : ggml_blocks()) check<bf16, float>(blocks, {5, 37, 2048, DType::bf16});
+}
+
+TEST_CASE("each format gets the matmul in f16, whatever the size of x") {
+  for (double x_scale = 0x1p-90; const auto& [type, blocks] : ggml_blocks())
+    check<float>(blocks, {.m = 5, .n = 20, .k = 512, .rounding = DType::f16, .x_scale = x_scale *= 0x1p14});
+  check<bf16>(blocks_of(kQ4_K), {.m = 5, .n = 3, .k = 16640, .rounding = DType::f16, .norm = true, .gate = true});
+  check<float>(blocks_of(kQ6_K), {.m = 2, .n = 20, .k = 512, .rounding = DType::f16, .norm = true});
 }
 
 TEST_CASE("a user's format gets every product") {
@@ -267,6 +275,7 @@ TEST_CASE("experts may be quantised, or fp8") {
   }
   check<float>(blocks_of(kMxfp4), {.m = 2, .n = 9, .k = 512, .norm = true, .bias = true, .gate = true, .routed = few});
   check<bf16>(plain_blocks<f8e4m3>(), {.m = 2, .n = 9, .k = 64, .scales = true, .routed = few});
+  check<float>(blocks_of(kQ4_0), {.m = 11, .n = 9, .k = 64, .rounding = DType::f16, .routed = many});
   check<bf16>(blocks_of(kQ4_K),
               {.m = 11, .n = 40, .k = 512, .rounding = DType::bf16, .bias = true, .gate = true, .routed = many});
   check<bf16>(plain_blocks<f8e4m3>(),

@@ -14,7 +14,8 @@ struct LinearOptions {
   float epsilon = 1e-5F;
   /// For a mixture of experts: which rows go to which.
   std::optional<Routing> routing = {};
-  /// The type to which a matmul rounds both operands; by default that of `x`. Only 16 bits use the tensor cores.
+  /// Allows `x` and the weights to be rounded to this type; by default they keep that of `x`. Only 16 bits use the
+  /// tensor cores. For blocks `f16` is the fastest: their scales are rounded too, and no `x` overflows.
   std::optional<DType> operands = {};
   /// One for each output or, with experts, for each output of each in turn.
   std::optional<Vector<const void>> bias = {};

@@ -19,6 +19,8 @@ struct WeightLayout {
 
 /// Which of the optional arguments are there.
 struct LinearFusion {
+  /// The rows of `x` have been scaled into the range of `f16`, and a group's scale may be rounded to that.
+  bool is_in_f16 = false;
   bool has_norm = false, has_bias = false, has_gate = false, has_addend = false;
   Activation activation = Activation::none;
   /// As in RoutingConstants.
@@ -57,7 +59,7 @@ struct LinearViews {
   View<void, 2> y;
   View<const void, 2> x;
   View<const void, 3> weights, gate;
-  View<const float, 2> scales, gate_scales;
+  View<const float, 2> x_scales, scales, gate_scales;
   View<const void, 1> norm;
   Scalar<float> epsilon;
   View<const void, 1> bias;
@@ -80,9 +82,9 @@ struct MakeLinearViews {
 /// All the run-time arguments of a kernel but the epilogue.
 using LinearArguments =
     Bound<MakeLinearViews, View<void, 2>, View<const void, 2>, View<const void, 3>, View<const void, 3>,
-          View<const float, 2>, View<const float, 2>, View<const void, 1>, Scalar<float>, View<const void, 1>,
-          View<const void, 2>, View<const std::int32_t, 1>, View<const std::int32_t, 1>, View<const std::int32_t, 1>,
-          View<const float, 1>, View<float, 4>>;
+          View<const float, 2>, View<const float, 2>, View<const float, 2>, View<const void, 1>, Scalar<float>,
+          View<const void, 1>, View<const void, 2>, View<const std::int32_t, 1>, View<const std::int32_t, 1>,
+          View<const std::int32_t, 1>, View<const float, 1>, View<float, 4>>;
 
 struct LinearCall {
   const char* function;
