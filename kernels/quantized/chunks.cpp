@@ -136,14 +136,13 @@ std::vector<WeightGroup> decode_staged(const BlockFormat& format, const BlockRea
   });
 }
 
-void WeightRows::prefetch(const Index& row, const Index& left, int bytes) const {
+void WeightRows::prefetch(const Index& row, int bytes) const {
   const int unit = tw::size_of(all_.dtype());
   const Index base = all_.visit<uint32_t, f16, bf16, float, f8e4m3, f8e5m2>(
       [](const auto& typed) { return bitcast<int64_t>(typed.data()); });
-  const Index count = minimum(all_.size(2) * unit - left, bytes);
   inline_ptx<>(Ptx("@%2 cp.async.bulk.prefetch.L2.global [%0], %1;").with_side_effects(),
-               base + (expert_ * all_.stride(0) + row * all_.stride(1)) * unit + left, cast<uint32_t>(count),
-               row < all_.size(1) && count > 0);
+               base + (expert_ * all_.stride(0) + row * all_.stride(1)) * unit,
+               cast<uint32_t>(minimum(all_.size(2) * unit, bytes)), row < all_.size(1));
 }
 
 }  // namespace tw::kernels

@@ -51,8 +51,8 @@ class WeightRows {
   /// Past the edges they are 0.
   BlockReader::Fetch stage(const Index& top, int rows, const std::optional<Index>& first, int spans) const;
 
-  /// Starts to bring `bytes` from byte `left` of the given rows into the L2 cache. Both are multiples of 16.
-  void prefetch(const Index& row, const Index& left, int bytes) const;
+  /// Starts to bring the first `bytes` of the given rows into the L2 cache. All must be aligned to 16 bytes.
+  void prefetch(const Index& row, int bytes) const;
 
  private:
   View<const void, 3> all_;

@@ -1,4 +1,4 @@
-// The matvec's inner product. `x` is scaled to integers of 23 bits, in groups, and cut into three planes of bytes. One
+// The matvec's inner product. `x` is scaled to integers of 23 or 15 bits, in groups, and cut into planes of bytes. One
 // `dp4a` on each plane then multiplies four weights, which takes half the instructions of converting each to f32.
 #pragma once
 

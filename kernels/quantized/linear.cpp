@@ -18,7 +18,6 @@ TensorRef<const void, N> or_empty(const std::optional<TensorRef<const void, N>>&
   return given.value_or(TensorRef<const float, N>(nullptr, std::array<int64_t, N>{}));
 }
 
-/// The result of a routed call has its own number of rows.
 void check(const LinearCall& call) {
   const auto& [function, stream, y, w, x, options, config, has_own_epilogue] = call;
   const auto refuse = [&](const char* why) { throw LaunchError(std::string(call.function) + ": " + why); };
@@ -130,7 +129,7 @@ class Linear {
     }
     const LinearTile& tile = plan.tile;
     const int64_t programs = routing_.blocks(tile.rows) * ceil_div(problem.outputs, tile.cols) * tile.splits;
-    if (tile.splits == 1 || tile.is_cluster) return launch(LinearStep::matmul, programs, plan, x);
+    if (tile.splits == 1) return launch(LinearStep::matmul, programs, plan, x);
 
     const int64_t pitch = ceil_div(problem.outputs, 16) * 16;
     sums.emplace(stream, int64_t{tile.splits} * problem.matrices * problem.rows * pitch * sizeof(float));

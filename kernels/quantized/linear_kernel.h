@@ -9,6 +9,10 @@ namespace tw::kernels {
 using detail::LinearFusion;
 using detail::LinearTile;
 
+inline constexpr int kLanes = 32;
+/// The plain weights that a thread of a matvec loads at once.
+inline constexpr int kMatvecVector = 8;
+
 /// A tile of `x * w'`, and one of `x * gate'` if there is a gate.
 using Products = std::vector<Tile<float>>;
 

@@ -117,13 +117,7 @@ void trace_matmul(const LinearKernel& kernel) {
   auto block = tile.along_rows ? place.col : place.row, left = (tile.along_rows ? place.row : place.col) * tile.cols;
   // All splits have the same trip count. The last may reach past the operands.
   auto count = ceil_div(kernel.x.size(1), tile.splits * depth);
-  if (tile.prefetched_bytes > 0) {
-    auto start = split * count * (depth / kernel.format().weights * kernel.format().bytes) / 16 * 16;
-    for (const WeightRows& matrix : kernel.matrices(0))
-      matrix.prefetch(left + arange(tile.cols), start, tile.prefetched_bytes);
-  }
   wait_for_prior_grid();
-  if (tile.x1 != 2) release_next_grid();
 
   const RoutedRows rows("linear",
                         {kernel.starts, kernel.a_rows, kernel.c_rows, kernel.row_weights,
@@ -132,22 +126,17 @@ void trace_matmul(const LinearKernel& kernel) {
   const Work work{rows, left, split * count, rows.depth_of(count)};
   Products products = kernel.x.visit<f16, bf16, float>(
       [&](const auto& x) { return has_blocks ? multiply_blocks(kernel, x, work) : multiply_plain(kernel, x, work); });
-  if (tile.x1 == 2) release_next_grid();
+  release_next_grid();
   if (fusion.is_in_f16)
     for (Tile<float>& each : products) each *= rows.load(kernel.x_scales, 0, 1);
 
   const Corner at{rows.group(), block * tile.rows, left};
-  const auto finish = [&] {
-    const Tile<float> result = kernel.finished(products, at, kernel.load_terms(at, products.front().shape()));
-    kernel.y.visit<f16, bf16, float>([&](const auto& y) { rows.store(y, left, result); });
-  };
-  if (tile.splits == 1) return finish();
-  if (!tile.is_cluster) {
+  if (tile.splits > 1) {
     for (size_t i = 0; i < products.size(); ++i) kernel.partials.store({split, i, at.row, left}, products[i]);
     return;
   }
-  for (Tile<float>& each : products) each = Cluster(tile.splits).sum(each);
-  when(split == 0, finish);
+  const Tile<float> result = kernel.finished(products, at, kernel.load_terms(at, products.front().shape()));
+  kernel.y.visit<f16, bf16, float>([&](const auto& y) { rows.store(y, left, result); });
 }
 
 /// Adds the partials in order, so that the result is deterministic.

@@ -6,9 +6,8 @@
 namespace tw::kernels {
 namespace {
 
-/// The elements of `x` that a thread loads at once, beside plain weights and beside blocks.
-constexpr int kVector = 8, kBlockVector = 4;
-constexpr int kLanes = 32;
+/// The elements of `x` that a thread loads at once beside blocks. More would change their layout on the way.
+constexpr int kBlockVector = 4;
 
 /// How far the fixed-point loop's bound on its errors may exceed the terms of a sum. An f32 result keeps about 17 bits
 /// at the worst, and usually 21.
@@ -92,7 +91,7 @@ Sums multiply_directly(const LinearKernel& kernel, const Tokens& tokens, const I
       return pieces;
     }
     for (int i = 0; i < vectors; ++i) {
-      auto columns = k + expand_dims((i * threads + thread) * kVector, -1) + arange(kVector);
+      auto columns = k + expand_dims((i * threads + thread) * kMatvecVector, -1) + arange(kMatvecVector);
       pieces.push_back({unstack(matrix.load_columns(left + reshape(arange(rows), {rows, 1, 1}), columns)), columns});
     }
     return pieces;
@@ -100,7 +99,7 @@ Sums multiply_directly(const LinearKernel& kernel, const Tokens& tokens, const I
 
   std::vector<Tile<float>> acc(matrices.size() * count, zeros<float>({warps, rows, kLanes}));
   std::vector<Tile<float>> squares(count, zeros<float>({warps, 1, kLanes}));
-  const int depth = threads * (kernel.format().decode ? kPartWeights : vectors * kVector);
+  const int depth = threads * (kernel.format().decode ? kPartWeights : vectors * kMatvecVector);
   for (auto k : range(0, kernel.x.size(1), depth).stages(1)) {
     std::vector<std::vector<Piece>> pieces;
     for (const WeightRows& matrix : matrices) pieces.push_back(pieces_of(matrix, k));
@@ -169,7 +168,6 @@ Sums multiply_staged(const LinearKernel& kernel, const Tokens& tokens, const Ind
         }
       }
   }
-  if (tile.x1 == 2) release_next_grid();
 
   const int64_t count = std::ssize(inputs), all_rows = std::ssize(matrices) * count;
   auto totals = slice(sum(stack(kept, 0), axis(2)), axis(2), 0, iterations);
@@ -203,22 +201,23 @@ void repair(const LinearKernel& kernel, const Tokens& tokens, const Index& left,
 void trace_matvec(const LinearKernel& kernel) {
   const LinearTile& tile = kernel.tile;
   const Index left = program_id(0) * tile.cols;
-  if (tile.x2 && kernel.fusion.has_norm) prefetch_gains(kernel.norm);
-  if (tile.prefetched_rows > 0)
-    when(program_id(0) < tile.group && program_id(1) == 0, [&] {
+  if (tile.prefetch.rows > 0) {
+    if (kernel.fusion.has_norm) prefetch_gains(kernel.norm);
+    when(program_id(0) < tile.prefetch.programs && program_id(1) == 0, [&] {
       for (const WeightRows& matrix : kernel.matrices(0))
-        matrix.prefetch(left + arange(tile.prefetched_rows), 0, tile.prefetched_bytes);
+        matrix.prefetch(left + arange(tile.prefetch.rows), tile.prefetch.bytes);
     });
+  }
   wait_for_prior_grid();
-  if (tile.x1 == 0) release_next_grid();
+  release_next_grid();
 
   const Tokens tokens = own_tokens(kernel);
   const Corner at{tokens.expert, tokens.top, left};
   const Terms terms = kernel.load_terms(at, {tile.rows, tile.cols});
   auto [products, squares, is_suspect] =
-      tile.teams > 0
-          ? multiply_staged(kernel, tokens, left)
-          : multiply_directly(kernel, tokens, left, tile.cols, ceil_div(tile.depth, tile.warps * kLanes * kVector));
+      tile.teams > 0 ? multiply_staged(kernel, tokens, left)
+                     : multiply_directly(kernel, tokens, left, tile.cols,
+                                         ceil_div(tile.depth, tile.warps * kLanes * kMatvecVector));
   for (size_t token = 0; token < squares.size(); ++token) {
     const RowNorm norm(squares[token], kernel.x.size(1), kernel.epsilon);
     for (Tile<float>& each : products) each *= where(arange(tile.rows).as_column() == token, norm.factor, 1);

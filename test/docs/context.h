@@ -59,7 +59,9 @@ struct ModelPage : AnyPage {
 
 struct WeightsPage : AnyPage {
   const void* tensor_data;
-  int tokens;
+  int tokens, ggml_type;
+  kernels::Weights up_weights, gate_weights, down_weights;
+  TensorRef<float, 1> gains;
   f16 *x, *y, *xs, *ys;
   TensorRef<bf16, 2> layer_in, hidden, expert_outs;
   TensorRef<bf16, 3> up, down;

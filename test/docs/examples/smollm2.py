@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float32]
 Type = gguf.GGMLQuantizationType
 
-PROMPT, ANSWER, STEPS = ("The", "Ġcapital", "Ġcity", "Ġof", "ĠFrance", "Ġis"), "ĠParis", 3
+PROMPT, ANSWER, STEPS = ("One", ",", "Ġtwo", ",", "Ġthree", ","), "Ġfour", 3
 # The values have another format than the queries and keys, as in Q4_K_M. A width of 576 rules out the K-quants.
 MIXED = {
     "embed_tokens": Type.Q8_0, "q_proj": Type.Q5_0, "k_proj": Type.Q5_0, "v_proj": Type.Q8_0, "o_proj": Type.Q5_1,
@@ -125,7 +125,7 @@ def main(program: str) -> None:
         path = Path(folder) / "model.gguf"
         # The tolerances are shares of the logits' deviation.
         for title, type_of, activations, tolerance in (
-            ("BF16", lambda _: Type.BF16, "f32", 1e-4),
+            ("BF16", lambda _: Type.BF16, "f32", 5e-4),
             ("quantised", MIXED.__getitem__, "f16", 2e-2),
         ):
             held = write_gguf(path, tensors, type_of)

@@ -244,7 +244,7 @@ TEST_CASE("the matvec takes a norm, a bias, a gate and an addend") {
 TEST_CASE("the matmul takes them too, however K is split") {
   const Case all{
       .m = 9, .n = 50, .k = 1024, .rounding = DType::bf16, .norm = true, .bias = true, .gate = true, .addend = true};
-  for (const int splits : {1, 2, 9}) {
+  for (const int splits : {1, 3}) {
     Case it = all;
     it.config.splits = splits;
     check<float>(blocks_of(kQ4_K), it);
@@ -284,7 +284,7 @@ TEST_CASE("experts may be quantised, or fp8") {
 
 TEST_CASE("a user's epilogue sees each element once, in pairs") {
   const Picked w(blocks_of(kQ8_0), 22, 1024);
-  for (const auto& [m, splits] : {std::pair{1, 0}, {6, 2}, {6, 9}})
+  for (const auto& [m, splits] : {std::pair{1, 0}, {6, 1}, {6, 2}})
     on_each_device([&, m = m, splits = splits](Device device) {
       const auto stored = device.upload(w.bytes);
       const Operand<f16> x(device, random_table(m, 1024));

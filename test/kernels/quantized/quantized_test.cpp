@@ -167,8 +167,8 @@ TEST_CASE("quantized_matmul rounds each weight once") {
 
 TEST_CASE("quantized_matmul divides a long K among programs for a few rows") {
   const WarmUp warm_up(WarmUp::Variant::specialized);
-  kernels::quantized_matmul(Device::open("sim:sm_80"), view<f16>(nullptr, 8, 64),
-                            view<const BlockQ4_0>(nullptr, 64, 128), view<f16>(nullptr, 8, 4096));
+  kernels::quantized_matmul(Device::open("sim"), view<f16>(nullptr, 8, 64), view<const BlockQ4_0>(nullptr, 64, 128),
+                            view<f16>(nullptr, 8, 4096));
   CHECK(warm_up.wait().size() == 3);
 }
 

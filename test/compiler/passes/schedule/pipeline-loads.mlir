@@ -79,3 +79,26 @@ func.func @declines_with_a_reason(%p: !pointers, %n: i64) {
   } {tile.stages = 2 : i32}
   return
 }
+
+// CHECK-LABEL: @gathers_read_the_stage_in_place_and_copies_start_before_arithmetic
+// CHECK: tile.load
+// CHECK: %[[RING:.*]] = tgpu.alloc : !tgpu.buffer<2 x [16, 16] x f16, order = [1, 0], panel = 16>
+// CHECK: tgpu.commit {tgpu.hoisted}
+// CHECK: arith.mulf
+// CHECK: scf.for
+// CHECK-NOT: tgpu.read
+// CHECK: tgpu.gather
+func.func @gathers_read_the_stage_in_place_and_copies_start_before_arithmetic(
+    %base: !pointers, %picks: tensor<16x16xi64, #rows>, %from: i64, %to: i64, %step: i64) -> !halves {
+  %first = tile.load %base {tgpu.vector = array<i64: 1, 8>} : !halves
+  %squares = arith.mulf %first, %first : !halves
+  %sum = scf.for %k = %from to %to step %step iter_args(%acc = %squares) -> !halves : i64 {
+    %ks = tile.splat %k : tensor<16x16xi64, #rows>
+    %p = tile.add_ptr %base, %ks scale 2 : !pointers
+    %a = tile.load %p {tgpu.vector = array<i64: 1, 8>} : !halves
+    %picked = tile.gather %a[%picks] axis 1 : !halves -> !halves
+    %next = arith.addf %acc, %picked : !halves
+    scf.yield %next : !halves
+  } {tile.stages = 2 : i32}
+  return %sum : !halves
+}

@@ -28,21 +28,23 @@ struct LinearFusion {
   bool gathers = false, scatters = false, is_weighted = false;
 };
 
+/// Before they wait for the prior kernel, a matvec's first `programs` start to bring the first `bytes` of their first
+/// `rows` into the L2 cache. That is only a hint, so it is safe even if that kernel writes the weights.
+struct LinearPrefetch {
+  int programs = 0, rows = 0, bytes = 0;
+};
+
 struct LinearTile {
   /// Rows of `x`, outputs, and weights of a row for each iteration.
   int rows = 0, cols = 0, depth = 0;
   int warps = 0, stages = 0, splits = 1, group = 1;
   /// As in Tiling.
   bool along_rows = false;
-  /// The splits of K are a cluster, and need no second kernel.
-  bool is_cluster = false;
   /// A staged matvec's threads: `teams` share the outputs, and each has a thread for each part of a row.
   int teams = 0, team_warps = 0, lanes = 0, rows_at_once = 0;
-  /// Bytes of each element of `x` in fixed point.
+  /// Its bytes for each element of `x`, in fixed point.
   int planes = 0;
-  /// Before it waits for the prior kernel, a program starts to bring this much of its weights into the L2 cache.
-  int prefetched_rows = 0, prefetched_bytes = 0;
-  int x1 = 0, x2 = 0;
+  LinearPrefetch prefetch = {};
 };
 
 struct LinearConstants {
