@@ -114,7 +114,7 @@ def check_damaged(program: str, path: Path) -> None:
         (whole[:1_000_000].replace(b"\0llama", b"\0gemma", 1), "is not of the architecture llama"),
     ):
         path.write_bytes(damaged)
-        run = subprocess.run([program, path, "f32", "1", "1"], capture_output=True, text=True, check=False)
+        run = subprocess.run([program, path, "1", "1"], capture_output=True, text=True, check=False)
         assert run.returncode == 1 and message in run.stderr, (message, run.stderr)
 
 
@@ -123,18 +123,15 @@ def main(program: str) -> None:
     prompt, tensors = [vocabulary[word] for word in PROMPT], read_tensors()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "model.gguf"
-        # The tolerances are shares of the logits' deviation.
-        for title, type_of, activations, tolerance in (
-            ("BF16", lambda _: Type.BF16, "f32", 5e-4),
-            ("quantised", MIXED.__getitem__, "f16", 2e-2),
-        ):
+        # The tolerances are shares of the logits' deviation. With quantised weights the operands have 16 bits.
+        for title, type_of, tolerance in (("BF16", lambda _: Type.BF16, 5e-4), ("quantised", MIXED.__getitem__, 2e-2)):
             held = write_gguf(path, tensors, type_of)
-            written = subprocess.check_output([program, path, activations, str(STEPS), *map(str, prompt)])
+            written = subprocess.check_output([program, path, str(STEPS), *map(str, prompt)])
             logits = np.frombuffer(written, "<f4").reshape(STEPS, -1)
             chosen = logits.argmax(1).tolist()
             expected = reference_logits(held, prompt + chosen[:-1])[-STEPS:]
             error = np.abs(logits - expected).max() / expected.std()
-            print(f"{title} weights, {activations} activations: tokens {chosen}, greatest error {error:.1e}")
+            print(f"{title}: tokens {chosen}, greatest error {error:.1e}")
             assert error <= tolerance
             assert chosen[0] == vocabulary[ANSWER]
         check_damaged(program, path)
