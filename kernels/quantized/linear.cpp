@@ -99,9 +99,10 @@ class Linear {
   }
 
  private:
-  /// The rows of `x`, and any factors that they have been divided by.
+  /// The rows of `x`, the table of their blocks if they are routed, and any factors that they have been divided by.
   struct Rows {
     Matrix<const void> values;
+    Matrix<const int32_t> blocks{nullptr, {0, 0}};
     Matrix<const float> scales{nullptr, {0, 0}};
   };
 
@@ -114,8 +115,8 @@ class Linear {
   void multiply(const LinearProblem& problem) const {
     const Stream& stream = call_.stream;
     const LinearPlan plan = plan_linear_matmul(problem, call_.config);
-    routing_.check_rows(stream, call_.function, call_.x.size(0), call_.y.size(0));
-    Rows x{call_.x};
+    const BlockTable table(stream, call_.function, routing_, plan.tile.rows, call_.x.size(0), call_.y.size(0));
+    Rows x{call_.x, table.view()};
     std::optional<Scratch> rows, sums;
     if (!is_ready(call_, problem.operands, routing_.constants)) {
       const int64_t cols = ceil_div(problem.inputs, kSpanWeights) * kSpanWeights;
@@ -125,7 +126,7 @@ class Linear {
       const auto scales = view(reinterpret_cast<float*>(memory + bytes), problem.rows, 1)
                               .narrow(0, 0, options_.operands == DType::f16 ? problem.rows : 0);
       prepare_rows(stream, prepared, scales, call_.x, problem.format, options_);
-      x = {prepared, scales};
+      x = {prepared, table.view(), scales};
     }
     const LinearTile& tile = plan.tile;
     const int64_t programs = routing_.blocks(tile.rows) * ceil_div(problem.outputs, tile.cols) * tile.splits;
@@ -153,17 +154,17 @@ class Linear {
                               options_.gate.has_value(),
                               options_.addend.has_value(),
                               options_.activation.value_or(options_.gate ? Activation::silu : Activation::none),
-                              routing.search_steps,
+                              routing.is_grouped,
                               routing.gathers,
                               routing.scatters,
                               routing.is_weighted};
     Options options = plan.options;
     options.dependent_launch = true;
-    launch_(
-        grid, options, {step, w_.layout, gate_.layout, fusion, plan.tile},
-        detail::LinearArguments({}, call_.y, x.values, w_.view, gate_.view, x.scales, w_.scales, gate_.scales,
-                                or_empty(norm), options_.epsilon, or_empty(options_.bias), or_empty(options_.addend),
-                                routing_.starts, routing_.a_rows, routing_.c_rows, routing_.weights, partials));
+    launch_(grid, options, {step, w_.layout, gate_.layout, fusion, plan.tile},
+            detail::LinearArguments({}, call_.y, x.values, w_.view, gate_.view, x.scales, w_.scales, gate_.scales,
+                                    or_empty(norm), options_.epsilon, or_empty(options_.bias),
+                                    or_empty(options_.addend), routing_.starts, routing_.a_rows, routing_.c_rows,
+                                    x.blocks, routing_.weights, partials));
   }
 
   const LinearCall& call_;

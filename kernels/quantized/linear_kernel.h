@@ -26,7 +26,6 @@ struct LinearKernel : detail::LinearViews {
       : LinearViews(views), constants(constants), fusion(constants.fusion), tile(constants.tile) {}
 
   const BlockFormat& format() const { return constants.weights.format; }
-  bool is_routed() const { return fusion.search_steps != 0; }
   /// The weights, and then the gate's.
   std::vector<WeightRows> matrices(const Index& expert) const;
   /// `at.batch` is the expert.

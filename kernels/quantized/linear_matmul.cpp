@@ -111,7 +111,7 @@ void trace_matmul(const LinearKernel& kernel) {
   const bool has_blocks = kernel.format().decode != nullptr;
   const int depth = has_blocks ? kSpanWeights : tile.depth;
   auto split = program_id(0) % tile.splits, across = ceil_div(kernel.y.size(1), tile.cols);
-  auto down = kernel.is_routed() ? num_programs(0) / across : ceil_div(kernel.x.size(0), tile.rows);
+  auto down = kernel.fusion.is_routed ? num_programs(0) / across : ceil_div(kernel.x.size(0), tile.rows);
   auto place = grouped_order(program_id(0) / tile.splits, tile.along_rows ? across : down,
                              tile.along_rows ? down : across, tile.group);
   auto block = tile.along_rows ? place.col : place.row, left = (tile.along_rows ? place.row : place.col) * tile.cols;
@@ -119,9 +119,8 @@ void trace_matmul(const LinearKernel& kernel) {
   auto count = ceil_div(kernel.x.size(1), tile.splits * depth);
   wait_for_prior_grid();
 
-  const RoutedRows rows("linear",
-                        {kernel.starts, kernel.a_rows, kernel.c_rows, kernel.row_weights,
-                         RoutingConstants{fusion.search_steps, /*gathers=*/false, fusion.scatters, fusion.is_weighted}},
+  const RoutedRows rows({kernel.blocks, kernel.a_rows, kernel.c_rows, kernel.row_weights,
+                         RoutingConstants{fusion.is_routed, /*gathers=*/false, fusion.scatters, fusion.is_weighted}},
                         block, tile.rows, kernel.x.size(0), kernel.y.size(0));
   const Work work{rows, left, split * count, rows.depth_of(count)};
   Products products = kernel.x.visit<f16, bf16, float>(

@@ -49,7 +49,7 @@ Tokens routed_token(const LinearKernel& kernel) {
 }
 
 Tokens own_tokens(const LinearKernel& kernel) {
-  if (kernel.is_routed()) return routed_token(kernel);
+  if (kernel.fusion.is_routed) return routed_token(kernel);
   Tokens tokens{0, program_id(1) * kernel.tile.rows, {}};
   for (int i = 0; i < kernel.tile.rows; ++i) tokens.rows.push_back(tokens.top + i);
   return tokens;

@@ -131,6 +131,7 @@ Config plain_config(const LinearProblem& p, int64_t rows) {
                               .is_aligned_16 = p.is_aligned,
                               .is_aligned_64 = p.is_aligned && row_bytes(p) % 64 == 0,
                               .b_is_k_major = p.is_aligned,
+                              .has_tma = p.device.target->has_tma,
                               .multiprocessors = p.device.multiprocessors,
                               .shared_bytes = p.device.shared_bytes});
   config.group = 8;

@@ -24,8 +24,7 @@ struct LinearFusion {
   bool has_norm = false, has_bias = false, has_gate = false, has_addend = false;
   Activation activation = Activation::none;
   /// As in RoutingConstants.
-  int search_steps = 0;
-  bool gathers = false, scatters = false, is_weighted = false;
+  bool is_routed = false, gathers = false, scatters = false, is_weighted = false;
 };
 
 /// Before they wait for the prior kernel, a matvec's first `programs` start to bring the first `bytes` of their first
@@ -67,6 +66,7 @@ struct LinearViews {
   View<const void, 1> bias;
   View<const void, 2> addend;
   View<const std::int32_t, 1> starts, a_rows, c_rows;
+  View<const std::int32_t, 2> blocks;
   View<const float, 1> row_weights;
   View<float, 4> partials;
   const AnyEpilogue& epilogue;
@@ -86,7 +86,7 @@ using LinearArguments =
     Bound<MakeLinearViews, View<void, 2>, View<const void, 2>, View<const void, 3>, View<const void, 3>,
           View<const float, 2>, View<const float, 2>, View<const float, 2>, View<const void, 1>, Scalar<float>,
           View<const void, 1>, View<const void, 2>, View<const std::int32_t, 1>, View<const std::int32_t, 1>,
-          View<const std::int32_t, 1>, View<const float, 1>, View<float, 4>>;
+          View<const std::int32_t, 1>, View<const std::int32_t, 2>, View<const float, 1>, View<float, 4>>;
 
 struct LinearCall {
   const char* function;
