@@ -239,7 +239,7 @@ class ScriptsTest(unittest.TestCase):
         for starts in (None, ints(0, 1)):
             cache = x.new_zeros(1, 1, 4, 16), x.new_zeros(1, 1, 4, 16), tensor(lambda *_: 0, 1, 1, dtype=I32)
             with patch.multiple(layer, WIDTH=16, HEADS=1, HEAD_SIZE=16, HIDDEN=16):
-                out = layer.in_ours(layer.Layer(x, *weights, *rest), layer.Pages(*cache, starts, ints(1)))
+                out = layer.in_ours(layer.Layer(x, *weights, *rest), layer.Pages(*cache, starts, ints(1), weights[1]))
             self.check(out, (1, 16), lambda _, j: x[0, j] + normalised(row(x, 0), False)[j])
 
     def test_mistakes(self):

@@ -57,6 +57,7 @@ TEST_CASE("the other forms of a problem are right too") {
   const auto [name, assignments] = GENERATE(table<std::string, Assignments>({
       {"matmul", {"m=5", "n=7", "k=9", "batch=3"}},
       {"grouped_matmul", {"m=5", "n=7", "k=9", "groups=7"}},
+      {"linear", {"m=2", "n=70", "dtype=f16"}},
       {"quantized_matmul", {"m=1", "n=7", "k=256", "format=q4_k"}},
       {"attention", {"n=40", "head_size=16", "causal=0", "window=7"}},
       {"paged_attention", {"n=40", "head_size=16", "page_size=3", "window=7"}},

@@ -62,6 +62,43 @@ void matmul(const Stream& stream, Matrix<T> y, TensorRef<const uint8_t, 3> w, Ma
   kernels::quantized_matmul(stream, y, weights_in(w, storage.format), x, config);
 }
 
+/// The fields of LinearOptions that need no routing. The gate has the format of the weights.
+template <class T>
+struct Fused {
+  std::optional<Vector<const float>> norm = {};
+  float epsilon = 1e-5F;
+  std::optional<DType> operands = {};
+  std::optional<Vector<const float>> bias = {};
+  std::optional<TensorRef<const uint8_t, 3>> gate = {};
+  std::optional<kernels::Activation> activation = {};
+  std::optional<Matrix<const T>> addend = {};
+};
+
+template <class T>
+void linear(const Stream& stream, Matrix<T> y, TensorRef<const uint8_t, 3> w, Matrix<const T> x, const Storage& storage,
+            const Fused<T>& fused, const kernels::Config& config) {
+  kernels::LinearOptions options{.norm = fused.norm,
+                                 .epsilon = fused.epsilon,
+                                 .operands = fused.operands,
+                                 .bias = fused.bias,
+                                 .activation = fused.activation,
+                                 .addend = fused.addend};
+  if (fused.gate) options.gate = weights_in(*fused.gate, storage.format);
+  kernels::linear(stream, y, weights_in(w, storage.format), x, options, config);
+}
+
+template <class T>
+void dequantize(const Stream& stream, Matrix<T> out, TensorRef<const uint8_t, 3> w, const Storage& storage,
+                const kernels::Config& config) {
+  kernels::dequantize(stream, out, weights_in(w, storage.format), config);
+}
+
+template <class T>
+void embedding(const Stream& stream, Matrix<T> out, TensorRef<const uint8_t, 3> table, Vector<const int32_t> tokens,
+               const Storage& storage, const kernels::Config& config) {
+  kernels::quantized_embedding(stream, out, weights_in(table, storage.format), tokens, config);
+}
+
 /// Its value is `scaled - offset`.
 struct Weight {
   double scaled, offset = 0;
@@ -99,45 +136,110 @@ Array random_weights(Problem& p, int64_t n, int64_t k) {
   return p.matrix(n, blocks * kBytes, DType::u8, byte_at).reshaped({n, blocks, kBytes});
 }
 
-/// `x` times the transposed weights, each of which is first rounded to `weight_type`.
 template <class Block>
-Expected times_weights(const Table& x, const Array& w, DType weight_type) {
-  Expected y{{x.rows, w.rows}};
-  const double error = 32 * kF32Error + sum_error(x.cols);
-  for (int64_t col = 0; col < w.rows; ++col) {
-    const Table stored = w.initial({col});
-    for (int64_t first = 0; first < x.cols; first += Block::kWeights) {
-      std::array<uint8_t, sizeof(Block)> bytes{};
-      std::copy_n(&stored.values[first / Block::kWeights * sizeof(Block)], sizeof(Block), bytes.begin());
-      for (int j = 0; j < Block::kWeights; ++j) {
-        const auto [scaled, offset] = decode(std::bit_cast<Block>(bytes), j);
-        const double weight = round_to(weight_type, static_cast<float>(scaled - offset));
-        for (int64_t row = 0; row < x.rows; ++row) {
-          y.exact(row, col) += weight * x(row, first + j);
-          y.slack(row, col) += error * (std::abs(scaled) + std::abs(offset)) * std::abs(x(row, first + j));
-        }
-      }
-    }
+std::vector<Weight> decode_row(const Array& w, int64_t row) {
+  const Table stored = w.initial({row});
+  std::vector<Weight> weights;
+  for (size_t first = 0; first < stored.values.size(); first += sizeof(Block)) {
+    std::array<uint8_t, sizeof(Block)> bytes{};
+    std::copy_n(&stored.values[first], sizeof(Block), bytes.begin());
+    for (int j = 0; j < Block::kWeights; ++j) weights.push_back(decode(std::bit_cast<Block>(bytes), j));
   }
+  return weights;
+}
+
+/// Random weights in the format of the settings.
+struct Stored {
+  Stored(Problem& p, int64_t n, int64_t k)
+      : Stored(p.choice("format") == "q4_0"   ? of<BlockQ4_0>(p, n, k)
+               : p.choice("format") == "q4_k" ? of<BlockQ4_K>(p, n, k)
+                                              : of<BlockQ8_0>(p, n, k)) {}
+
+  std::vector<Weight> row(int64_t number) const { return decode(bytes, number); }
+
+  Array bytes;
+  std::vector<Weight> (*decode)(const Array&, int64_t);
+
+ private:
+  Stored(Array bytes, decltype(decode) decode) : bytes(std::move(bytes)), decode(decode) {}
+
+  template <class Block>
+  static Stored of(Problem& p, int64_t n, int64_t k) {
+    return {random_weights<Block>(p, n, k), decode_row<Block>};
+  }
+};
+
+/// `x` times the transposed weights, each of which is first rounded to `weight_type`. A matvec may change each element
+/// of `x` by `x_error`.
+Expected times_weights(const Table& x, const Stored& w, DType weight_type, double x_error) {
+  Expected y{{x.rows, w.bytes.rows}};
+  const double error = 32 * kF32Error + sum_error(x.cols);
+  for (int64_t col = 0; col < w.bytes.rows; ++col)
+    for (int64_t k = 0; const auto [scaled, offset] : w.row(col)) {
+      const double weight = round_to(weight_type, static_cast<float>(scaled - offset));
+      for (int64_t row = 0; row < x.rows; ++row) {
+        y.exact(row, col) += weight * x(row, k);
+        y.slack(row, col) +=
+            error * (std::abs(scaled) + std::abs(offset)) * std::abs(x(row, k)) + x_error * std::abs(weight);
+      }
+      ++k;
+    }
   return y;
 }
 
-template <class Block>
-void multiply_by(Problem& p, const Array& y, const Array& x) {
-  const Array w = random_weights<Block>(p, y.cols, x.cols);
+void multiply(Problem& p, const Array& y, const Array& x, const std::optional<Array>& addend = {}) {
+  const Stored w(p, y.cols, x.cols);
   // Only the tensor cores need the weights in the type of x, and a row or two do not use them unless told to.
   const kernels::Config& config = p.config();
-  const bool is_matvec = x.rows == 1 || (config.tile_rows > 0 ? config.tile_rows <= 4 : x.rows == 2 && !config.tma);
+  const bool is_told = config.tile_rows > 0 && (x.rows > 1 || config.batch_invariant);
+  const bool is_matvec =
+      is_told ? config.tile_rows <= 4 : !config.batch_invariant && (x.rows == 1 || (x.rows == 2 && !config.tma));
   const DType weight_type = is_matvec ? DType::f32 : x.dtype;
-  p.pass({y, w, x});
-  p.expect_rows(y, y.cols * x.cols,
-                [=](const Rows& rows) { return times_weights<Block>(x.initial(rows), w, weight_type); });
+  // Half the last of 15 bits, for elements of up to 2.
+  const double x_error = is_matvec && x.rows > 1 && x.dtype != DType::f32 ? 0x1p-13 : 0;
+  p.pass({y, w.bytes, x}, addend ? Keywords{{"addend", *addend}} : Keywords());
+  p.expect_rows(y, y.cols * x.cols, [=](const Rows& rows) {
+    Expected expected = times_weights(x.initial(rows), w, weight_type, x_error);
+    const Table terms = addend ? addend->initial(rows) : Table();
+    for (size_t i = 0; i < terms.values.size(); ++i) {
+      expected.exact.values[i] += terms.values[i];
+      expected.slack.values[i] += kF32Error * std::abs(expected.exact.values[i]);
+    }
+    return expected;
+  });
 }
 
-void multiply(Problem& p, const Array& y, const Array& x) {
-  if (p.choice("format") == "q4_0") return multiply_by<BlockQ4_0>(p, y, x);
-  if (p.choice("format") == "q4_k") return multiply_by<BlockQ4_K>(p, y, x);
-  multiply_by<BlockQ8_0>(p, y, x);
+/// Row `i` of `out` is row `row_of(i)` of the weights.
+void expect_weights(Problem& p, const Array& out, const Stored& w, const std::function<int64_t(int64_t)>& row_of) {
+  p.expect_rows(out, out.cols, [=](const Rows& rows) {
+    Expected expected{{std::ssize(rows), out.cols}};
+    for (int64_t i = 0; const int64_t row : rows)
+      for (const auto [scaled, offset] : w.row(row_of(row)))
+        expected.exact.values[i++] = static_cast<float>(scaled - offset);
+    return expected;
+  });
+}
+
+void dequantize_problem(Problem& p) {
+  const Array out = p.matrix(p.size("n"), p.size("k"));
+  const Stored w(p, out.rows, out.cols);
+  p.pass({out, w.bytes});
+  expect_weights(p, out, w, [](int64_t row) { return row; });
+}
+
+void embedding_problem(Problem& p) {
+  const Array tokens = p.indices(p.size("tokens"), "n"), out = p.matrix(tokens.cols, p.size("k"));
+  const double written = p.bytes;
+  const Stored table(p, p.size("n"), out.cols);
+  p.bytes = written + static_cast<double>(out.rows * table.bytes.cols);
+  p.pass({out, table.bytes, tokens});
+  expect_weights(p, out, table, [=](int64_t row) { return static_cast<int64_t>(tokens.initial()(0, row)); });
+}
+
+void linear_problem(Problem& p) {
+  const Array x = p.matrix(p.size("m"), p.size("k")), y = p.matrix(x.rows, p.size("n"));
+  p.flops = 2 * static_cast<double>(y.rows * y.cols) * static_cast<double>(x.cols);
+  multiply(p, y, x, p.matrix(y.rows, y.cols));
 }
 
 void quantized_matvec_problem(Problem& p) {
@@ -163,6 +265,16 @@ void add_quantized(Registry& all) {
       {"quantized_matmul(y, w, x)", "quantized_matvec for each row of x and of y.", "m=16 " + settings,
        quantized_matmul_problem},
       TW_FLOATS(matmul<T>));
+  add(all,
+      {"linear(y, w, x)", "quantized_matmul with a fused RMS norm, bias, gate and addend, each optional.",
+       "m=16 " + settings, linear_problem},
+      TW_FLOATS(linear<T>));
+  add(all, {"dequantize(out, w)", "The weights in blocks, as numbers.", settings, dequantize_problem},
+      TW_FLOATS(dequantize<T>));
+  add(all,
+      {"quantized_embedding(out, table, tokens)", "out[i] = table[tokens[i]], for a table in blocks.",
+       "tokens=16 " + settings, embedding_problem},
+      TW_FLOATS(embedding<T>));
 }
 
 }  // namespace tw::cli
