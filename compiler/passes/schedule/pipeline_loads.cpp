@@ -7,7 +7,9 @@
 #include "compiler/diagnostics.h"
 #include "compiler/options.h"
 #include "compiler/passes/passes.h"
+#include "compiler/passes/schedule/hoist_prologue.h"
 #include "compiler/passes/schedule/lookahead.h"
+#include "compiler/passes/schedule/staged_gathers.h"
 #include "dialects/layout/families.h"
 
 using namespace mlir;
@@ -83,6 +85,7 @@ class Pipeliner {
     SmallVector<Value> state = lookahead.firstState();
     for (const int64_t step : llvm::seq(ahead))
       state = startCopies(rewriter, loop.getLowerBound(), step, slotNumber(step), state);
+    if (ownOps<tgpu::MmaOp>(loop).empty()) hoistPrologue(rings.front().getDefiningOp(), loop);
 
     // The slot to read, and the slot to fill.
     state.append({slotNumber(0), slotNumber(ahead)});
@@ -128,11 +131,17 @@ class Pipeliner {
     return lookahead.operandObstacle(load);
   }
 
+  /// Its stage then has no swizzle, which each gathered index would have to go through.
+  static bool isOnlyGathered(tile::LoadOp load) { return !load.getOther() && lastGatherFrom(load); }
+
   void allocateRing(Rewriter& rewriter, Copy& copy) {
     const auto type = cast<RankedTensorType>(copy.load.getType());
     const layout::Point order = layout::orderFrom(tgpu::vectorsOf(copy.load).dim, type.getRank());
     auto slot = tgpu::BufferType::get(type.getContext(), 1, type.getShape(), type.getElementType(),
                                       layout::SharedLayout::standard(type.getShape(), order, tgpu::bytesOf(type)));
+    if (isOnlyGathered(copy.load) && type.getDimSize(order[0]) * tgpu::bytesOf(type) % kVectorBytes == 0)
+      slot = tgpu::BufferType::get(type.getContext(), 1, type.getShape(), type.getElementType(),
+                                   layout::SharedLayout{order, type.getDimSize(order[0])});
     auto write = copy.load->hasOneUse() ? dyn_cast<tgpu::WriteOp>(*copy.load->user_begin()) : nullptr;
     if (write && !write.getOrigin() && !copy.load.getOther() &&
         loopAround(write.getBuffer().getDefiningOp()) == lookahead.loop &&
@@ -170,6 +179,10 @@ class Pipeliner {
       const Value buffer = copy.write.getBuffer();
       copy.write.erase();
       replaceOp(buffer.getDefiningOp(), slot);
+      return copy.load.erase();
+    }
+    if (isOnlyGathered(copy.load)) {
+      gatherInPlace(copy.load, slot);
       return copy.load.erase();
     }
     Value tile = rewriter.read(slot, copy.load.getType());

@@ -11,6 +11,7 @@
 #include <tilewright/kernels/experts.h>
 #include <tilewright/kernels/gradients.h>
 #include <tilewright/kernels/grouped_matmul.h>
+#include <tilewright/kernels/linear_with.h>
 #include <tilewright/kernels/matmul.h>
 #include <tilewright/kernels/mla.h>
 #include <tilewright/kernels/model.h>
