@@ -23,6 +23,9 @@ class Rules {
 
   AxisInfo apply() {
     if (!isa<tgpu::BufferType>(type) && !applyShapeRule()) applyElementwiseRule();
+    if (auto promised = op->getAttrOfType<DenseI64ArrayAttr>(tile::kRange); promised && promised.size() == 2)
+      if (const int64_t low = std::max(result.min, promised[0]), high = std::min(result.max, promised[1]); low <= high)
+        setRange({low, high});
     if (result.isConstant()) {
       result.divisor = powerOfTwoIn(result.min);
       for (Run& run : result.runs) run.length = kUnbounded, run.step = 0;

@@ -23,6 +23,9 @@ class Trace {
  public:
   Trace(std::string name, std::shared_ptr<Counters> counters)
       : name_(std::move(name)), counters_(std::move(counters)) {}
+  /// Of IR that was imported, and so needs no `record`.
+  Trace(std::string name, TracedIr ir)
+      : name_(std::move(name)), counters_(std::make_shared<Counters>()), ir_(std::move(ir)) {}
 
   /// Runs the user's code on the calling thread. After an exception, the next call tries again.
   void record(const Call& call, bool by_launch);

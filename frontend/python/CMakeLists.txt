@@ -28,7 +28,8 @@ add_executable(write_module library/write_module.cpp)
 target_link_libraries(write_module PRIVATE bound_library)
 add_custom_target(kernels_module ALL COMMAND write_module kernels.py BYPRODUCTS kernels.py)
 
-nanobind_add_module(_core NOMINSIZE binding/arrays.cpp binding/call.cpp binding/module.cpp binding/placement.cpp)
+nanobind_add_module(_core NOMINSIZE binding/arrays.cpp binding/call.cpp binding/module.cpp binding/placement.cpp
+                    binding/triton.cpp)
 target_link_libraries(_core PRIVATE bound_library)
 # RPATH, unlike RUNPATH, goes before LD_LIBRARY_PATH, where another build of the library may lie.
 set_target_properties(_core PROPERTIES INSTALL_RPATH $ORIGIN/lib)

@@ -44,7 +44,7 @@ BundledKernel::BundledKernel(StoredKernel stored) : stored_(std::move(stored)), 
   std::ranges::sort(stored_.variants, std::greater(), [](const StoredVariant& variant) {
     const TargetInfo* target = find_target(variant.image.target);
     return std::tuple(target ? target->compute_capability : 0, target && !target->is_portable,
-                      strength(variant.assumptions));
+                      strength(variant.assumptions), !variant.guard.limits.empty());
   });
   std::set<unsigned> units;
   for (const StoredVariant& variant : stored_.variants)
@@ -121,9 +121,10 @@ void BundledKernel::launch(const Stream& stream, const Grid& grid, std::span<con
   Backend& backend = Handles::backend(stream.device());
   FlatArguments flat(arguments, backend.memory());
   flat.note_ones(unit_words_);
-  const Request request{backend.info(), constants, index_of(config), flat.assumptions()};
+  Request request{backend.info(), constants, index_of(config), flat.assumptions(), nullptr, flat.values()};
   const auto programs = checked_grid(grid);
   if (!programs) return;
+  request.grid = &*programs;
   const StoredVariant* variant = find(request);
   if (variant && flat.needs_reach()) {
     flat.add_reach(arguments, variant->reach, *programs);
@@ -151,7 +152,8 @@ int BundledKernel::index_of(const void* config) const {
 const StoredVariant* BundledKernel::find(const Request& request) const {
   for (const StoredVariant& variant : stored_.variants)
     if (variant.config == request.config && std::ranges::equal(variant.constants, request.constants) &&
-        serves(variant.assumptions, request.assumptions) && runs_on(variant.image, request.device))
+        serves(variant.assumptions, request.assumptions) && runs_on(variant.image, request.device) &&
+        (!request.grid || variant.guard.limits.empty() || variant.guard.holds(*request.grid, request.words)))
       return &variant;
   return nullptr;
 }

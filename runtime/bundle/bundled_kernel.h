@@ -34,6 +34,9 @@ class BundledKernel {
     std::span<const int64_t> constants;
     int config;
     std::span<const Assumption> assumptions;
+    /// Without a grid, every guard is taken to hold.
+    const Dimensions* grid = nullptr;
+    std::span<const uint64_t> words = {};
   };
 
   int index_of(const void* config) const;

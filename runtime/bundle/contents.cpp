@@ -97,6 +97,7 @@ std::string find_inconsistency(const StoredKernel& kernel) {
       return "a variant does not match its parameters or configs";
     if (!are_well_formed(variant.assumptions)) return "a variant has a malformed assumption";
     if (!detail::is_well_formed(variant.reach, words)) return "a variant has a malformed bound on its accesses";
+    if (!detail::is_well_formed(variant.guard, words)) return "a variant has a malformed bound on its indices";
     if (std::string problem = find_inconsistency(image); !problem.empty()) return problem;
   }
   return {};

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "runtime/launch/flat_arguments.h"
+#include "runtime/launch/guard.h"
 
 namespace tw::detail {
 
@@ -55,6 +56,8 @@ struct StoredVariant {
   Image image;
   /// The same in all variants of these constants and this config.
   Reach reach;
+  /// It has limits only for a Triton kernel, whose indices wrap at 32 bits.
+  Guard guard = {};
 };
 
 struct StoredKernel {

@@ -49,7 +49,7 @@ TW_STORED(StoredKernel, name, parameters, configs, choices, fallback, variants)
 TW_STORED(StoredParameter, name, kind, element, element_bytes, alignment, count, writable, specialized)
 TW_STORED(StoredConfig, values, options)
 TW_STORED(StoredChoice, device, key, config)
-TW_STORED(StoredVariant, constants, config, options, dependent_launch, facts, image, reach)
+TW_STORED(StoredVariant, constants, config, options, dependent_launch, facts, image, reach, guard)
 TW_STORED(Assumption, divisor, range, alias)
 TW_STORED(Image, entry, target, code, ptx_version, parameters, threads, shared_bytes, remarks, messages, tensor_maps,
           cluster, persistent, cooperative)
@@ -60,6 +60,8 @@ TW_STORED(HostStep, kind, value)
 TW_STORED(Reach, steps, accesses, is_complete)
 TW_STORED(ReachStep, kind, a, b)
 TW_STORED(ReachAccess, word, step, first, end)
+TW_STORED(Guard, indices, limits)
+TW_STORED(GuardLimit, step, low, high)
 #undef TW_STORED
 
 // The stored names of an enum's values, in order.

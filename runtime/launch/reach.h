@@ -83,6 +83,7 @@ class ReachBounds {
   struct Interval {
     int64_t low, high;
   };
+  Interval operator[](int step) const { return values_[step]; }
 
  private:
   const Reach& reach_;

@@ -8,7 +8,7 @@ target_link_libraries(tw_workloads PUBLIC tilewright_registry)
 
 # One file for each command. Parsing a command line needs no optimisation, and CLI11 builds faster without.
 add_executable(tw main.cpp aot.cpp bench.cpp cache.cpp doctor.cpp dump.cpp list.cpp profile.cpp run.cpp
-               bundle_listing.cpp files.cpp inputs.cpp options.cpp process.cpp profile_report.cpp)
+               bundle_listing.cpp files.cpp inputs.cpp options.cpp process.cpp profile_report.cpp ttir_files.cpp)
 target_compile_options(tw PRIVATE -O0)
 target_precompile_headers(tw PRIVATE <CLI/CLI.hpp> <fmt/format.h>)
 target_compile_definitions(tw PRIVATE TW_VERSION="${PROJECT_VERSION}")

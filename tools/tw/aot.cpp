@@ -15,6 +15,7 @@
 #include "tools/tw/files.h"
 #include "tools/tw/inputs.h"
 #include "tools/tw/process.h"
+#include "tools/tw/ttir_files.h"
 
 namespace tw::cli {
 namespace {
@@ -88,6 +89,16 @@ detail::BuiltBundle build(const AotOptions& options, const std::string& module_p
   return detail::build_bundle(reinterpret_cast<void (*)(BundleBuilder&)>(define), options.targets);
 }
 
+void add_ttir_files(const AotOptions& options, detail::BuiltBundle& bundle) {
+  std::vector<detail::TritonFile> files;
+  for (const std::string& path : options.files) {
+    if (!is_ttir(path)) continue;
+    files.push_back(read_ttir(path));
+    if (fs::exists(metadata_path_of(path))) bundle.inputs.push_back(metadata_path_of(path));
+  }
+  detail::add_triton_kernels(bundle, files, options.targets);
+}
+
 /// Puts a backslash before each of `escaped`, and refuses each of `refused`, for which make has no escape.
 std::string escaped_for_make(const std::string& path, std::string_view escaped, std::string_view refused) {
   std::string text;
@@ -146,12 +157,16 @@ void make_bundle(const AotOptions& options) {
       throw UsageError(fmt::format("-D takes NAME or NAME=VALUE, not {:?}", definition));
   check_outputs(options, path, options.files);
 
+  AotOptions cpp = options;
+  std::erase_if(cpp.files, is_ttir);
   std::optional<TemporaryFile> compiled;
-  if (options.files.size() > 1 || !options.files[0].ends_with(".so"))
-    compile_module(options, compiled.emplace().path());
+  if (cpp.files.size() > 1 || (!cpp.files.empty() && !cpp.files[0].ends_with(".so")))
+    compile_module(cpp, compiled.emplace().path());
   // The user's code runs here, and a build tool would show no more of a crash than that the step failed.
   run_forked("the process that compiles " + path, [&] {
-    const detail::BuiltBundle bundle = build(options, compiled ? compiled->path() : options.files[0]);
+    detail::BuiltBundle bundle;
+    if (!cpp.files.empty()) bundle = build(cpp, compiled ? compiled->path() : cpp.files[0]);
+    add_ttir_files(options, bundle);
     for (const std::string& warning : bundle.warnings) fmt::print(stderr, "tw: warning: {}\n", warning);
     check_outputs(options, path, bundle.inputs);
     write_outputs(options, path, bundle);
@@ -164,7 +179,8 @@ void add_aot(CLI::App& app) {
   auto options = std::make_shared<AotOptions>();
   CLI::App* command = app.add_subcommand("aot", "Compile kernels into a bundle and its header; needs no GPU");
   CLI::Option* files =
-      command->add_option("files", options->files, "C++ files, one with TW_BUNDLE; or a .so built from them")
+      command
+          ->add_option("files", options->files, "C++ files, one with TW_BUNDLE; a .so built from them; or .ttir files")
           ->check(CLI::ExistingFile);
   command->add_option("-o,--output", options->output, "NAME.twb; NAME.twb.h and NAME.twb.c are written beside it");
   const auto add_list_option = [&](const char* name, std::vector<std::string>& values, const char* help) {

@@ -9,6 +9,7 @@
 #include "tools/tw/library.h"
 #include "tools/tw/options.h"
 #include "tools/tw/process.h"
+#include "tools/tw/ttir_files.h"
 
 namespace tw::cli {
 namespace {
@@ -39,11 +40,11 @@ void dump_program(const DumpOptions& options, const std::vector<std::string>& co
 
 void dump(const DumpOptions& options) {
   if (const auto& command = trailing_command()) return dump_program(options, *command);
-  if (options.what.empty()) throw UsageError("name a library kernel, an .mlir file or `-- PROGRAM`");
-  if (options.what.ends_with(".mlir")) {
-    if (!options.settings.empty()) throw UsageError("an .mlir file takes no name=value");
+  if (options.what.empty()) throw UsageError("name a library kernel, an .mlir or .ttir file, or `-- PROGRAM`");
+  if (is_ir(options.what)) {
     expect_not_an_input(kStandardOutput, {options.what});
-    fmt::print("{}", detail::compile_to_stage(read_file(options.what), options.what, options.target, options.stage));
+    const std::string ir = read_ir(options.what, options.settings, options.target);
+    fmt::print("{}", detail::compile_to_stage(ir, options.what, options.target, options.stage));
     return;
   }
   const LibraryKernel& kernel = find_kernel(options.what);
@@ -56,8 +57,8 @@ void dump(const DumpOptions& options) {
 void add_dump(CLI::App& app) {
   auto options = std::make_shared<DumpOptions>();
   CLI::App* command = app.add_subcommand("dump", "Print a kernel after one stage of the compiler; needs no GPU");
-  command->add_option("what", options->what, "A library kernel or an .mlir file");
-  command->add_option("settings", options->settings, "name=value, for a library kernel");
+  command->add_option("what", options->what, "A library kernel, or an .mlir or .ttir file");
+  command->add_option("settings", options->settings, "name=value, for a library kernel or a .ttir file");
   command->add_option("--stage", options->stage)->required()->check(CLI::IsMember({"tile", "tgpu", "llvm", "ptx"}));
   add_target_option(*command, options->target);
   command->footer("End the line with `-- PROGRAM [ARGS]` to run a program and print every kernel that it compiles.");

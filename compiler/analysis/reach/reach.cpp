@@ -245,6 +245,26 @@ class ReachFinder {
 
 }  // namespace
 
+SmallVector<std::optional<StepBound>> boundsOf(ArrayRef<Value> values, detail::Reach& into) {
+  IndexForms forms;
+  StepWriter writer;
+  Bounder bounder(forms, writer, {});
+  std::vector<bool> isKnown;
+  SmallVector<std::optional<StepBound>> bounds(values.size());
+  for (auto [value, bound] : llvm::zip(values, bounds)) {
+    if (writer.steps.size() >= detail::Reach::kMaxSteps) break;
+    const Polynomial form = forms.of(value, axesOf(value));
+    const int step = bounder.bound(form - form.constant());
+    for (const auto [kind, a, b] : ArrayRef(writer.steps).drop_front(isKnown.size()))
+      isKnown.push_back(kind < Step::unknown || (kind > Step::unknown && isKnown[a] && isKnown[b]));
+    if (isKnown[step] && static_cast<size_t>(step) < detail::Reach::kMaxSteps && llvm::isInt<62>(form.constant()))
+      bound = StepBound{step, form.constant()};
+  }
+  into.steps = std::move(writer.steps);
+  into.steps.resize(std::min(into.steps.size(), detail::Reach::kMaxSteps));
+  return bounds;
+}
+
 detail::Reach reachOf(func::FuncOp kernel, ArrayRef<unsigned> pointers) {
   return pointers.empty() ? detail::Reach() : ReachFinder(pointers).run(kernel);
 }

@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "compiler/emit/nvidia/ptx_emitter.h"
+#include "dialects/tile/approximations.h"
 
 namespace tw::compiler {
 
@@ -27,6 +28,9 @@ Value* PtxEmitter::approximate(Operation* op, Value* a, Value* b) {
   const auto times = [&](Value* x, double factor) {
     return builder.CreateFMul(x, llvm::ConstantFP::get(x->getType(), static_cast<float>(factor)));
   };
+  if (op->hasAttr(tile::kFullRange))
+    return isa<arith::DivFOp>(op) ? instruction(*this, "div.full.f32", a->getType(), {a, b})
+                                  : unit("ex2.approx", times(a, std::numbers::log2e));
   return llvm::TypeSwitch<Operation*, Value*>(op)
       .Case([&](arith::DivFOp) { return builder.CreateFMul(a, unit("rcp.approx.ftz", b)); })
       .Case([&](math::ExpOp) { return unit("ex2.approx.ftz", times(a, std::numbers::log2e)); })

@@ -39,6 +39,7 @@ void rewrite(scf::ForOp loop, BlockArgument carried) {
   total = rewriter.splat(total, amount.getType());
   if (!advancesByStep) total = arith::MulIOp::create(rewriter, total, amount);
   Operation* current = rewriter.clone(*advance);
+  current->removeAttr(tile::kRange);  // which is of the next value
   current->setOperands({loop.getTiedLoopInit(carried)->get(), total});
   carried.replaceAllUsesWith(current->getResult(0));
 }

@@ -122,6 +122,13 @@ std::optional<ImportedArray> ImportedArray::from(nb::handle object, const Import
   return array;
 }
 
+std::optional<ImportedArray> ImportedArray::as_memory(nb::handle object) {
+  ImportedArray array;
+  if (!array.import_by_exchange_api(object)) return {};
+  array.memory_ = memory_of(array.tensor_.device);
+  return array;
+}
+
 bool ImportedArray::import_by_exchange_api(nb::handle source) {
   api_ = exchange_api_of(source.type());
   if (api_ && api_->to_tensor(source.ptr(), &tensor_) != 0) throw nb::python_error();

@@ -23,6 +23,10 @@ class ImportedArray {
   /// on whose stream the launch runs; it is null for that array itself.
   static std::optional<ImportedArray> from(nb::handle object, const ImportedArray* first);
 
+  /// Only for its memory, whatever its flags say. Empty unless its type has DLPack's exchange API.
+  static std::optional<ImportedArray> as_memory(nb::handle object);
+
+  std::byte* data() const { return static_cast<std::byte*>(tensor_.data) + tensor_.byte_offset; }
   nb::handle object() const { return object_; }
   /// The GPU's ordinal, or detail::kHostMemory.
   int memory() const { return memory_; }
@@ -46,7 +50,6 @@ class ImportedArray {
  private:
   bool import_by_exchange_api(nb::handle source);
   bool import_by_protocol(nb::handle source, const ImportedArray* first);
-  std::byte* data() const { return static_cast<std::byte*>(tensor_.data) + tensor_.byte_offset; }
   int64_t stride(int dimension) const;
   bool is_contiguous() const;
   bool has_elements_of(ArrayType type) const;

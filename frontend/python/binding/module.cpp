@@ -8,6 +8,7 @@
 #include "../library/library.h"
 #include "call.h"
 #include "placement.h"
+#include "triton.h"
 
 namespace nb = nanobind;
 
@@ -15,6 +16,8 @@ namespace tw::detail::python {
 namespace {
 
 thread_local bool skips_launches = false;
+
+bool is_skipping() { return skips_launches; }
 
 struct Function {
   Entries overloads;
@@ -105,4 +108,5 @@ NB_MODULE(_core, module) {
   module.def("library", [] { return by_name(library().entries); });
   module.def("skip_launches", [](bool skip) { return std::exchange(skips_launches, skip); });
   module.def("synchronize", synchronize, nb::arg().none());
+  add_triton(module, &is_skipping);
 }

@@ -59,7 +59,7 @@ Placement::Placement(std::span<const ImportedArray> arrays, std::optional<std::s
     : stream_(choose_stream(arrays, device)), overlapping_ranges_(overlapping_ranges(arrays)) {
   if (!overlapping_ranges_.empty()) overlapping_.emplace(overlapping_ranges_.data(), overlapping_ranges_.size());
   if (stream_.device().info().is_gpu) {
-    if (std::ranges::find(used_gpus, stream_.device()) == used_gpus.end()) used_gpus.push_back(stream_.device());
+    note_use_of(stream_.device());
     join_streams(arrays);
     return;
   }
@@ -82,6 +82,10 @@ void Placement::join_streams(std::span<const ImportedArray> arrays) {
 
 void Placement::finish() const {
   for (const Stream& other : other_streams_) other.wait(stream_.record());
+}
+
+void note_use_of(const Device& device) {
+  if (device.info().is_gpu && std::ranges::find(used_gpus, device) == used_gpus.end()) used_gpus.push_back(device);
 }
 
 void synchronize(const std::optional<std::string>& name) {

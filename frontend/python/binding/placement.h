@@ -28,6 +28,9 @@ class Placement {
   std::optional<OverlappingArrays> overlapping_;
 };
 
+/// Makes `synchronize` wait for this device too, if it is a GPU.
+void note_use_of(const Device& device);
+
 /// Waits for a device, or for each GPU that a call has run on.
 void synchronize(const std::optional<std::string>& name);
 

@@ -29,3 +29,41 @@ def skip_launches(skip: bool, /) -> bool:
     """While set, this thread's launches do nothing. Returns the previous setting."""
 
 def synchronize(device: str | None, /) -> None: ...
+
+class LoadedTritonKernel:
+    @property
+    def registers(self) -> int: ...
+    @property
+    def spill_bytes(self) -> int: ...
+
+class TritonKernel:
+    def __init__(self, ttir: str, file: str, metadata: str, /) -> None: ...
+    def compile(self, target: str, /) -> tuple[str, list[str], int]:
+        """The PTX, the remarks and the bytes of shared memory of the variant for the usual launch."""
+
+    def load(self, device: str, /) -> LoadedTritonKernel: ...
+
+class TritonLauncher:
+    def __init__(self, plan: str, /) -> None: ...
+    def __call__(self, *arguments: object) -> None: ...
+
+class LineAccesses:
+    """The accesses of one kind and one width that one line made."""
+
+    file: str
+    line: int
+    kind: str
+    vector_bytes: int
+    requests: int
+    bytes: int
+    sectors: int
+    wavefronts: int
+    bank_conflicts: int
+
+class Recording:
+    def stop(self) -> tuple[list[LineAccesses], str]: ...
+
+def describe_device(name: str, /) -> tuple[str, str, int, int, int]:
+    """Its model, target, compute capability, multiprocessors and bytes of shared memory."""
+
+def target_for(compute_capability: int, /) -> str | None: ...

@@ -10,6 +10,7 @@
 #include "tools/tw/library.h"
 #include "tools/tw/options.h"
 #include "tools/tw/process.h"
+#include "tools/tw/ttir_files.h"
 
 namespace tw::cli {
 namespace {
@@ -44,11 +45,12 @@ void explain_library_kernel(const ExplainOptions& options) {
 void explain(ExplainOptions options) {
   const auto& command = trailing_command();
   if (command ? command->empty() || !options.what.empty() : options.what.empty())
-    throw UsageError("name one of a library kernel, an .mlir file and `-- PROGRAM`");
+    throw UsageError("name one of a library kernel, an .mlir or .ttir file, and `-- PROGRAM`");
   for (const std::string& program : options.programs) options.request.programs.push_back(parse_program(program));
   std::vector<std::string> inputs;
   if (command) inputs = paths_named_by(*command);
-  if (options.what.ends_with(".mlir")) inputs.push_back(options.what);
+  if (is_ir(options.what)) inputs.push_back(options.what);
+  if (is_ttir(options.what)) inputs.push_back(metadata_path_of(options.what));
   expect_not_an_input(options.output, inputs);
 
   const TemporaryFile file;
@@ -59,10 +61,9 @@ void explain(ExplainOptions options) {
     // A build's relative names start from some folder above its programs.
     for (auto folder = std::filesystem::absolute(command->front()); folder.has_relative_path();)
       options.source_folders.push_back(folder = folder.parent_path());
-  } else if (options.what.ends_with(".mlir")) {
-    if (!options.settings.empty()) throw UsageError("an .mlir file takes no name=value");
-    write_file(file.path(),
-               detail::explain::describe_text(read_file(options.what), options.what, options.request.target));
+  } else if (is_ir(options.what)) {
+    const std::string ir = read_ir(options.what, options.settings, options.request.target);
+    write_file(file.path(), detail::explain::describe_text(ir, options.what, options.request.target));
   } else {
     explain_library_kernel(options);
   }
@@ -89,8 +90,8 @@ void explain(ExplainOptions options) {
 void add_explain(CLI::App& app) {
   auto options = std::make_shared<ExplainOptions>();
   CLI::App* command = app.add_subcommand("explain", "Write a page of a kernel's stages, layouts and accesses");
-  command->add_option("what", options->what, "A library kernel or an .mlir file");
-  command->add_option("settings", options->settings, "name=value, for a library kernel");
+  command->add_option("what", options->what, "A library kernel, or an .mlir or .ttir file");
+  command->add_option("settings", options->settings, "name=value, for a library kernel or a .ttir file");
   command->add_option("-o,--output", options->output, "The HTML file")->required();
   add_target_option(*command, options->request.target);
   command->add_option("--program", options->programs, "X[,Y[,Z]]: draw this program's accesses; may be repeated")
