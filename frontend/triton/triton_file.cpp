@@ -12,7 +12,7 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-/// The options of a launch, under Triton's names.
+/// The options of a launch, under Triton's names, and any of our own hints.
 Options options_of(const Json& metadata) {
   constexpr int kDefaultStages = 3;
   const auto field = [&](const char* name, auto otherwise) {
@@ -24,6 +24,10 @@ Options options_of(const Json& metadata) {
   if (const int stages = field("num_stages", kDefaultStages); stages != kDefaultStages)
     options.stages = std::clamp(stages, 1, 16);
   if (const int cap = field("maxnreg", 0); cap != 0) options.max_registers = std::clamp(cap, 16, 255);
+  if (metadata.contains("tma")) options.tma = field("tma", true);
+  if (metadata.contains("persistent")) options.persistent = field("persistent", true);
+  if (metadata.contains("cluster")) options.cluster = field("cluster", 1);
+  if (metadata.contains("schedule")) options.schedule = field("schedule", 0);
   return options;
 }
 

@@ -9,7 +9,9 @@
 #include <tilewright/buffer.h>
 #include <tilewright/detail/triton_kernel.h>
 
+#include <algorithm>
 #include <bit>
+#include <cstring>
 #include <map>
 
 #include "arrays.h"
@@ -183,7 +185,7 @@ std::vector<Buffer<std::byte>> borrow_storages(const Device& device, const Flatt
   return borrowed;
 }
 
-struct Launcher {
+struct TritonLauncher {
   std::string plan;
   bool (*is_skipping)();
 
@@ -191,7 +193,7 @@ struct Launcher {
   void launch(std::span<PyObject* const> all) const {
     constexpr size_t kStream = 3, kFunction = 4, kMetadata = 6, kEnterHook = 7, kExitHook = 8, kArguments = 9;
     if (all.size() < kArguments) throw nb::type_error("a launch needs a grid, a stream and a function");
-    const auto& loaded = nb::cast<const LoadedKernel&>(all[kFunction]);
+    const auto& loaded = nb::cast<const LoadedKernel&>(nb::handle(all[kFunction]));
     const Flattener flat(loaded, plan, all.subspan(kArguments));
     const auto extent = [&](size_t axis) { return static_cast<int64_t>(integer_of(all[axis])); };
     const auto run_hook = [&](nb::handle hook) {
@@ -271,10 +273,10 @@ void add_triton(nb::module_& module, bool (*is_skipping)()) {
       .def_prop_ro("registers", [](const LoadedKernel& self) { return self.resources.value_or(Resources()).registers; })
       .def_prop_ro("spill_bytes",
                    [](const LoadedKernel& self) { return self.resources.value_or(Resources()).spill_bytes; });
-  nb::class_<Launcher>(module, "TritonLauncher")
+  nb::class_<TritonLauncher>(module, "TritonLauncher")
       .def("__init__",
-           [is_skipping](Launcher* self, std::string plan) { new (self) Launcher{std::move(plan), is_skipping}; })
-      .def("__call__", [](const Launcher& self, const nb::args& all) {
+           [is_skipping](TritonLauncher* self, std::string plan) { new (self) TritonLauncher{std::move(plan), is_skipping}; })
+      .def("__call__", [](const TritonLauncher& self, const nb::args& all) {
         self.launch({PySequence_Fast_ITEMS(all.ptr()), all.size()});
       });
   module.def("describe_device", [](const std::string& name) {

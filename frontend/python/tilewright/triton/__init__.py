@@ -42,7 +42,8 @@ def enable(*, device: str | None = None, fallback: bool = False) -> None:
     if torch.cuda.is_available():
         # These stay, since kernels that are loaded need them. While disabled, they hand everything to Triton's own.
         backends["nvidia"] = Backend(CudaBackend, GpuDriver)
-        driver.set_active(GpuDriver())
+        if not isinstance(driver.active, GpuDriver):
+            driver.set_active(GpuDriver())
     if device != "cuda":
         if "cpu" in backends:
             _undo.callback(backends.update, cpu=backends["cpu"])
