@@ -54,6 +54,22 @@ bool deservesRemark(Operation* access) { return tile::shapeOf(dataOf(access).get
 /// For each view that stands in for an access through pointers, that access, which has been taken out of the kernel.
 using Originals = llvm::MapVector<Operation*, Operation*>;
 
+/// A producer takes a warp's registers and keeps its buffers throughout, so fewer programs fit on a multiprocessor. On
+/// an H100 that repaid only a long loop of dots, or a short one in which `wgmma` accumulates.
+bool repaysProducer(func::FuncOp kernel, const AxisAnalysis& axisInfo) {
+  constexpr int64_t kShortLoop = 4;
+  const auto isLong = [&](Operation* op) {
+    auto loop = dyn_cast<scf::ForOp>(op);
+    return !loop || __int128{axisInfo[loop.getUpperBound()].max} - axisInfo[loop.getLowerBound()].min >
+                        __int128{axisInfo[loop.getStep()].min} * kShortLoop;
+  };
+  return llvm::any_of(collect<tile::DotOp>(kernel), [&](tile::DotOp dot) {
+    for (Operation* loop = loopAround(dot); loop; loop = loopAround(loop))
+      if (isLong(loop) || (usesWgmma(dot) && isa<BlockArgument>(dot.getAcc()))) return true;
+    return false;
+  });
+}
+
 Originals raisePointers(func::FuncOp kernel) {
   const auto candidates = [&] {
     auto accesses = accessesOfDots<tile::LoadOp, tile::StoreOp, tile::AtomicOp>(kernel);
@@ -71,6 +87,7 @@ Originals raisePointers(func::FuncOp kernel) {
   DominanceInfo dominance;
   eliminateCommonSubExpressions(rewriter, dominance, kernel);
   const AxisAnalysis axisInfo(kernel);
+  if (!kernel->hasAttr(tile::kTma) && !repaysProducer(kernel, axisInfo)) return originals;
   AffineForms forms(axisInfo);
   for (Operation* access : candidates()) {
     const auto [view, reason] = raiseToView(access, forms, axisInfo);
