@@ -149,7 +149,10 @@ std::optional<Layout> lhsFragmentsFor(tile::DotOp dot, const Layout& accumulator
   const RankedTensorType lhs = dot.getLhs().getType();
   if (!usesTensorCores(dot) || accumulator.lanes() != layout::accumulator(dot.getType().getShape(), {}, 1).lanes())
     return std::nullopt;
-  return layout::lhsFragments(accumulator, lhs.getRank(), lhs.getShape().back(), 4 / tgpu::bytesOf(lhs));
+  // A sum along K may go in any order, if both operands agree. So `mma.sync` takes tf32 in pairs, as an accumulator has
+  // it.
+  const bool inPairs = dot.getTf32() && lhs.getShape().back() % 16 == 0 && !usesWgmma(dot);
+  return layout::lhsFragments(accumulator, lhs.getRank(), lhs.getShape().back(), inPairs ? 2 : 4 / tgpu::bytesOf(lhs));
 }
 
 }  // namespace tw::compiler

@@ -31,8 +31,10 @@ class Product {
         rank(op.getType().getRank()),
         n(rank - 1),
         m(rank - 2),
-        depth(depthOfStep(emitter.target, op.getUnit(), rhsType.getElementBytes())),
-        perWord(4 / rhsType.getElementBytes()) {}
+        perWord(isa<tgpu::BufferType>(op.getLhs().getType()) || rhsType.getElementBytes() != 4
+                    ? 4 / rhsType.getElementBytes()
+                    : std::min<int64_t>(tgpu::layoutOf(op.getLhs()).run(n), 2)),
+        depth(depthOfStep(emitter.target, op.getUnit(), rhsType.getElementBytes()) * instructionsInStep()) {}
 
   void emit() {
     // ptxas starts all the loads of unrolled FMAs at once, and runs out of registers.
@@ -58,6 +60,8 @@ class Product {
 
  private:
   bool sumsHalves() { return op.getType().getElementType().isF16(); }
+  /// tf32 in pairs has the fragments of a 16-bit type, and each word of those makes an instruction.
+  int64_t instructionsInStep() { return rhsType.getElementBytes() == 4 ? perWord : 1; }
   bool isFma() { return op.getUnit() == tgpu::Unit::Fma; }
 
   Fragments load(mlir::Value operand, int64_t depthDim, Index from) {
@@ -106,7 +110,7 @@ class Product {
 
   std::string instruction() {
     const mlir::Type type = rhsType.getElementType();
-    return fmt::format("mma.sync.aligned.m16n8k{0}.row.col.{1}.{2}.{3}.{1}", depth,
+    return fmt::format("mma.sync.aligned.m16n8k{0}.row.col.{1}.{2}.{3}.{1}", depth / instructionsInStep(),
                        type.isInteger() ? "s32"
                        : sumsHalves()   ? "f16"
                                         : "f32",
@@ -118,6 +122,13 @@ class Product {
                 Values& sums) {
     const Values a = pick(lhs.values, lhsRegisters(lhs.layout, row, perWord));
     const Values b = pick(rhs.values, rhsRegisters(rhs.layout, column, perWord));
+    if (instructionsInStep() == 1) return multiply(a, b, corner, sums);
+    for (const int word : {0, 1})
+      multiply({a[4 * word], a[4 * word + 2], a[4 * word + 1], a[4 * word + 3]}, {b[2 * word], b[2 * word + 1]}, corner,
+               sums);
+  }
+
+  void multiply(const Values& a, const Values& b, const Point& corner, Values& sums) {
     const Point registers = sumRegisters(accumulator, corner, 8);
     Assembly ptx(emitter.builder);
     Values c = pick(sums, registers);
@@ -132,7 +143,7 @@ class Product {
   tgpu::MmaOp op;
   const Layout& accumulator;
   tgpu::BufferType rhsType;
-  int64_t rank, n, m, depth, perWord;
+  int64_t rank, n, m, perWord, depth;
 };
 
 }  // namespace

@@ -58,8 +58,16 @@ void prepareTransposition(tile::DotOp dot, Value operand, int64_t inner, int64_t
       type, layout::blocked(type.getShape(), runs, layout::orderFrom(inner, runs.size()), warpsOf(dot), 1)));
 }
 
-/// The buffers that hold loaded tiles whole, by the tile and the buffer's type.
-using Staged = DenseMap<std::pair<Value, Type>, Value>;
+/// The buffers that hold tiles whole, by the tile and the buffer's type.
+struct Staged {
+  struct Entry {
+    Value buffer;
+    /// The number of the last dot that may use it.
+    int64_t until = 0;
+  };
+  DenseMap<std::pair<Value, Type>, Entry> entries;
+  int64_t dots = 0;
+};
 
 /// Puts an operand, or with `start` the part of it from there along K, in a buffer of `shape`, which may be larger.
 /// Transposing it there is free.
@@ -93,7 +101,8 @@ Value stageOperand(tile::DotOp dot, tgpu::Unit unit, Value operand, layout::Shap
   Rewriter rewriter(dot);
   if (!start) rewriter.setInsertionPoint(earliestUse(operand, dot));
   const Type type = tgpu::BufferType::get(dot.getContext(), 1, sourceShape, getElementTypeOrSelf(operand), shared);
-  Value buffer = start ? Value() : staged.lookup({operand, type});
+  const Staged::Entry known = start ? Staged::Entry() : staged.entries.lookup({operand, type});
+  Value buffer = known.until >= staged.dots ? known.buffer : Value();
   if (buffer && buffer.getParentBlock()->findAncestorOpInBlock(*dot)) {
     rewriter.setInsertionPoint(dot);
   } else {
@@ -103,8 +112,12 @@ Value stageOperand(tile::DotOp dot, tgpu::Unit unit, Value operand, layout::Shap
     available[depth] -= origin[depth];
     if (!llvm::all_of_zip(sourceShape, available, std::less_equal<>())) tgpu::ClearOp::create(rewriter, buffer);
     tgpu::WriteOp::create(rewriter, operand, buffer, start ? rewriter.getDenseI64ArrayAttr(origin) : nullptr);
-    if (!start && operand.getDefiningOp<tile::LoadOp>()) staged[{operand, type}] = buffer;
   }
+  // A computed tile is kept only for the next few dots, since its buffer adds to all that they need.
+  constexpr int64_t kNearDots = 2;
+  if (!start)
+    staged.entries[{operand, type}] = {buffer,
+                                       operand.getDefiningOp<tile::LoadOp>() ? INT64_MAX : staged.dots + kNearDots};
   if (toSource == toOperand) return buffer;
   const auto transposed =
       tgpu::BufferType::get(dot.getContext(), 1, shape, getElementTypeOrSelf(operand), shared.permuted(toSource));
@@ -126,6 +139,7 @@ Value multiply(tile::DotOp dot, tgpu::Unit unit, Value lhs, Value rhs, Value sum
 }
 
 void stage(tile::DotOp dot, Staged& staged) {
+  ++staged.dots;
   const layout::Layout& accumulator = tgpu::layoutOf(dot.getType());
   const tgpu::Unit unit = unitFor(dot);
   if (unit != tgpu::Unit::Wgmma && couldUseWgmma(dot))

@@ -25,12 +25,16 @@ def applied(function, x, y=None, dtype=None):
 
 @triton.jit
 def usual_math(x, y):
-    return tl.exp(x) / y + tl.exp2(x) * tl.log(y) + tl.sqrt(y) * tl.rsqrt(y + 1) + tl.erf(x) + tl.sin(x) + tl.div_rn(x, y)
+    return (
+        tl.exp(x) / y + tl.exp2(x) * tl.log(y) + tl.sqrt(y) * tl.rsqrt(y + 1) + tl.erf(x) + tl.sin(x) + tl.div_rn(x, y)
+    )
 
 
 @triton.jit
 def library_math(x, y):
-    first = libdevice.tanh(x) + libdevice.log1p(y) + libdevice.pow(y, x) + libdevice.hypot(x, y) + libdevice.fast_expf(x)
+    first = (
+        libdevice.tanh(x) + libdevice.log1p(y) + libdevice.pow(y, x) + libdevice.hypot(x, y) + libdevice.fast_expf(x)
+    )
     return first + libdevice.ldexp(x, 3) + libdevice.float2int_rd(x) + libdevice.signbit(x) + libdevice.add_rz(x, y)
 
 
@@ -83,7 +87,11 @@ def integers(x, y):
 def test_integers_round_toward_zero(device):
     x, y = [-7, 7, -(2**31), 5], [2, -2, 12, 2**30]
     expected = [
-        int(a / b) + int(math.fmod(a, b)) + (a >> 2) + ((a % 2**32) * (b % 2**32) >> 32) + (a % 2**32).bit_count()
+        int(a / b)
+        + int(math.fmod(a, b))
+        + (a >> 2)
+        + ((a % 2**32) * (b % 2**32) >> 32)
+        + (a % 2**32).bit_count()
         + (b & -b).bit_length()
         for a, b in zip(x, y, strict=True)
     ]
@@ -293,7 +301,9 @@ def test_scaled_dot(device):
         i, half, two = tl.arange(0, 64), tl.arange(0, 32), tl.arange(0, 2)
         at, scales = i[:, None] * 64 + i[None, :], i[:, None] * 2 + two[None, :]
         right = tl.load(b + half[:, None] * 64 + i[None, :])
-        product = tl.dot_scaled(tl.load(a + at), tl.load(a_scales + scales), "e4m3", right, tl.load(b_scales + scales), "e2m1")
+        product = tl.dot_scaled(
+            tl.load(a + at), tl.load(a_scales + scales), "e4m3", right, tl.load(b_scales + scales), "e2m1"
+        )
         tl.store(out + at, product)
 
     a = torch.randn(64, 64, device=device).to(torch.float8_e4m3fn)
@@ -353,3 +363,22 @@ def test_random_numbers_are_philox(device):
     kernel[(1,)](out)
     # The first known answer of Random123.
     assert [each % 2**32 for each in out.tolist()] == [0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8]
+
+
+@triton.jit
+def chained(a, b, out, M: tl.constexpr, K: tl.constexpr, PRECISION: tl.constexpr):
+    rows, columns = tl.arange(0, M)[:, None], tl.arange(0, K)
+    x, y = tl.load(a + rows * K + columns), tl.load(b + columns[:, None] * K + columns)
+    z = tl.dot(y, y, input_precision=PRECISION)
+    first = tl.dot(tl.dot(x, z, input_precision=PRECISION), tl.trans(z), input_precision=PRECISION)
+    tl.store(out + rows * K + columns, tl.dot(first, y, input_precision=PRECISION))
+
+
+@pytest.mark.parametrize(("m", "k", "warps"), [(16, 16, 1), (32, 32, 2), (16, 64, 4), (64, 16, 4)])
+@pytest.mark.parametrize(("precision", "most"), [("tf32", 1e-2), ("tf32x3", 1e-5)])
+def test_a_chain_of_dots_in_tf32(device, m, k, warps, precision, most):
+    a, b, out = (torch.randn(rows, k, device=device) for rows in (m, k, m))
+    chained[(1,)](a, b, out, m, k, precision, num_warps=warps)
+    z = b.double() @ b.double()
+    expected = a.double() @ z @ z.T @ b.double()
+    assert (out - expected).norm() < most * expected.norm()
