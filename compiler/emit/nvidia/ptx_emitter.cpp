@@ -21,6 +21,15 @@ void guideRegisterUse(mlir::func::FuncOp kernel, llvm::Function& function) {
     return function.addFnAttr("nvvm.maxnreg", std::to_string(roles.entryRegisters));
   if (const int64_t limit = integerOption(kernel, tile::kMaxRegisters, 0))
     return function.addFnAttr("nvvm.maxnreg", std::to_string(limit));
+  // ptxas starts all the loads of small FMA dots at once, and takes every register for that.
+  constexpr int64_t kSmallDotRegisters = 8, kEnoughRegisters = 128;
+  bool hasDots = false, areSmall = true;
+  kernel.walk([&](tgpu::MmaOp mma) {
+    hasDots = true;
+    areSmall &= mma.getUnit() == tgpu::Unit::Fma && tgpu::layoutOf(mma).registerCount() <= kSmallDotRegisters;
+  });
+  if (hasDots && areSmall && threadsOf(kernel) <= 256)
+    return function.addFnAttr("nvvm.maxnreg", std::to_string(kEnoughRegisters));
   // ptxas spills a little to fit one more program on a multiprocessor, which does not pay where most values stay live.
   kernel.walk([&](mlir::Operation* op) {
     if (isa<tgpu::MmaOp, tgpu::ScanOp>(op)) function.addFnAttr("nvvm.minctasm", "1");
