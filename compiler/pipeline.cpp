@@ -91,6 +91,9 @@ constexpr auto kLowering = std::to_array<Pass>({
      "Overlaps a persistent kernel's epilogue with its main loop: one tile's TMA store moves into the first "
      "iterations of the next tile"},
     {"place-waits", placeWaits, "Makes each wgmma asynchronous, and waits for it as late as possible"},
+    {"hoist-loads", hoistLoads,
+     "Starts the plain loads of a kernel with dots early, where there are registers to spare: further up their block, "
+     "or in the iteration before"},
     {"allocate-shared", allocateShared,
      "Gives each buffer an offset in shared memory, by live ranges. The operands of a wgmma are live until its wait"},
     {"insert-barriers", insertBarriers,

@@ -37,6 +37,7 @@ mlir::LogicalResult scheduleLoops(mlir::func::FuncOp kernel);
 mlir::LogicalResult stageStores(mlir::func::FuncOp kernel);
 mlir::LogicalResult deferStores(mlir::func::FuncOp kernel);
 mlir::LogicalResult placeWaits(mlir::func::FuncOp kernel);
+mlir::LogicalResult hoistLoads(mlir::func::FuncOp kernel);
 mlir::LogicalResult allocateShared(mlir::func::FuncOp kernel);
 mlir::LogicalResult insertBarriers(mlir::func::FuncOp kernel);
 mlir::LogicalResult pingPong(mlir::func::FuncOp kernel);
