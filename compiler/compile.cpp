@@ -12,6 +12,7 @@
 #include "compiler/options.h"
 #include "compiler/pass_manager.h"
 #include "compiler/passes/rewriting.h"
+#include "runtime/launch/whole_program.h"
 
 using namespace mlir;
 
@@ -75,6 +76,7 @@ class Compilation {
     if (!code) fail("generating code", llvm::toString(code.takeError()));
     image.entry = std::move(code->entry);
     image.code = std::move(code->text);
+    if (kernel->hasAttr(detail::kWholeProgramAttribute)) image.code += detail::kWholeProgramMark;
     image.ptx_version = code->version;
     image.threads = static_cast<int>(threadsOf(kernel));
     image.tensor_maps = std::move(tensorMaps.maps);

@@ -32,8 +32,9 @@ Value dotInTerms(Importer& in, Precision precision) {
   const bool tf32 = precision == Precision::tf32x3;
   const Value zero = in.zero(in.operand(2).getType());
   Value small = zero;
+  // The last two dots share their right operand, which is then read once.
   for (size_t order = a.size() - 1; order > 0; --order)
-    for (size_t i = 0; i <= order; ++i) small = dot(in, a[order - i], b[i], small, tf32);
+    for (size_t i = 0; i <= order; ++i) small = dot(in, a[i], b[order - i], small, tf32);
   // An infinite operand makes the small terms NaN, and the last dot alone has the right answer.
   small = in.select(in.make<arith::CmpFOp>(arith::CmpFPredicate::UNO, small, small), zero, small);
   return in.make<arith::AddFOp>(in.operand(2), dot(in, a[0], b[0], small, tf32));

@@ -36,6 +36,8 @@ ImportedKernel::ImportedKernel(TritonSource given) : source(std::move(given)) {
     throw KernelError(fmt::format("{}: error: kernel '{}' takes more than {} numbers and pointers", source.file, name,
                                   kMaxFlatArguments));
   find_written(imported.kernel, parameters);
+  imported.kernel.walk(
+      [&](tile::DotOp dot) { most_rows_ = std::max(most_rows_, dot.getType().getShape().drop_back().back()); });
   llvm::SmallVector<unsigned> pointers;
   for (unsigned word = 0; word < parameters.size(); ++word)
     if (parameters[word].is_pointer) pointers.push_back(word);
@@ -62,10 +64,23 @@ std::shared_ptr<const Trace> ImportedKernel::trace_for(const std::optional<Index
   return trace_of(name, *imported.module);
 }
 
+/// Without `wgmma`, Triton's stages have one buffer fewer than ours, and its configs are tuned for that much memory.
+Settings ImportedKernel::settings_for(const std::string& name_of_target, int warps) const {
+  Settings settings = resolve(source.options, {});
+  if (warps != 0) settings.warps = warps;
+  const TargetInfo* target = find_target(name_of_target);
+  if (!target || most_rows_ == 0 ||
+      (target->has_wgmma && settings.warps % target->wgmma.warps == 0 && most_rows_ >= target->wgmma.m))
+    return settings;
+  const int asked = settings.stages == 0 ? kTritonStages : settings.stages;
+  settings.stages = std::max(asked - 1, std::min(asked, 2));
+  return settings;
+}
+
 std::shared_ptr<Variant> ImportedKernel::compile(const std::string& target, std::span<const Assumption> assumptions,
-                                                 const std::optional<IndexLevels>& levels) const {
+                                                 const std::optional<IndexLevels>& levels, int warps) const {
   const std::shared_ptr<const Trace> trace = trace_for(levels);
-  for (Settings settings = resolve(source.options, {});; settings.stages = 0) {
+  for (Settings settings = settings_for(target, warps);; settings.stages = 0) {
     try {
       const auto variant = std::make_shared<Variant>(trace, target, settings, assumptions);
       variant->image();

@@ -8,6 +8,9 @@
 
 namespace tw::detail {
 
+/// The default of `num_stages`.
+inline constexpr int kTritonStages = 3;
+
 class ImportedKernel {
  public:
   /// Throws KernelError for what Tilewright does not support.
@@ -19,7 +22,7 @@ class ImportedKernel {
   /// A variant that has been compiled. With no `levels` its indices may wrap. Triton takes the count of stages as a
   /// hint, so that is lowered if the kernel does not fit.
   std::shared_ptr<Variant> compile(const std::string& target, std::span<const Assumption> assumptions,
-                                   const std::optional<IndexLevels>& levels) const;
+                                   const std::optional<IndexLevels>& levels, int warps = 0) const;
 
   const TritonSource source;
   std::string name;
@@ -28,9 +31,12 @@ class ImportedKernel {
   Reach reach;
 
  private:
+  Settings settings_for(const std::string& name_of_target, int warps) const;
   std::shared_ptr<const Trace> trace_for(const std::optional<IndexLevels>& levels) const;
 
   std::shared_ptr<const Trace> usual_trace_;
+  /// Of any dot.
+  int64_t most_rows_ = 0;
 };
 
 }  // namespace tw::detail

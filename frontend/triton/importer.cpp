@@ -4,6 +4,7 @@
 #include <mlir/IR/Verifier.h>
 
 #include "compiler/emit/nvidia/entry_name.h"
+#include "runtime/launch/whole_program.h"
 
 namespace tw::ttir {
 namespace {
@@ -54,6 +55,8 @@ Imported Importer::importKernel(const detail::TritonSource& source) {
   builder.setInsertionPointToEnd(imported.module->getBody());
   imported.kernel = mlir::func::FuncOp::create(builder, compiler::entryNameFor(unescape(function.literal)),
                                                builder.getFunctionType({}, {}));
+  // Its tiles and warps were chosen for what `ptxas` does.
+  imported.kernel->setAttr(detail::kWholeProgramAttribute, builder.getUnitAttr());
   mlir::Block* body = imported.kernel.addEntryBlock();
   builder.setInsertionPointToEnd(body);
   const SmallVector<Parts> arguments = declareParameters(function, source, imported);

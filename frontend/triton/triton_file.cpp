@@ -14,14 +14,13 @@ using Json = nlohmann::ordered_json;
 
 /// The options of a launch, under Triton's names, and any of our own hints.
 Options options_of(const Json& metadata) {
-  constexpr int kDefaultStages = 3;
   const auto field = [&](const char* name, auto otherwise) {
     return metadata.contains(name) && !metadata[name].is_null() ? metadata[name].get<decltype(otherwise)>() : otherwise;
   };
   Options options{.warps = field("num_warps", 4),
                   .fma = field("enable_fp_fusion", true),
                   .dependent_launch = field("launch_pdl", false)};
-  if (const int stages = field("num_stages", kDefaultStages); stages != kDefaultStages)
+  if (const int stages = field("num_stages", kTritonStages); stages != kTritonStages)
     options.stages = std::clamp(stages, 1, 16);
   if (const int cap = field("maxnreg", 0); cap != 0) options.max_registers = std::clamp(cap, 16, 255);
   if (metadata.contains("tma")) options.tma = field("tma", true);

@@ -4,6 +4,7 @@
 #include <tilewright/detail/triton_kernel.h>
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <cstring>
 #include <list>
@@ -56,9 +57,13 @@ class TritonKernel::State {
         std::ranges::transform(*levels, *entry.levels, levels->begin(), std::ranges::min);
       }
     }
-    const auto loaded =
-        std::make_shared<LoadedVariant>(compiled ? compiled : kernel.compile(target, assumptions, levels), backend);
+    auto loaded = std::make_shared<LoadedVariant>(
+        compiled ? compiled : kernel.compile(target, assumptions, levels, warps), backend);
     loaded->finish();
+    if (backend && backend->info().is_gpu && !std::exchange(has_weighed_warps_, true)) {
+      loaded = widened_if_it_spills(loaded, levels);
+      warps = loaded->variant->settings.warps;
+    }
     const std::lock_guard lock(mutex_);
     return *entries_.emplace_back(loaded, std::move(levels)).loaded;
   }
@@ -97,8 +102,34 @@ class TritonKernel::State {
   }
 
   const ImportedKernel kernel;
+  std::atomic<int> warps = resolve(kernel.source.options, {}).warps;
 
  private:
+  /// Twice the warps have twice the registers. Only inline assembly could tell the difference.
+  std::shared_ptr<LoadedVariant> widened_if_it_spills(const std::shared_ptr<LoadedVariant>& narrow,
+                                                      const std::optional<IndexLevels>& levels) const {
+    constexpr int kNearLimit = 250, kManyBytes = 128;
+    const Resources before = narrow->resources().value_or(Resources());
+    const Variant& variant = *narrow->variant;
+    const std::string& code = narrow->finish().code;
+    if (before.spill_bytes == 0 || before.registers < kNearLimit ||
+        (code.find("mma.sync") == std::string::npos && code.find("wgmma.") == std::string::npos) ||
+        kernel.source.text.find("tt.elementwise_inline_asm") != std::string::npos)
+      return narrow;
+    try {
+      const auto wide = std::make_shared<LoadedVariant>(
+          kernel.compile(variant.target, variant.assumptions, levels, 2 * variant.settings.warps), narrow->backend);
+      wide->finish();
+      const Resources after = wide->resources().value_or(before);
+      // Warps that repeat each other's work need as many registers as before.
+      const bool helps = after.spill_bytes < before.spill_bytes &&
+                         (after.registers < kNearLimit || before.spill_bytes - after.spill_bytes >= kManyBytes);
+      return helps ? wide : narrow;
+    } catch (const KernelError&) {
+      return narrow;
+    }
+  }
+
   struct Entry {
     Entry(std::shared_ptr<LoadedVariant> loaded, std::optional<IndexLevels> levels)
         : loaded(std::move(loaded)), levels(std::move(levels)) {}
@@ -206,6 +237,7 @@ class TritonKernel::State {
   /// The second is never held while compiling. `entries_` changes only under both.
   std::mutex compile_mutex_, mutex_;
   std::list<Entry> entries_;
+  bool has_weighed_warps_ = false;
   std::array<std::shared_ptr<const Shape>, 1 << kShapeBits> shapes_;
 };
 
@@ -214,6 +246,8 @@ TritonKernel::~TritonKernel() = default;
 
 const TritonSource& TritonKernel::source() const { return state_->kernel.source; }
 const std::vector<TritonParameter>& TritonKernel::parameters() const { return state_->kernel.parameters; }
+
+int TritonKernel::warps() const { return state_->warps; }
 
 TritonCode TritonKernel::compile(const std::string& target) const {
   const Image& image = state_->usual_variant(target, nullptr).finish();

@@ -271,11 +271,12 @@ void add_triton(nb::module_& module, bool (*is_skipping)()) {
       .def("load", load);
   nb::class_<LoadedKernel>(module, "LoadedTritonKernel")
       .def_prop_ro("registers", [](const LoadedKernel& self) { return self.resources.value_or(Resources()).registers; })
+      .def_prop_ro("warps", [](const LoadedKernel& self) { return self.kernel->plain().warps(); })
       .def_prop_ro("spill_bytes",
                    [](const LoadedKernel& self) { return self.resources.value_or(Resources()).spill_bytes; });
   nb::class_<TritonLauncher>(module, "TritonLauncher")
-      .def("__init__",
-           [is_skipping](TritonLauncher* self, std::string plan) { new (self) TritonLauncher{std::move(plan), is_skipping}; })
+      .def("__init__", [is_skipping](TritonLauncher* self,
+                                     std::string plan) { new (self) TritonLauncher{std::move(plan), is_skipping}; })
       .def("__call__", [](const TritonLauncher& self, const nb::args& all) {
         self.launch({PySequence_Fast_ITEMS(all.ptr()), all.size()});
       });

@@ -5,6 +5,7 @@
 
 #include "runtime/backends/cuda/cuda_backend.h"
 #include "runtime/cache/disk_cache.h"
+#include "runtime/launch/whole_program.h"
 
 namespace tw::detail {
 namespace {
@@ -12,7 +13,8 @@ namespace {
 /// The driver's linker compiles as if other modules might follow: a division then counts as an outside call, for which
 /// `setmaxnreg` is ignored and `wgmma` runs one at a time. Such PTX is loaded as it is, and the driver caches it.
 bool needs_whole_program(std::string_view ptx) {
-  return ptx.find("wgmma.") != std::string_view::npos || ptx.find("setmaxnreg.") != std::string_view::npos;
+  return ptx.find("wgmma.") != std::string_view::npos || ptx.find("setmaxnreg.") != std::string_view::npos ||
+         ptx.ends_with(kWholeProgramMark);
 }
 
 /// Fetching more than was asked makes better use of DRAM's pages, but only wastes time on rows that straddle lines.

@@ -1,4 +1,5 @@
 // The CUDA backend, against the stand-in driver.
+#include <tilewright/detail/triton_kernel.h>
 #include <tilewright/scratch.h>
 
 #include <thread>
@@ -226,6 +227,39 @@ TEST_CASE("machine code is cached, and gives way to the PTX if it does not load"
   probe("", "launch cuda:0");
   probe("STAND_IN_VERSION=13010", "launch cuda:0");
   CHECK(tw::disk_cache_status().entries.size() == 3);
+}
+
+TEST_CASE("a Triton kernel is not linked, and gets twice the warps if it spills") {
+  const tw::detail::TritonKernel kernel({.text = R"(module {
+    tt.func public @square(%x: !tt.ptr<f32>) {
+      %zero = arith.constant dense<0.0> : tensor<16x16xf32>
+      %i = tt.make_range {end = 256 : i32, start = 0 : i32} : tensor<256xi32>
+      %ij = tt.reshape %i : tensor<256xi32> -> tensor<16x16xi32>
+      %base = tt.splat %x : !tt.ptr<f32> -> tensor<16x16x!tt.ptr<f32>>
+      %at = tt.addptr %base, %ij : tensor<16x16x!tt.ptr<f32>>, tensor<16x16xi32>
+      %a = tt.load %at : tensor<16x16x!tt.ptr<f32>>
+      %b = tt.dot %a, %a, %zero, inputPrecision = tf32 : tensor<16x16xf32> * tensor<16x16xf32> -> tensor<16x16xf32>
+      tt.store %at, %b : tensor<16x16x!tt.ptr<f32>>
+      tt.return
+    }
+  })",
+                                         .file = "square.ttir",
+                                         .options = {.warps = 1}});
+  const tw::Device device = tw::Device::open("cuda:0");
+  const int spill_bytes = GENERATE(0, 16), linked = stand_in::calls("cuLinkComplete");
+  stand_in::spill_next(spill_bytes);
+  CHECK(kernel.load(device).value_or(tw::Resources{.spill_bytes = -1}).spill_bytes == 0);
+  CHECK(kernel.warps() == (spill_bytes > 0 ? 2 : 1));
+  CHECK(stand_in::calls("cuLinkComplete") == linked);
+
+  const auto x = device.upload(std::vector<float>(256, 2));
+  const auto address = reinterpret_cast<uint64_t>(x.data());
+  const tw::detail::TritonArgument argument{address, {address, address + 256 * sizeof(float)}};
+  const int loads = stand_in::calls("cuModuleLoadDataEx");
+  kernel.launch(device,
+                {nullptr, {1}, &argument, [&](size_t) { return argument.tensor; }, [](const auto& run) { run(); }});
+  CHECK(x.download() == std::vector<float>(256, 64));
+  CHECK(stand_in::calls("cuModuleLoadDataEx") == loads);
 }
 
 TEST_CASE("a first launch can be captured, and its code outlives the kernel") {

@@ -14,6 +14,7 @@
 #include <set>
 #include <sstream>
 #include <string_view>
+#include <utility>
 
 #include "runtime/sim/simulator.h"
 #include "runtime/sim/tensor_map.h"
@@ -42,6 +43,8 @@ struct CUfunc_st {
   std::string entry;
   unsigned max_shared = 48 << 10;
   bool allows_large_clusters = false;
+  /// Negative until it is asked for.
+  int spill_bytes = -1;
 };
 struct CUmod_st {
   std::shared_ptr<CUfunc_st> function;
@@ -84,6 +87,7 @@ struct State {
   std::vector<std::unique_ptr<CUstream_st>> streams;
   unsigned long long last_id = 3;
   int objects = 0;
+  int next_spill_bytes = 0;
   bool skip_launches = false, delay_launches = std::getenv("STAND_IN_DELAY") != nullptr;
   std::list<Work> queued;
   uint64_t queued_count = 0;
@@ -368,8 +372,10 @@ void add_code(Table& t) {
   add<kContext>(t, "cuModuleGetFunction", [](CUfunction* function, CUmodule module, const char* name) {
     (*function = module->function.get())->entry = name;
   });
-  add<kContext>(t, "cuFuncGetAttribute", [](int* value, CUfunction_attribute which, CUfunction) {
-    *value = which == CU_FUNC_ATTRIBUTE_NUM_REGS ? 40 : 0;
+  add<kContext>(t, "cuFuncGetAttribute", [](int* value, CUfunction_attribute which, CUfunction function) {
+    if (function->spill_bytes < 0) function->spill_bytes = std::exchange(state.next_spill_bytes, 0);
+    *value = which == CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES ? function->spill_bytes : 0;
+    if (which == CU_FUNC_ATTRIBUTE_NUM_REGS) *value = function->spill_bytes > 0 ? 255 : 40;
   });
   add<kContext>(t, "cuFuncSetAttribute", [](CUfunction function, CUfunction_attribute which, int value) {
     if (which == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) function->max_shared = value;
@@ -453,6 +459,9 @@ int calls(const std::string& function) {
 }
 int live_objects() {
   return locked([] { return state.objects + static_cast<int>(state.allocations.size()); });
+}
+void spill_next(int bytes) {
+  locked([&] { state.next_spill_bytes = bytes; });
 }
 void skip_launches(bool skip) {
   locked([&] { state.skip_launches = skip; });

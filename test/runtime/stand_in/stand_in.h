@@ -16,6 +16,8 @@ TW_API void fail_next(const std::string& function, CUresult result);
 TW_API int calls(const std::string& function);
 /// Allocations, modules, streams and events.
 TW_API int live_objects();
+/// Makes the next kernel that is loaded take every register, and spill.
+TW_API void spill_next(int bytes);
 /// Makes launches return at once, without running or allocating.
 TW_API void skip_launches(bool skip);
 /// Makes launches run only once something waits for them.

@@ -86,6 +86,8 @@ class TW_API TritonKernel {
   /// Loads the variant for the usual launch. Only a GPU knows its resources.
   std::optional<Resources> load(const Device& device) const;
   void launch(const Device& device, const TritonLaunch& launch) const;
+  /// The first load on a GPU may double them, if the kernel spills.
+  int warps() const;
 
  private:
   class State;

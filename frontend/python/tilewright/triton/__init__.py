@@ -25,9 +25,9 @@ _undo = contextlib.ExitStack()
 def enable(*, device: str | None = None, fallback: bool = False) -> None:
     """From now on, Triton's kernels go through Tilewright.
 
-    `device` is "cuda", or "sim", "sim:TARGET" or "interp" for CPU tensors. By default it is "cuda" if PyTorch has a GPU,
-    and else "sim". A kernel that Tilewright cannot compile raises a `KernelError`; with `fallback`, Triton compiles it
-    instead, and `fallbacks()` lists it.
+    `device` is "cuda", or "sim", "sim:TARGET" or "interp" for CPU tensors. By default it is "cuda" if PyTorch has a
+    GPU, and else "sim". A kernel that Tilewright cannot compile raises a `KernelError`; with `fallback`, Triton
+    compiles it instead, and `fallbacks()` lists it.
     """
     device = device or ("cuda" if torch.cuda.is_available() else "sim")
     if device.startswith("cuda:"):

@@ -75,7 +75,12 @@ class _SimulatorUtilities:
 
     def get_device_properties(self, index: int | None) -> dict[str, int]:
         _, _, _, multiprocessors, shared = _core.describe_device(self.device)
-        return {"max_shared_mem": shared, "multiprocessor_count": multiprocessors, "max_num_regs": 65536, "warpSize": 32}
+        return {
+            "max_shared_mem": shared,
+            "multiprocessor_count": multiprocessors,
+            "max_num_regs": 65536,
+            "warpSize": 32,
+        }
 
     def load_binary(self, name: str, binary: bytes, shared: int, device: int) -> tuple[Any, ...]:
         return _load(name, binary, self.device)

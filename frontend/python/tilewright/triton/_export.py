@@ -84,6 +84,7 @@ class _Exporter:
                 place = configs.index(best) if best in configs else -1
                 exported["config"] = {name: numbers.get(name, place) for name in names if name in tuned}
                 exported["choices"] = []
+            metadata["num_warps"] = getattr(compiled.module, "warps", metadata["num_warps"])
             self.variants[compiled.hash] = ttir, options_of(metadata) | {"tilewright": exported}
         if self.tuner:
             key = [(values | arguments).get(name) for name in self.tuner.keys]
