@@ -63,7 +63,7 @@ def work(options: argparse.Namespace, cores: Any, to_load: Any) -> None:
 def supervise(options: argparse.Namespace) -> None:
     """A process that a kernel has ended is replaced, and its operator starts again."""
     context = multiprocessing.get_context("spawn")
-    cores, to_load = context.Semaphore(options.jobs), context.SimpleQueue()
+    cores, to_load = context.Semaphore(max(options.jobs * 3 // 4, 1)), context.SimpleQueue()
 
     def start(function: Any, *arguments: Any) -> Any:
         process = context.Process(target=function, args=arguments, daemon=True)
@@ -93,7 +93,7 @@ def main() -> int:
     parser.add_argument("output", type=Path, help="a new folder for the results")
     parser.add_argument("operators", nargs="*", help="by default, all of those in operators.py")
     parser.add_argument("--configs", type=Path, default=Path(__file__).with_name("configs.json"), help="the best known")
-    parser.add_argument("--retune", choices=["ours", "triton", "both"], help="try every config, not just the recorded")
+    parser.add_argument("--retune", choices=["ours", "triton", "both"], help="tune, even where a config is recorded")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--seconds", type=float, default=3600, help="stop after this long, and report what is done")
     options = parser.parse_args()
