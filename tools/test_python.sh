@@ -1,15 +1,15 @@
 #!/usr/bin/env bash
 # Installs the Python package as a user would, against an install of build/, and runs its tests.
-# --torch adds PyTorch and its tests. Other arguments are for pytest.
+# --torch adds PyTorch, Triton, two packages of Triton kernels, and their tests. Other arguments are for pytest.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 [[ -f build/build.ninja ]] || tools/setup.sh
 source tools/env.sh
-cmake --build build --target tw
+cmake --build build --target tw tilewright_runtime
 
 environment=$PWD/.deps/python work=$PWD/build/python
 packages=(nanobind scikit-build-core numpy pytest mypy)
-if [[ ${1:-} == --torch ]]; then packages+=(torch==2.11.0) && shift; fi
+if [[ ${1:-} == --torch ]]; then packages+=(torch==2.11.0 liger-kernel==0.8.7 fla-core==0.6.2) && shift; fi
 [[ -x $environment/bin/pip ]] || python3 -m venv "$environment"
 pip=("$environment/bin/pip" install --quiet --disable-pip-version-check --no-compile)
 "${pip[@]}" "${packages[@]}"

@@ -221,3 +221,48 @@ TEST_CASE_METHOD(Shell, "tw-fuzz replays a case, and fails on a difference") {
   CHECK(run("tw-fuzz garbled.mlir") == 1);
   CHECK_THAT(out, Contains("line 2"));
 }
+
+namespace {
+
+/// As Triton prints it, less the locations.
+constexpr const char* kTtir = R"(module {
+  tt.func public @twice(%x: !tt.ptr<f32> {tt.divisibility = 16 : i32}) attributes {noinline = false} {
+    %i = tt.make_range {end = 1024 : i32, start = 0 : i32} : tensor<1024xi32>
+    %base = tt.splat %x : !tt.ptr<f32> -> tensor<1024x!tt.ptr<f32>>
+    %at = tt.addptr %base, %i : tensor<1024x!tt.ptr<f32>>, tensor<1024xi32>
+    %old = tt.load %at : tensor<1024x!tt.ptr<f32>>
+    %new = arith.addf %old, %old : tensor<1024xf32>
+    tt.store %at, %new : tensor<1024x!tt.ptr<f32>>
+    tt.return
+  }
+}
+)";
+
+}  // namespace
+
+TEST_CASE_METHOD(Shell, "tw takes Triton's TTIR, with the options beside it") {
+  write("twice.ttir", kTtir);
+  write("twice.json", R"({"num_warps": 8})");
+  REQUIRE(run("tw dump twice.ttir --stage ptx") == 0);
+  CHECK_THAT(out, Contains("ntid 256") && Contains("ld.global.v4"));
+  REQUIRE(run("tw dump twice.ttir num_warps=2 --stage ptx") == 0);
+  CHECK_THAT(out, Contains("ntid 64"));
+  CHECK(run(R"(sed 's/$/\r/' twice.ttir > crlf.ttir && tw dump crlf.ttir --stage tile)") == 0);
+  CHECK(run("tw explain twice.ttir -o page.html") == 0);
+  REQUIRE(run("tw aot twice.ttir -o kernels.twb && tw aot --list kernels.twb") == 0);
+  CHECK_THAT(out, Contains("twice(f32*)") && Contains("x%16") && Contains("general"));
+}
+
+TEST_CASE_METHOD(Shell, "TTIR that is malformed or unknown is an error with its line") {
+  write("twice.ttir", kTtir);
+  const auto [edit, message] = GENERATE(table<std::string, std::string>({
+      {"s/arith.addf/tt.novel/", "tt.novel"},
+      {"s/%old, %old/%old, %none/", "%none"},
+      {"s/%old, %old/%old, %i/", "bad.ttir:7"},
+      {"s/%old, %old/%old/", "bad.ttir:7"},
+      {"8,$d", "bad.ttir:"},
+      {"d", "bad.ttir"},
+  }));
+  CHECK(run(fmt::format("sed '{}' twice.ttir > bad.ttir && tw dump bad.ttir --stage ptx", edit)) == 1);
+  CHECK_THAT(err, Contains(message));
+}

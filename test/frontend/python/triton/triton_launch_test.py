@@ -1,6 +1,10 @@
 """Launches, autotuning, errors, the simulator's checks and torch.compile."""
 
 import inspect
+import os
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 import tilewright as tw
@@ -62,7 +66,9 @@ def test_an_autotuned_matmul_through_pointers(device, m, n, k):
 
 def test_kinds_of_arguments(device):
     @triton.jit
-    def kernel(out, pair, nothing, flag, big, unsigned, half: tl.float16, double: tl.float64, one, bits, NAME: tl.constexpr):
+    def kernel(
+        out, pair, nothing, flag, big, unsigned, half: tl.float16, double: tl.float64, one, bits, NAME: tl.constexpr
+    ):
         tl.static_assert(nothing is None and NAME == "name")
         values = tl.load(pair[0]), pair[1][0], pair[1][1], flag, big, unsigned, half, double, one, tl.load(bits)
         for i in tl.static_range(10):
@@ -126,7 +132,9 @@ def test_sim_finds_a_race(on_sim):
     def kernel(total):
         tl.store(total, tl.load(total) + tl.program_id(0))
 
-    with pytest.raises(tw.DeviceError, match=f"(?s)race.*{line_of(kernel, 'tl.store')}|{line_of(kernel, 'tl.store')}.*race"):
+    with pytest.raises(
+        tw.DeviceError, match=f"(?s)race.*{line_of(kernel, 'tl.store')}|{line_of(kernel, 'tl.store')}.*race"
+    ):
         kernel[(4,)](torch.zeros(1))
 
 
@@ -156,7 +164,9 @@ def test_torch_compile_with_a_users_kernel_and_inductors_own(device):
     compilers = []
     x = torch.randn(5, 40, device=device)
     with triton.knobs.compilation.scope(), torch._inductor.config.patch(cpu_backend="triton"):
-        triton.knobs.compilation.listener = lambda metadata, **others: compilers.append((metadata["name"], metadata["compiler"]))
+        triton.knobs.compilation.listener = lambda metadata, **others: compilers.append(
+            (metadata["name"], metadata["compiler"])
+        )
         assert_close(torch.compile(function, fullgraph=True)(x), (x.sin() + 2 * x).softmax(1))
     assert {compiler for _, compiler in compilers} == {"tilewright"}
     assert any(name.startswith("triton_") for name, _ in compilers) and any("axpy" in name for name, _ in compilers)
@@ -169,7 +179,9 @@ def test_fallback_and_disable():
         tilewright.triton.enable(fallback=True)
         bessel[(1,)](x)
         assert x.item() == pytest.approx(0.1149035)
-        assert [(each.kernel, "__nv_jnf" in each.reason) for each in tilewright.triton.fallbacks()] == [("bessel", True)]
+        assert [(each.kernel, "__nv_jnf" in each.reason) for each in tilewright.triton.fallbacks()] == [
+            ("bessel", True)
+        ]
         assert "cubin" not in axpy[(1,)](x, x, 1.0, 1, 64).asm
         tilewright.triton.disable()
         assert "cubin" in axpy[(1,)](x, x, 1.0, 1, 64).asm
@@ -202,3 +214,30 @@ def test_a_cpu_tensor_is_refused_unless_it_is_pinned():
         axpy[(1,)](y, torch.ones(64), 1.0, 64, 64)
     axpy[(1,)](y, pinned := torch.ones(64).pin_memory(), 1.0, 64, 64)
     assert_close(y.cpu(), pinned)
+
+
+def test_the_tutorial_goes_from_python_to_c():
+    root = Path(__file__).parents[4]
+    paths = {"PATH": f"{root}/build/bin:{os.environ['PATH']}", "PKG_CONFIG_PATH": f"{root}/build"}
+    subprocess.run(
+        [root / "docs/tutorials/7_triton.sh"], env=os.environ | paths | {"PYTHON": sys.executable}, check=True
+    )
+
+
+@needs_gpu
+def test_a_kernel_that_spills_gets_twice_the_warps(tmp_path):
+    @triton.jit
+    def square(out, x):
+        i, k = tl.arange(0, 128), tl.arange(0, 32)
+        total = tl.zeros([128, 128], tl.float32)
+        for step in range(4):
+            part = tl.load(x + i[:, None] * 128 + step * 32 + k)
+            total = tl.dot(part, part.T, total)
+        tl.store(out + i[:, None] * 128 + i, total)
+
+    x, out = torch.randn(128, 128, device="cuda").half(), torch.empty(128, 128, device="cuda")
+    with tilewright.triton.export(tmp_path, square):
+        compiled = square[(1,)](out, x, num_warps=2)
+    assert_close(out, x.float() @ x.float().T, rtol=1e-4, atol=1e-3)
+    assert compiled.n_spills == 0
+    assert '"num_warps": 4' in (tmp_path / "square.0.json").read_text()
