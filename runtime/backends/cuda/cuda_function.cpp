@@ -6,6 +6,7 @@
 #include "runtime/backends/cuda/cuda_backend.h"
 #include "runtime/backends/cuda/ptx_compiler.h"
 #include "runtime/cache/disk_cache.h"
+#include "runtime/launch/whole_program.h"
 
 namespace tw::detail {
 namespace {
@@ -13,7 +14,8 @@ namespace {
 /// The driver's linker compiles as if other modules might follow. It then ignores `setmaxnreg`, and runs `wgmma` one at
 /// a time in a kernel with a 64-bit division, which counts as an outside call.
 bool needs_whole_program(std::string_view ptx) {
-  return ptx.find("wgmma.") != std::string_view::npos || ptx.find("setmaxnreg.") != std::string_view::npos;
+  return ptx.find("wgmma.") != std::string_view::npos || ptx.find("setmaxnreg.") != std::string_view::npos ||
+         ptx.ends_with(kWholeProgramMark);
 }
 
 /// Fetching more than was asked makes better use of DRAM's pages, but only wastes time on rows that straddle lines.
