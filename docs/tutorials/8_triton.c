@@ -1,4 +1,4 @@
-// Tutorial 7: calls a Triton kernel from C. 8_triton.md is the text.
+// Tutorial 8: calls a Triton kernel from C. 8_triton.md is the text.
 #include <stdio.h>
 #include <stdlib.h>
 

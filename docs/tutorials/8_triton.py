@@ -1,4 +1,4 @@
-"""Tutorial 7: a Triton kernel, from PyTorch to C. 8_triton.md is the text. It writes into the folder it is given."""
+"""Tutorial 8: a Triton kernel, from PyTorch to C. 8_triton.md is the text. It writes into the folder it is given."""
 
 import sys
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Tutorial 7: a Triton kernel, from PyTorch to C. 8_triton.md is the text.
+# Tutorial 8: a Triton kernel, from PyTorch to C. 8_triton.md is the text.
 # It needs the Python package, `tw` on the PATH, and Tilewright where pkg-config finds it.
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd) work=$(mktemp -d)
