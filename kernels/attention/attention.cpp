@@ -1,4 +1,5 @@
 // FlashAttention's forward pass (Dao, 2023). A program takes one block of queries, and all of their keys or one split.
+#include "kernels/attention/mask_summary.h"
 #include "kernels/attention/online_softmax.h"
 #include "kernels/attention/scores.h"
 #include "kernels/attention/sequence_keys.h"
@@ -34,7 +35,14 @@ void attend(const AttentionArguments& in) {
   };
   const KeyRange of_first = visible_from(history + block.first_query),
                  of_last = visible_from(history + block.last_query);
-  const auto [own, start] = share_of({of_first.first, of_last.end}, in, block);
+  KeyRange seen{of_first.first, of_last.end};
+  MaskBounds mask;
+  if (steps.has_mask_summary) {
+    mask = bounds_of_mask(in.mask_summary, block.batch, block.token_of(block.first_query),
+                          block.token_of(block.last_query), ceil_div(tile.queries - 1, tile.packed_heads) + 1);
+    seen = {maximum(seen.first, mask.first), minimum(seen.end, mask.end)};
+  }
+  const auto [own, start] = share_of(seen, in, block);
   const bool folds_scale = !in.score_mod && steps.can_fold_scale;
 
   // A latent key is its value, and then a part that carries RoPE.
@@ -50,7 +58,12 @@ void attend(const AttentionArguments& in) {
     if (!folds_scale) {
       const ScorePlace place{block.sequence, block.head, cast<int32_t>(position),
                              cast<int32_t>(left + arange(tile.keys).as_row())};
-      scores = scores_of(in, scores, place, block.batch, block.token());
+      scores = scores_of(in, scores, place);
+      const auto add_mask = [&] { scores = masked(in, scores, place, block.batch, block.token()); };
+      if (steps.has_mask_summary)
+        when(left < mask.clear_first || left + tile.keys > mask.clear_end, add_mask);
+      else
+        add_mask();
     }
     when(left < of_last.first || left + tile.keys > of_first.end || keys.has_holes(), [&] {
       const auto column_of = [&](const Tile<int64_t>& key) { return cast<int32_t>(clamp(key - left, 0, tile.keys)); };

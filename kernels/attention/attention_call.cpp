@@ -26,20 +26,15 @@ bool has_rows_of_words(const TensorRef<const void, 4>& halves) {
          (halves.stride(0) | halves.stride(1) | halves.stride(2) | halves.size(3)) % 2 == 0;
 }
 
-/// A size of 1 repeats.
-TensorRef<const void, 4> broadcast_mask(const char* function, const TensorRef<const void, 4>& mask,
-                                        const std::array<int64_t, 4>& query_sizes) {
-  auto expected = mask.sizes(), sizes = mask.sizes(), strides = mask.strides();
-  for (const int d : {0, 1, 2}) {
-    if (sizes[d] == 1)
-      strides[d] = 0;
-    else
-      expected[d] = query_sizes[d];
-    sizes[d] = query_sizes[d];
-  }
-  expect_sizes(function, "mask", mask.sizes(), expected);
-  expect_floats(function, {{"mask", mask.dtype()}});
-  return mask.as_strided<4>(sizes, strides);
+/// That of a mask with one row for all queries has one block for all.
+TensorRef<const int32_t, 3> broadcast_summary(const char* function, const AttentionOptions& options,
+                                              const TensorRef<const int32_t, 3>& summary, int64_t batch) {
+  if (!options.mask) throw LaunchError(std::string("tw::kernels::") + function + ": `mask_summary` needs a `mask`");
+  expect_sizes(function, "mask_summary", summary.sizes(),
+               {options.mask->size(0), ceil_div(options.mask->size(2), kMaskSummaryQueries), 4});
+  return {summary.data(),
+          {batch, summary.size(1), 4},
+          {summary.size(0) > 1 ? summary.stride(0) : 0, summary.stride(1), summary.stride(2)}};
 }
 
 }  // namespace
@@ -137,13 +132,18 @@ void AttentionCall::take(const AttentionOptions& options) {
     sinks = *options.sinks;
     expect_sizes(function, "sinks", sinks.sizes(), {q.size(1)});
   }
-  if (options.mask) mask = broadcast_mask(function, *options.mask, q.sizes());
-  expect_no_overlap(function, {{"out", out}}, {{"sinks", sinks}, {"mask", mask}});
+  if (options.mask) {
+    expect_floats(function, {{"mask", options.mask->dtype()}});
+    mask = broadcast_input(function, "mask", *options.mask, {q.size(0), q.size(1), q.size(2), options.mask->size(3)});
+  }
+  if (options.mask_summary) mask_summary = broadcast_summary(function, options, *options.mask_summary, q.size(0));
+  expect_no_overlap(function, {{"out", out}}, {{"sinks", sinks}, {"mask", mask}, {"mask_summary", mask_summary}});
   constants.steps = {.is_causal = options.causal,
                      .has_window = window > 0,
                      .has_softcap = softcap != 0,
                      .has_mask = options.mask.has_value(),
                      .has_sinks = options.sinks.has_value(),
+                     .has_mask_summary = options.mask_summary.has_value(),
                      .can_fold_scale = scale > 0 && scale < kMaxFoldedScale && softcap == 0 && !options.mask};
 }
 
@@ -158,7 +158,8 @@ void AttentionCall::save_lse(const TensorRef<float, N>& to) {
                      {"query_starts", query_starts},
                      {"key_starts", key_bounds},
                      {"sinks", sinks},
-                     {"mask", mask}});
+                     {"mask", mask},
+                     {"mask_summary", mask_summary}});
   lse = as_columns(to);
   constants.saves_lse = true;
 }

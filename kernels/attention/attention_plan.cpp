@@ -180,8 +180,8 @@ AttentionPlan decoding_plan(const AttentionCall& call, const DeviceInfo& device,
   constants.queries = config.tile_rows;
   constants.keys = ceil_div(config.tile_cols, config.warps);
   constants.decoding_warps = config.warps;
-  // Neither makes a difference to this kernel, so neither should compile another.
-  constants.steps.is_causal = constants.steps.can_fold_scale = false;
+  // These make no difference to this kernel, so they should not compile another.
+  constants.steps.has_mask_summary = constants.steps.is_causal = constants.steps.can_fold_scale = false;
 
   const int64_t blocks = call.q.size(1) / group * ceil_div(group, config.tile_rows);
   const int64_t wanted =

@@ -59,7 +59,7 @@ void decode(const AttentionArguments& in) {
     if (is_paged) highest_page = maximum(highest_page, across.page);
     auto products = dot(queries, transpose(gather_keys<T>(in.k, key_head, down, 0, tile.head_size, tile)));
     const ScorePlace place{sequence, head, cast<int32_t>(length - 1), cast<int32_t>(warp_start + arange(tile.keys))};
-    auto scores = scores_of(in, products, place, sequence, 0);
+    auto scores = masked(in, scores_of(in, products, place), place, sequence, 0);
     auto [weights, rescale] = softmax.add(where(across.is_visible, scores, -INFINITY));
     acc = dot(cast<T>(weights), gather_keys<T>(in.v, key_head, down, 0, tile.value_size, tile), acc * rescale);
   }

@@ -28,7 +28,8 @@ class QueryBlock {
   void store_lse(const Tile<float>& lse) const;
 
   /// The index along the third dimension of `q`, for each row.
-  Tile<int64_t> token() const { return first_token_ + query; }
+  Tile<int64_t> token() const { return token_of(query); }
+  Tile<int64_t> token_of(const Tile<int64_t>& own_query) const { return first_token_ + own_query; }
 
   Index batch, sequence, key_head, split = 0, splits = 1;
   /// How many queries the sequence has.

@@ -7,13 +7,17 @@
 
 namespace tw::kernels::detail {
 
-/// Scales, caps and modifies the dot products, and adds the mask. Their queries are `q[batch][place.head][token]`.
-inline Tile<float> scores_of(const AttentionArguments& in, const Tile<float>& products, const ScorePlace& place,
-                             const Index& batch, const Tile<int64_t>& token) {
-  const ScoreSteps& steps = in.constants.steps;
-  auto scores = steps.has_softcap ? in.softcap * tanh(products * (in.scale / in.softcap)) : products * in.scale;
-  if (in.score_mod) scores = in.score_mod(scores, place);
-  if (!steps.has_mask) return scores;
+/// Scales, caps and modifies the dot products.
+inline Tile<float> scores_of(const AttentionArguments& in, const Tile<float>& products, const ScorePlace& place) {
+  auto scores =
+      in.constants.steps.has_softcap ? in.softcap * tanh(products * (in.scale / in.softcap)) : products * in.scale;
+  return in.score_mod ? in.score_mod(scores, place) : scores;
+}
+
+/// Adds the mask, if there is one, to the scores of the queries `q[batch][place.head][token]`.
+inline Tile<float> masked(const AttentionArguments& in, const Tile<float>& scores, const ScorePlace& place,
+                          const Index& batch, const Tile<int64_t>& token) {
+  if (!in.constants.steps.has_mask) return scores;
   return scores + in.mask.visit<f16, bf16, float>([&](const auto& mask) {
     auto row = mask.data() + batch * mask.stride(0) + place.head * mask.stride(1) +
                minimum(token, mask.size(2) - 1) * mask.stride(2);

@@ -25,6 +25,12 @@ void expect_finite_and_not_negative(const char* function, const char* setting, d
   expect_setting(value >= 0 && std::isfinite(value), function, setting, value, "finite and not negative");
 }
 
+void expect_indices(const char* function, const char* argument, DType type) {
+  if (type != DType::i32 && type != DType::i64)
+    throw LaunchError(
+        fmt::format("tw::kernels::{}: `{}` holds {}, but must hold i32 or i64", function, argument, name_of(type)));
+}
+
 void expect_floats(const char* function, std::initializer_list<std::pair<const char*, DType>> arguments) {
   for (const auto& [name, type] : arguments)
     if (type != DType::f16 && type != DType::bf16 && type != DType::f32)

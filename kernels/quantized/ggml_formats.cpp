@@ -2,12 +2,13 @@
 
 #include "kernels/quantized/bytes.h"
 
+#include "kernels/quantized/iq4_levels.h"
+
 namespace tw::kernels {
 namespace {
 
 using Groups = std::vector<WeightGroup>;
 
-constexpr std::array<int8_t, 16> kNonLinear{-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113};
 /// Twice the values of e2m1.
 constexpr std::array<int8_t, 16> kFp4{0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
 
@@ -118,7 +119,7 @@ Groups BlockQ6_K::decode(const BlockReader& block, const Index& part) {
 }
 
 Groups BlockIQ4_NL::decode(const BlockReader& block, const Index&) {
-  return whole_block(block, block.bytes(2, 16).nibbles().lookup(kNonLinear), 0);
+  return whole_block(block, block.bytes(2, 16).nibbles().lookup(kIq4Levels), 0);
 }
 
 Groups BlockIQ4_XS::decode(const BlockReader& block, const Index& part) {
@@ -128,7 +129,7 @@ Groups BlockIQ4_XS::decode(const BlockReader& block, const Index& part) {
   for (int i = 0; i < 2; ++i) {
     auto factor = cast<int32_t>((low >> 4 * i & 15) | (high >> 2 * i & 3) << 4) - 32;
     groups.push_back({part * 64 + 32 * i, block.half(0) * cast<float>(factor),
-                      block.skipped(part, 32).bytes(8 + 16 * i, 16).nibbles().lookup(kNonLinear)});
+                      block.skipped(part, 32).bytes(8 + 16 * i, 16).nibbles().lookup(kIq4Levels)});
   }
   return groups;
 }

@@ -9,7 +9,6 @@ target_link_libraries(tw-latency PRIVATE tw_internal tilewright)
 add_executable(tw-fit-tiles fit_tiles.cpp ${PROJECT_SOURCE_DIR}/kernels/matmul/wgmma_tiles.cpp)
 target_link_libraries(tw-fit-tiles PRIVATE tw_internal tilewright_runtime)
 add_executable(tw-whole-model whole_model.cpp)
-target_include_directories(tw-whole-model SYSTEM PRIVATE ${TW_CUDA_INCLUDE})
 target_link_libraries(tw-whole-model PRIVATE tw_internal tilewright)
 # A graph replays its launches, so the host's speed does not count.
 target_compile_options(tw-whole-model PRIVATE -O0)

@@ -65,7 +65,7 @@ bool time_decoding(const Stream& stream, const llama::Model& model, const Scale&
   const Decoder decoder(model, random_prompts(sequences, length, model.sizes.vocabulary), length + steps + 1, kGreedy);
   prepare(stream, decoder);
   decoder.prefill(stream);
-  const double time = Graph(stream, [&] { decoder.decode(stream); }).microseconds(scale.rounds, scale.replays);
+  const double time = time_graph(stream, [&] { decoder.decode(stream); }, scale.rounds, scale.replays);
   const double error = disagreement(stream, model, decoder);
   if (error <= kTolerance)
     std::printf("%2d sequences %9.1f us %8.0f tokens/s %5.1f%% of the copy rate   error %.3f\n", sequences, time,
@@ -80,7 +80,7 @@ void time_prefill(const Stream& stream, const llama::Model& model, const Scale& 
   const Decoder decoder(model, random_prompts(1, scale.prefill, model.sizes.vocabulary),
                         scale.prefill + 2 + scale.rounds * replays, kGreedy);
   prepare(stream, decoder);
-  const double time = Graph(stream, [&] { decoder.prefill(stream); }).microseconds(scale.rounds, replays);
+  const double time = time_graph(stream, [&] { decoder.prefill(stream); }, scale.rounds, replays);
   std::printf("prefill %4d %9.1f us %8.0f tokens/s\n", scale.prefill, time, 1e6 * scale.prefill / time);
 }
 

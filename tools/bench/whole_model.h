@@ -1,8 +1,7 @@
 // The parts of `tw-whole-model`: models with random weights in ggml's formats, and the time of a CUDA graph.
 #pragma once
 
-#include <cudaTypedefs.h>
-#include <dlfcn.h>
+#include <tilewright/graph.h>
 #include <tilewright/kernels/ggml_formats.h>
 
 #include "docs/examples/llama/decoder.h"
@@ -65,63 +64,22 @@ inline llama::Checkpoint random_checkpoint(const Device& device, const llama::Si
           }};
 }
 
-/// What `work` queues on a stream, captured once. Without a GPU it is simply called again.
-class Graph {
- public:
-  Graph(const Stream& stream, std::function<void()> work) : stream_(stream), work_(std::move(work)) {
-    if (!stream.device().info().is_gpu) return;
-    CUcontext context = nullptr;
-    CUgraph graph = nullptr;
-    call<PFN_cuStreamGetCtx_v9020>("cuStreamGetCtx", stream.native(), &context);
-    call<PFN_cuCtxSetCurrent_v4000>("cuCtxSetCurrent", context);
-    call<PFN_cuStreamBeginCapture_v10010>("cuStreamBeginCapture_v2", stream.native(), CU_STREAM_CAPTURE_MODE_GLOBAL);
-    work_();
-    call<PFN_cuStreamEndCapture_v10000>("cuStreamEndCapture", stream.native(), &graph);
-    CUgraphExec instance = nullptr;
-    call<PFN_cuGraphInstantiateWithFlags_v11040>("cuGraphInstantiateWithFlags", &instance, graph, 0);
-    instance_.reset(instance, find<PFN_cuGraphExecDestroy_v10000>("cuGraphExecDestroy"));
-    call<PFN_cuGraphDestroy_v10000>("cuGraphDestroy", graph);
+/// The microseconds of one replay of `work` in a CUDA graph, in the median of some rounds. It replays
+/// `1 + rounds * replays` times.
+inline double time_graph(const Stream& stream, const std::function<void()>& work, int rounds, int replays) {
+  const Graph graph(stream, work);
+  graph.replay();
+  std::vector<Event> marks{stream.record()};
+  for (int round = 0; round < rounds; ++round) {
+    for (int i = 0; i < replays; ++i) graph.replay();
+    marks.push_back(stream.record());
   }
-
-  /// Of one replay, in the median of some rounds. It replays `1 + rounds * replays` times.
-  double microseconds(int rounds, int replays) const {
-    replay();
-    std::vector<Event> marks{stream_.record()};
-    for (int round = 0; round < rounds; ++round) {
-      for (int i = 0; i < replays; ++i) replay();
-      marks.push_back(stream_.record());
-    }
-    stream_.synchronize();
-    std::vector<double> times;
-    for (int round = 0; round < rounds; ++round) times.push_back(marks[round + 1].milliseconds_since(marks[round]));
-    std::ranges::sort(times);
-    return 1000 * times[rounds / 2] / replays;
-  }
-
- private:
-  template <class Function>
-  static Function find(const char* name) {
-    static void* const kDriver = dlopen("libcuda.so.1", RTLD_NOW);
-    void* function = dlsym(kDriver, name);
-    if (!function) throw std::runtime_error(std::string("the driver has no ") + name);
-    return reinterpret_cast<Function>(function);
-  }
-
-  template <class Function, class... Arguments>
-  static void call(const char* name, Arguments... arguments) {
-    if (const CUresult result = find<Function>(name)(arguments...); result != CUDA_SUCCESS)
-      throw std::runtime_error(std::string(name) + " gave error " + std::to_string(result));
-  }
-
-  void replay() const {
-    if (!instance_) return work_();
-    call<PFN_cuGraphLaunch_v10000>("cuGraphLaunch", instance_.get(), stream_.native());
-  }
-
-  Stream stream_;
-  std::function<void()> work_;
-  std::shared_ptr<CUgraphExec_st> instance_;
-};
+  stream.synchronize();
+  std::vector<double> times;
+  for (int round = 0; round < rounds; ++round) times.push_back(marks[round + 1].milliseconds_since(marks[round]));
+  std::ranges::sort(times);
+  return 1000 * times[rounds / 2] / replays;
+}
 
 inline std::vector<llama::Tokens> random_prompts(int count, int length, int vocabulary) {
   std::vector<llama::Tokens> prompts(count, llama::Tokens(length));

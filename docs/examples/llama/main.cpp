@@ -4,8 +4,8 @@
 //   llama                               is tiny, and also runs without a GPU
 // To build it:
 //   c++ -std=c++20 main.cpp $(pkg-config --cflags --libs build/tilewright.pc) -o llama
-// With the CUDA runtime, it also decodes in a CUDA graph:
-//   nvcc -x cu -std=c++20 main.cpp $(pkg-config --cflags --libs build/tilewright.pc) -o llama
+#include <tilewright/graph.h>
+
 #include <charconv>
 #include <cstdio>
 #include <string>
@@ -17,29 +17,6 @@
 namespace {
 
 constexpr int kSteps = 8;
-
-#ifdef __CUDACC__
-void check(cudaError_t status) {
-  if (status != cudaSuccess) throw std::runtime_error(cudaGetErrorString(status));
-}
-
-/// Captures one decoding step, and replays it. Gives the milliseconds that a replay takes.
-double decode_in_graph(const llama::Decoder<tw::bf16>& decoder, const tw::Stream& stream) {
-  cudaGraph_t graph;
-  cudaGraphExec_t step;
-  check(cudaStreamBeginCapture(stream.native(), cudaStreamCaptureModeGlobal));
-  decoder.decode(stream);
-  check(cudaStreamEndCapture(stream.native(), &graph));
-  check(cudaGraphInstantiate(&step, graph));
-  check(cudaGraphUpload(step, stream.native()));
-  const tw::Event start = stream.record();
-  for (int i = 0; i < kSteps; ++i) check(cudaGraphLaunch(step, stream.native()));
-  const double milliseconds = stream.record().milliseconds_since(start) / kSteps;
-  check(cudaGraphExecDestroy(step));
-  check(cudaGraphDestroy(graph));
-  return milliseconds;
-}
-#endif
 
 void run(const llama::Model& model, const std::vector<llama::Tokens>& prompts, const tw::kernels::Sampling& sampling) {
   const tw::Stream stream = model.device.create_stream();
@@ -58,13 +35,14 @@ void run(const llama::Model& model, const std::vector<llama::Tokens>& prompts, c
     std::printf("\n");
   }
 
-#ifdef __CUDACC__
   if (!model.device.info().is_gpu) return;
   const auto again = prefilled();
-  const double milliseconds = decode_in_graph(again, stream);
+  const tw::Graph step(stream, [&] { again.decode(stream); });
+  const tw::Event start = stream.record();
+  for (int i = 0; i < kSteps; ++i) step.replay();
+  const double milliseconds = stream.record().milliseconds_since(start) / kSteps;
   if (again.texts(stream) != texts) throw std::runtime_error("the CUDA graph gave other tokens");
   std::printf("A CUDA graph gives the same tokens, in %.3f ms for each step\n", milliseconds);
-#endif
 }
 
 }  // namespace

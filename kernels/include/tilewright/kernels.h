@@ -12,11 +12,13 @@
 #include <tilewright/kernels/gradients.h>
 #include <tilewright/kernels/grouped_matmul.h>
 #include <tilewright/kernels/linear_with.h>
+#include <tilewright/kernels/map.h>
 #include <tilewright/kernels/matmul.h>
 #include <tilewright/kernels/mla.h>
 #include <tilewright/kernels/model.h>
 #include <tilewright/kernels/norm.h>
 #include <tilewright/kernels/quantized.h>
 #include <tilewright/kernels/reduce.h>
+#include <tilewright/kernels/rows.h>
 #include <tilewright/kernels/sampling.h>
 #include <tilewright/kernels/training.h>

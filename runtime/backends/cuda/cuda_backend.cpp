@@ -209,6 +209,13 @@ std::span<const std::byte> CudaBackend::allocation_at(const void* address) {
   return {reinterpret_cast<const std::byte*>(begin), bytes};
 }
 
+MemoryInfo CudaBackend::memory_info() {
+  const RelaxedScope scope(*this);
+  MemoryInfo memory;
+  check(cuda_.cuMemGetInfo(&memory.free_bytes, &memory.total_bytes), "cuMemGetInfo");
+  return memory;
+}
+
 void CudaBackend::copy(CUstream stream, void* to, const void* from, size_t bytes) {
   const RelaxedScope scope(*this);
   check(cuda_.cuMemcpyAsync(address_of(to), address_of(from), bytes, stream), "cuMemcpyAsync");

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <tilewright/memory_info.h>
+
 #include <atomic>
+#include <functional>
 #include <list>
 #include <map>
 #include <mutex>
@@ -34,12 +37,15 @@ class CudaBackend final : public Backend {
   std::shared_ptr<void> borrow_scratch(CUstream stream, size_t bytes) override;
   std::shared_ptr<void> borrow(void* data, size_t bytes) override;
   std::span<const std::byte> allocation_at(const void* address) override;
+  MemoryInfo memory_info();
   void copy(CUstream stream, void* to, const void* from, size_t bytes) override;
   void fill(CUstream stream, void* to, uint8_t value, size_t bytes) override;
 
   CUstream own_stream() override;
   std::shared_ptr<CUstream_st> create_stream() override;
   bool is_capturing(CUstream stream) override;
+  /// Gives a function that queues again what `work` has queued.
+  std::function<void()> capture(CUstream stream, const std::function<void()>& work);
   void synchronize(CUstream stream) override;
   void synchronize_all() override;
   void synchronize_beside_captures() override;

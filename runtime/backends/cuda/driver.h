@@ -27,6 +27,7 @@ namespace tw::detail {
   X(cuCtxSynchronize, 2000)                            \
   X(cuMemAlloc, 3020)                                  \
   X(cuMemFree, 3020)                                   \
+  X(cuMemGetInfo, 3020)                                \
   X(cuMemGetAddressRange, 3020)                        \
   X(cuPointerGetAttribute, 4000)                       \
   X(cuMemHostAlloc, 2020)                              \
@@ -38,6 +39,12 @@ namespace tw::detail {
   X(cuStreamGetCtx, 9020)                              \
   X(cuStreamIsCapturing, 10000)                        \
   X(cuStreamGetCaptureInfo, 11030)                     \
+  X(cuStreamBeginCapture, 10010)                       \
+  X(cuStreamEndCapture, 10000)                         \
+  X(cuGraphInstantiateWithFlags, 11040)                \
+  X(cuGraphLaunch, 10000)                              \
+  X(cuGraphDestroy, 10000)                             \
+  X(cuGraphExecDestroy, 10000)                         \
   X(cuUserObjectCreate, 11030)                         \
   X(cuGraphRetainUserObject, 11030)                    \
   X(cuStreamSynchronize, 2000)                         \

@@ -1,4 +1,8 @@
 // Streams, graphs, prints and asserts on the CUDA backend. These run on both the stand-in driver and a real GPU.
+#include <tilewright/graph.h>
+#include <tilewright/memory_info.h>
+#include <tilewright/scratch.h>
+
 #include "test/runtime/backends/cuda_caller.h"
 #include "test/runtime/support.h"
 #include "test/support/printed.h"
@@ -191,4 +195,40 @@ TEST_CASE_METHOD(Streams, "PTX from elsewhere runs in clusters of 16") {
                              "k");
   kernel.launch(a, {.grid = 16, .threads = 32, .cluster = 16}, out_a);
   CHECK(out_a.download()[0] == 16);
+}
+
+TEST_CASE_METHOD(Streams, "a tw::Graph runs nothing until it is replayed, and keeps its scratch memory") {
+  int captures = 0;
+  void* held = nullptr;
+  const tw::Graph graph(a, [&] {
+    ++captures;
+    const tw::Scratch middle(a, sizeof(float));
+    held = middle.data();
+    slow.launch(a, {1}, static_cast<float*>(held), in, 1);
+    slow.launch(a, {1}, out, static_cast<const float*>(held), 1);
+  });
+  CHECK(out.download()[0] == 0);
+  for (const float value : {8.0F, 9.0F}) {
+    in.upload({value});
+    graph.replay();
+    CHECK(out.download(a)[0] == value);
+  }
+  CHECK(captures == 1);
+  CHECK(tw::Scratch(a, sizeof(float)).data() != held);
+}
+
+TEST_CASE_METHOD(Streams, "a tw::Graph whose work throws leaves its stream as it was") {
+  CHECK_THROWS_WITH(tw::Graph(a, [&] { a.synchronize(); }), Catch::Contains("being captured"));
+  CHECK_THROWS_WITH(tw::Graph(a, [&] { const tw::Graph inner(a, [] {}); }), Catch::Contains("cannot capture"));
+  CHECK_FALSE(a.is_capturing());
+  slow.launch(a, {1}, out, in, 1);
+  CHECK(out.download(a)[0] == 7);
+}
+
+TEST_CASE_METHOD(Streams, "memory_info counts an allocation") {
+  constexpr size_t kBytes = 64 << 20;
+  const tw::MemoryInfo before = tw::memory_info(device);
+  const auto buffer = device.allocate<uint8_t>(kBytes);
+  CHECK(tw::memory_info(device).free_bytes + kBytes <= before.free_bytes);
+  CHECK(before.free_bytes <= before.total_bytes);
 }

@@ -29,7 +29,13 @@ struct CUuserObject_st {
 };
 struct CUgraph_st {
   cuuint64_t capture = 0;
-  std::vector<std::unique_ptr<CUuserObject_st>> objects;
+  std::vector<std::shared_ptr<CUuserObject_st>> objects;
+  /// Only in a graph that cuStreamEndCapture gave.
+  std::vector<std::function<bool()>> launches;
+};
+struct CUgraphExec_st {
+  std::vector<std::function<bool()>> launches;
+  std::vector<std::shared_ptr<CUuserObject_st>> objects;
 };
 struct CUstream_st {
   CUcontext context;
@@ -263,6 +269,10 @@ void add_devices(Table& t) {
 
 void add_memory(Table& t) {
   add<kNoCapture>(t, "cuMemAlloc", [](CUdeviceptr* address, size_t bytes) { return allocate(address, bytes); });
+  add<kContext>(t, "cuMemGetInfo", [](size_t* free_bytes, size_t* total_bytes) {
+    *free_bytes = *total_bytes = size_t{8} << 30;
+    for (const auto& [address, bytes] : state.allocations) *free_bytes -= bytes;
+  });
   add<kNoCapture>(t, "cuMemHostAlloc", [](void* address, size_t bytes, unsigned) { return allocate(address, bytes); });
   add<kNoCapture>(t, "cuMemFree", [](CUdeviceptr address) {
     if (setting("STAND_IN_FREE_WAITS", 1)) finish_all();
@@ -300,6 +310,24 @@ void add_streams(Table& t) {
                       stream && stream->capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
                   if (*status) *id = stream->handle.capture, *graph = &stream->handle;
                 });
+  add<kContext>(t, "cuStreamBeginCapture",
+                [](CUstream stream, CUstreamCaptureMode) { stand_in::begin_capture(stream); });
+  add<kContext>(t, "cuStreamEndCapture", [](CUstream stream, CUgraph* graph) {
+    if (!stand_in::end_capture(stream)) return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
+    *graph = new CUgraph_st{0, std::move(stream->handle.objects), std::move(stream->graph)}, ++state.objects;
+    return CUDA_SUCCESS;
+  });
+  add<kNoCapture>(t, "cuGraphInstantiateWithFlags", [](CUgraphExec* instance, CUgraph graph, unsigned long long) {
+    *instance = new CUgraphExec_st{graph->launches, graph->objects}, ++state.objects;
+  });
+  add<kContext>(t, "cuGraphLaunch", [](CUgraphExec instance, CUstream stream) {
+    enqueue(stream, [copy = *instance] {
+      for (const auto& run : copy.launches) run();
+    });
+    if (!state.delay_launches) finish(stream);
+  });
+  add<kDriver>(t, "cuGraphDestroy", [](CUgraph graph) { delete graph, --state.objects; });
+  add<kDriver>(t, "cuGraphExecDestroy", [](CUgraphExec instance) { delete instance, --state.objects; });
   add<kDriver>(t, "cuUserObjectCreate", [](CUuserObject* object, void* held, CUhostFn destroy, unsigned, unsigned) {
     *object = new CUuserObject_st{{held, destroy}};
   });

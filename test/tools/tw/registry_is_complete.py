@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 # Neither a command line nor Python can pass the C++ callable that these take.
-NEED_A_CALLABLE = {"attention_with", "attention_backward_with", "linear_with", "paged_attention_with"}
+NEED_A_CALLABLE = {"attention_with", "attention_backward_with", "linear_with", "map", "paged_attention_with"}
 
 
 def output_of(*command: str) -> str:

@@ -326,38 +326,6 @@ void gated_delta_rule_problem(Problem& p) {
   p.expect(after, [=] { return exact().state; });
 }
 
-void rope_problem(Problem& p) {
-  const int64_t size = p.size("head_size"), half = size / 2;
-  const Array in = tokens_of(p, p.size("tokens"), p.size("heads")), out = tokens_of(p, in.rows, p.size("heads"));
-  const Array positions = p.indices(in.rows, "positions"), table = p.matrix(p.size("positions"), size, DType::f32);
-  const int64_t apart = p.choice("pairs") == "halves" ? half : 1;
-  p.pass({out, in, positions, table, p.choice("pairs")});
-  p.expect(out, [=] {
-    const std::vector<double> picked = positions.initial().values;
-    const Table x = in.initial(), angles = table.initial(Rows(picked.begin(), picked.end()));
-    return tabulate(x.rows, x.cols, [&](int64_t row, int64_t col) {
-      const int64_t i = col % size, pair = apart == 1 ? i / 2 : i % half;
-      const double other = i / apart % 2 == 0 ? -x(row, col + apart) : x(row, col - apart);
-      const double with_cosine = x(row, col) * angles(row, pair), with_sine = other * angles(row, half + pair);
-      return Bounded{with_cosine + with_sine, 4 * kF32Error * (std::abs(with_cosine) + std::abs(with_sine))};
-    });
-  });
-}
-
-void rope_table_problem(Problem& p) {
-  const Array table = p.matrix(p.size("positions"), p.size("head_size"));
-  const double base = p.real("base");
-  p.pass({table, base});
-  p.expect(table, [=] {
-    const int64_t half = table.cols / 2;
-    return tabulate(table.rows, table.cols, [&](int64_t position, int64_t col) {
-      const double frequency = std::pow(base, -static_cast<double>(col % half) / static_cast<double>(half));
-      const double angle = static_cast<double>(position) * frequency;
-      return Bounded{col < half ? std::cos(angle) : std::sin(angle), 0x1p-48 * (1 + angle)};
-    });
-  });
-}
-
 // Python can read a PagedCache, but not the AnyPagedCache that it converts to.
 
 using Integers = Vector<const int32_t>;
@@ -446,15 +414,6 @@ void add_attention(Registry& all) {
        "batch=1 heads=1 key_heads=1 n=150 head_size=128" + halves, gated_delta_rule_problem},
       TW_EACH_HALF(gated_delta_rule, TensorRef<T, 4>));
   all.back().main_kernel = "gated_delta_rule";
-  add(all,
-      {"rope(out, x, positions, table, pairs='halves')",
-       "Turns pairs of [tokens, heads, D] by the angles of their positions.",
-       "tokens=64 heads=8 head_size=128 positions=256" + dtype + " pairs=halves|adjacent", rope_problem},
-      TW_MIXED(rope, TensorRef<void, 3>));
-  add(all,
-      {"rope_table(table, base=10000)", "Fills the table for rope.",
-       "positions=256 head_size=128 base=10000.0 dtype=f32", rope_table_problem},
-      &kernels::rope_table);
 }
 
 }  // namespace tw::cli

@@ -10,11 +10,13 @@ using Registry = std::vector<LibraryKernel>;
 void add_elementwise(Registry& all);
 void add_norms(Registry& all);
 void add_reductions(Registry& all);
+void add_rows(Registry& all);
 void add_sampling(Registry& all);
 void add_experts(Registry& all);
 void add_matmuls(Registry& all);
 void add_quantized(Registry& all);
 void add_attention(Registry& all);
+void add_rope(Registry& all);
 void add_training(Registry& all);
 
 struct Description {

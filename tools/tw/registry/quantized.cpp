@@ -99,6 +99,15 @@ void embedding(const Stream& stream, Matrix<T> out, TensorRef<const uint8_t, 3> 
   kernels::quantized_embedding(stream, out, weights_in(table, storage.format), tokens, config);
 }
 
+/// `out` is as the weights of the others.
+void quantize(const Stream& stream, TensorRef<uint8_t, 3> out, Matrix<const void> x,
+              const std::optional<Vector<const void>>& rows, const Storage& storage) {
+  const kernels::BlockFormat format = weights_in(out, storage.format).format;
+  if (out.size(1) > 1 && out.stride(1) != format.bytes) throw LaunchError("the blocks of `out` must be contiguous");
+  kernels::quantize(stream, {out.data(), {out.size(0), out.size(1) * format.bytes}, {out.stride(0), 1}}, format, x,
+                    rows);
+}
+
 /// Its value is `scaled - offset`.
 struct Weight {
   double scaled, offset = 0;
@@ -227,6 +236,22 @@ void dequantize_problem(Problem& p) {
   expect_weights(p, out, w, [](int64_t row) { return row; });
 }
 
+/// Into Q8_0. The elements are a quarter of some levels, and the first of each block has the greatest.
+void quantize_problem(Problem& p) {
+  constexpr int64_t kWeights = BlockQ8_0::kWeights, kBytes = sizeof(BlockQ8_0);
+  const int64_t n = p.size("n"), k = p.size("k"), blocks = k / kWeights;
+  const auto level = [](int64_t i) { return i % kWeights == 0 ? 127 : i * 37 % 255 - 127; };
+  const Array x = p.matrix(n, k, p.dtype(), [=](int64_t i) { return static_cast<double>(level(i)) / 4; });
+  const Array out = p.matrix(n, blocks * kBytes, DType::u8, [](int64_t) { return 0x80; });
+  p.pass({out.reshaped({n, blocks, kBytes}), x});
+  p.expect(out, [=] {
+    return tabulate(n, out.cols, [&](int64_t row, int64_t col) {
+      const int64_t byte = col % kBytes, first = row * k + col / kBytes * kWeights;
+      return Bounded{static_cast<double>((byte < 2 ? f16(0.25F).bits() >> 8 * byte : level(first + byte - 2)) & 0xFF)};
+    });
+  });
+}
+
 void embedding_problem(Problem& p) {
   const Array tokens = p.indices(p.size("tokens"), "n"), out = p.matrix(tokens.cols, p.size("k"));
   const double written = p.bytes;
@@ -271,6 +296,10 @@ void add_quantized(Registry& all) {
       TW_FLOATS(linear<T>));
   add(all, {"dequantize(out, w)", "The weights in blocks, as numbers.", settings, dequantize_problem},
       TW_FLOATS(dequantize<T>));
+  add(all,
+      {"quantize(out, x, rows=None)", "Rounds x to blocks of 32, as ggml does for its KV caches.",
+       "n=256 k=1024 dtype=bf16|f16|f32", quantize_problem},
+      &quantize);
   add(all,
       {"quantized_embedding(out, table, tokens)", "out[i] = table[tokens[i]], for a table in blocks.",
        "tokens=16 " + settings, embedding_problem},

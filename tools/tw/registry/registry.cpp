@@ -41,8 +41,8 @@ LibraryKernel& add_described(Registry& all, const Description& description) {
 std::span<const LibraryKernel> library() {
   static const Registry kernels = [] {
     Registry all;
-    for (const auto add : {add_elementwise, add_norms, add_reductions, add_sampling, add_experts, add_matmuls,
-                           add_quantized, add_attention, add_training})
+    for (const auto add : {add_elementwise, add_norms, add_reductions, add_rows, add_sampling, add_experts, add_matmuls,
+                           add_quantized, add_attention, add_rope, add_training})
       add(all);
     return all;
   }();

@@ -24,7 +24,14 @@ struct AttentionOptions {
   std::optional<Vector<const float>> sinks = {};
   /// Is added to the scores: [batch, heads, queries, keys], where each of the first three sizes may be 1.
   std::optional<TensorRef<const void, 4>> mask = {};
+  /// What `summarize_mask` gave for that mask. Tiles that it hides are then skipped, and its zeros are not read.
+  std::optional<TensorRef<const std::int32_t, 3>> mask_summary = {};
 };
+
+inline constexpr int kMaskSummaryQueries = 32;
+
+/// `summary` is [the mask's batch, its queries over `kMaskSummaryQueries` rounded up, 4].
+TW_API void summarize_mask(const Stream& stream, TensorRef<std::int32_t, 3> summary, TensorRef<const void, 4> mask);
 
 /// A varlen batch, whose sequences lie end to end: sequence `s` has the tokens from `starts[s]` up to `starts[s + 1]`.
 /// The two vectors are FlashAttention's `cu_seqlens_q` and `cu_seqlens_k`.

@@ -21,6 +21,23 @@ enum class GeluForm : std::uint8_t { erf, tanh };
 TW_API void rope(const Stream& stream, TensorRef<void, 3> out, TensorRef<const void, 3> in,
                  Vector<const std::int32_t> positions, Matrix<const float> table, RopePairs pairs = RopePairs::halves,
                  const Config& config = {});
+
+/// The steps of `rotate_heads`. Each is optional.
+struct RotationOptions {
+  RopePairs pairs = RopePairs::halves;
+  /// Each token's row of the table; by default, that of its own number.
+  std::optional<Vector<const std::int32_t>> positions = {};
+  /// The gains of an RMS norm of each head, which comes first.
+  std::optional<Vector<const void>> norm = {};
+  float epsilon = 1e-5F;
+  /// Each token's row of `out`, as in a KV cache, in `int32_t` or `int64_t`. A negative one is dropped.
+  std::optional<Vector<const void>> rows = {};
+};
+
+/// `rope` with the steps around it. It rotates as many elements of each head as `table` has columns.
+TW_API void rotate_heads(const Stream& stream, TensorRef<void, 3> out, TensorRef<const void, 3> in,
+                         Matrix<const float> table, const RotationOptions& options = {}, const Config& config = {});
+
 /// gate * sigmoid(gate) * up
 TW_API void swiglu(const Stream& stream, Matrix<void> out, Matrix<const void> gate, Matrix<const void> up,
                    const Config& config = {});
@@ -47,5 +64,21 @@ TW_DECLARE_KERNELS(float)
 
 /// Fills a table of D columns for `rope`. Pair i at position p rotates by p * base^(-2i / D).
 TW_API void rope_table(const Stream& stream, Matrix<float> table, double base = 10000);
+
+/// Pair i has the frequency `scale * base^(-2i / D) / divisors[i]`.
+struct RopeFrequencies {
+  double base = 10000;
+  /// As in Llama 3.1 and LongRoPE.
+  std::optional<Vector<const float>> divisors = {};
+  double scale = 1;
+  /// YaRN: the share `extrapolation` of a frequency is not scaled. That share falls to 0 between these two pairs.
+  double ramp_start = 0, ramp_end = 0, extrapolation = 0;
+  /// Multiplies the cosines and the sines.
+  double magnitude = 1;
+};
+
+/// Fills a table as `rope_table` does, with a row for each of `positions`.
+TW_API void rope_angles(const Stream& stream, Matrix<float> table, Vector<const std::int32_t> positions,
+                        const RopeFrequencies& frequencies = {});
 
 }  // namespace tw::kernels

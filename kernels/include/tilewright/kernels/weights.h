@@ -43,4 +43,12 @@ TW_API void quantized_embedding(const Stream& stream, Matrix<void> out, const We
 /// All the weights as numbers, in [experts * outputs, inputs].
 TW_API void dequantize(const Stream& stream, Matrix<void> out, const Weights& weights, const Config& config = {});
 
+/// Whether it is Q8_0, Q4_0, Q4_1, Q5_0, Q5_1 or IQ4_NL.
+TW_API bool can_quantize(const BlockFormat& format);
+
+/// Rounds each row of `in` to blocks as ggml does, and stores their bytes as a row of `out`. With `rows`, which are
+/// `int32_t` or `int64_t`, row `i` goes to `out[rows[i]]`, or nowhere if that is negative.
+TW_API void quantize(const Stream& stream, Matrix<std::uint8_t> out, const BlockFormat& format, Matrix<const void> in,
+                     const std::optional<Vector<const void>>& rows = {});
+
 }  // namespace tw::kernels

@@ -45,6 +45,7 @@ struct KeyFormat {
 /// What happens to the scores, beside a `score_mod`.
 struct ScoreSteps {
   bool is_causal = false, has_window = false, has_softcap = false, has_mask = false, has_sinks = false;
+  bool has_mask_summary = false;
   /// The scale can be folded into the exponent, as `OnlineSoftmax` describes.
   bool can_fold_scale = false;
 };
@@ -96,6 +97,7 @@ struct TW_API AttentionCall {
   Vector<const std::int32_t> key_bounds{nullptr, {0}};
   Matrix<const std::int32_t> page_table{nullptr, {0, 0}};
   TensorRef<const void, 4> mask{nullptr, DType::f32, {}, {}};
+  TensorRef<const std::int32_t, 3> mask_summary{nullptr, {}, {}};
   Vector<const float> sinks{nullptr, {0}};
   /// Shaped as `out`, with one element in each head.
   TensorRef<float, 4> lse{nullptr, {}, {}};
@@ -143,6 +145,7 @@ struct AttentionArguments {
   View<const std::int32_t, 1> query_starts, key_bounds;
   View<const std::int32_t, 2> page_table;
   View<const void, 4> mask;
+  View<const std::int32_t, 3> mask_summary;
   View<const float, 1> sinks;
   View<float, 4> lse, partials, statistics;
   Scalar<float> scale, value_scale, softcap;
@@ -157,13 +160,14 @@ TW_API void trace_decoding(const AttentionArguments& arguments);
 template <class ScoreMod>
 void attention_kernel(View<void, 4> out, View<const void, 4> q, View<const void, 4> k, View<const void, 4> v,
                       View<const std::int32_t, 1> query_starts, View<const std::int32_t, 1> key_bounds,
-                      View<const std::int32_t, 2> page_table, View<const void, 4> mask, View<const float, 1> sinks,
-                      View<float, 4> lse, View<float, 4> partials, View<float, 4> statistics, Scalar<float> scale,
+                      View<const std::int32_t, 2> page_table, View<const void, 4> mask,
+                      View<const std::int32_t, 3> mask_summary, View<const float, 1> sinks, View<float, 4> lse,
+                      View<float, 4> partials, View<float, 4> statistics, Scalar<float> scale,
                       Scalar<float> value_scale, Scalar<float> softcap, Index window, AttentionConstants constants,
                       ScoreMod score_mod) {
   const auto trace = constants.decoding_warps > 0 ? trace_decoding : trace_attention;
-  trace({out, q, k, v, query_starts, key_bounds, page_table, mask, sinks, lse, partials, statistics, scale, value_scale,
-         softcap, window, constants, erased(score_mod)});
+  trace({out, q, k, v, query_starts, key_bounds, page_table, mask, mask_summary, sinks, lse, partials, statistics,
+         scale, value_scale, softcap, window, constants, erased(score_mod)});
 }
 
 template <class ScoreMod>
@@ -176,9 +180,9 @@ void launch(const Stream& stream, const AttentionCall& call, const Config& confi
   // The numbers of sequences and of splits should cause no compile.
   (plan.constants.decoding_warps > 0 ? decoding : tiled)
       .launch(stream, plan.grid, plan.options, call.out, call.q, call.k, call.v, unspecialized(call.query_starts),
-              unspecialized(call.key_bounds), call.page_table, call.mask, call.sinks, call.lse, partials.values,
-              unspecialized(partials.statistics), call.scale, call.value_scale, call.softcap, call.window,
-              plan.constants, score_mod);
+              unspecialized(call.key_bounds), call.page_table, call.mask, unspecialized(call.mask_summary), call.sinks,
+              call.lse, partials.values, unspecialized(partials.statistics), call.scale, call.value_scale, call.softcap,
+              call.window, plan.constants, score_mod);
   if (plan.constants.is_split) partials.merge(stream, call.out, call.query_starts);
 }
 
