@@ -44,8 +44,11 @@ bool is_bound_by_launches(const std::vector<Step>& steps) {
 
 class Backend {
  public:
-  explicit Backend(const Card& card)
+  explicit Backend(Card& card)
       : card_(card), stream_(card.device.create_stream()), constants_(card.device.upload(std::vector{0.0F, 1.0F})) {}
+  Backend(const Backend&) = delete;
+  Backend& operator=(const Backend&) = delete;
+  ~Backend() { card_.note_graph(this, std::nullopt); }
 
   static Backend& of(ggml_backend_t handle) { return *static_cast<Backend*>(handle->context); }
 
@@ -65,22 +68,11 @@ class Backend {
     preparer_.prepare(steps, stream_, constants_.data());
   }
 
-  /// A graph keeps its uid while it stays the same, as it does from token to token. The second time, it is captured.
   void compute(const ggml_cgraph& graph) {
     if (graph.n_nodes == 0) return;
     const LoadReport report("to run a graph");
-    if (graph.uid == 0) return launch(plan_allocated(graph));
-    if (known_.size() == kMostGraphs && !known_.contains(graph.nodes[0])) known_.clear();
-    Known& known = known_[graph.nodes[0]];
-    if (known.uid != graph.uid) {
-      known = {graph.uid, plan_allocated(graph)};
-    } else if (!known.captured && is_bound_by_launches(known.steps)) {
-      known.captured.emplace(stream_, [this, &steps = known.steps] { launch(steps); });
-    }
-    if (known.captured)
-      known.captured->replay();
-    else
-      launch(known.steps);
+    queue(graph);
+    card_.note_graph(this, stream_.record());
   }
 
  private:
@@ -90,12 +82,30 @@ class Backend {
     std::optional<Graph> captured = {};
   };
 
+  /// A graph keeps its uid while it stays the same, as it does from token to token. The second time, it is captured.
+  void queue(const ggml_cgraph& graph) {
+    if (graph.uid == 0) return launch(plan_allocated(graph));
+    if (known_.size() == kMostGraphs && !known_.contains(graph.nodes[0])) known_.clear();
+    Known& known = known_[graph.nodes[0]];
+    if (known.uid != graph.uid) {
+      known = {graph.uid, plan_allocated(graph)};
+      GGML_LOG_DEBUG("Tilewright: %d nodes run in %zu steps\n", graph.n_nodes, known.steps.size());
+    } else if (!known.captured && is_bound_by_launches(known.steps)) {
+      known.captured.emplace(stream_, [this, &steps = known.steps] { launch(steps); });
+      GGML_LOG_DEBUG("Tilewright: %zu steps are captured in a CUDA graph\n", known.steps.size());
+    }
+    if (known.captured)
+      known.captured->replay();
+    else
+      launch(known.steps);
+  }
+
   void launch(const std::vector<Step>& steps) const {
     Run run(stream_, constants_.data());
     for (const Step& step : steps) step.launch(run);
   }
 
-  const Card& card_;
+  Card& card_;
   Stream stream_;
   Buffer<float> constants_;
   Preparer preparer_;

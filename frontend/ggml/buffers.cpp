@@ -1,7 +1,4 @@
 // ggml's buffers, in the device's memory and in pinned host memory. Tensors lie in them as they do in a GGUF file.
-#include <map>
-#include <mutex>
-
 #include "frontend/ggml/card.h"
 
 namespace tw::ggml {
@@ -21,7 +18,9 @@ void copy(ggml_backend_buffer_t buffer, void* to, const void* from, size_t bytes
   transfers_of(buffer).synchronize();
 }
 
+/// llama.cpp clears its cache without waiting for a graph that writes to it.
 void fill(ggml_backend_buffer_t buffer, void* to, uint8_t value, size_t bytes) {
+  Card::of(buffer->buft->device).follow_graphs();
   transfers_of(buffer).fill_bytes(to, value, bytes);
   transfers_of(buffer).synchronize();
 }

@@ -67,4 +67,17 @@ Card::Card(const Device& device, int number, ggml_backend_reg_t registry)
       buffer_type{device_memory(), &handle, nullptr},
       host_buffer_type{pinned_memory(), &handle, nullptr} {}
 
+void Card::note_graph(const void* backend, const std::optional<Event>& end) {
+  const std::lock_guard lock(mutex_);
+  if (end)
+    graph_ends_.insert_or_assign(backend, *end);
+  else
+    graph_ends_.erase(backend);
+}
+
+void Card::follow_graphs() {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [backend, end] : graph_ends_) transfers.wait(end);
+}
+
 }  // namespace tw::ggml

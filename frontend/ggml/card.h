@@ -5,6 +5,9 @@
 #include <ggml-impl.h>
 #include <tilewright/runtime.h>
 
+#include <map>
+#include <mutex>
+
 namespace tw::ggml {
 
 /// Lives until the process ends.
@@ -15,6 +18,11 @@ struct Card {
 
   static Card& of(ggml_backend_dev_t handle) { return *static_cast<Card*>(handle->context); }
 
+  /// Says where the latest graph of a backend ends, or that the backend is gone.
+  void note_graph(const void* backend, const std::optional<Event>& end);
+  /// Has `transfers` wait for the graphs so far.
+  void follow_graphs();
+
   Device device;
   std::string name, host_name;
   /// For the copies that ggml waits for.
@@ -22,6 +30,10 @@ struct Card {
   ggml_backend_device handle;
   /// Of the device's memory, and of pinned host memory.
   ggml_backend_buffer_type buffer_type, host_buffer_type;
+
+ private:
+  std::mutex mutex_;
+  std::map<const void*, Event> graph_ends_;
 };
 
 ggml_backend_buffer_type_i device_memory();

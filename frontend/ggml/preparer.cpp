@@ -41,7 +41,8 @@ std::vector<int64_t> values_of(Axis::Kind kind, int64_t most) {
   const int64_t unit = kind == Axis::Kind::keys ? kKeyStep : 1;
   std::vector<int64_t> values{most};
   for (int64_t units = ceil_div(most, unit); units > 1;) {
-    units -= kind == Axis::Kind::rows ? 1 : std::max<int64_t>(units / 4, 1);
+    // The last 16 have every divisor that a kernel may be specialised on.
+    units = kind == Axis::Kind::rows || units <= 16 ? units - 1 : std::max<int64_t>(units * 3 / 4, 16);
     values.push_back(units * unit);
   }
   return values;

@@ -15,7 +15,7 @@ constexpr int kCols = 256;
 void summary_kernel(View<int32_t, 3> summary, View<const void, 4> mask) {
   auto top = program_id(0) * kMaskSummaryQueries;
   auto keys = cast<int32_t>(mask.size(3));
-  auto is_query = (top + arange(kMaskSummaryQueries) < mask.size(2)).as_column();
+  auto is_query = (top + arange(kMaskSummaryQueries) <= mask.size(2) - 1).as_column();
   const Shape shape{kMaskSummaryQueries, kCols};
   const auto for_each_tile = [&](const Index& first, const auto& body) {
     for (auto head : range(mask.size(1)))

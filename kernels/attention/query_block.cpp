@@ -45,11 +45,13 @@ QueryBlock::QueryBlock(const AttentionArguments& in) : in_(in), tile_(in.constan
 void QueryBlock::store_result(const Tile<float>& values, const Tile<float>& row_max, const Tile<float>& row_sum) const {
   if (!is_packed()) return rows_in(in_.out).store({top_, 0}, values);
   if (!tile_.is_split) return in_.out.visit<f16, bf16, float>([&](const auto& out) { scatter(out, values); });
-  // The first dimension of the partial results covers both the batch and the queries.
+  // The first dimension of the partial results covers both the batch and the queries. Their number comes from a size
+  // that is not specialised.
+  const Index each = tile_.is_varlen ? Index(0) : in_.statistics.size(1) / in_.q.size(0);
   const auto by_query = [&](const View<float, 3>& all) {
     return View<float, 4>(
         all.data(), {in_.q.size(0), all.size(1), in_.q.size(2), all.size(2)},
-        {tile_.is_varlen ? Index(0) : in_.q.size(2) * all.stride(0), all.stride(1), all.stride(0), all.stride(2)});
+        {each * all.stride(0), all.stride(1), all.stride(0), all.stride(2)});
   };
   scatter(by_query(in_.partials.select(2, split)), values);
   scatter(by_query(in_.statistics[0].narrow(2, split, 1)), row_max);

@@ -41,7 +41,8 @@ class QueryBlock {
 
  private:
   bool is_packed() const { return tile_.packed_heads > 0; }
-  Tile<bool> is_row() const { return query < queries; }
+  /// Against the last query, since each divisor of their number would be another kernel.
+  Tile<bool> is_row() const { return query <= queries - 1; }
 
   template <class Any>
   View<Any, 2> rows_in(const View<Any, 4>& all) const {

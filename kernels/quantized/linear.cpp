@@ -121,10 +121,12 @@ class Linear {
     if (!is_ready(call_, problem.operands, routing_.constants)) {
       const int64_t cols = ceil_div(problem.inputs, kSpanWeights) * kSpanWeights;
       const int64_t bytes = problem.rows * cols * size_of(problem.operands);
-      auto* memory = static_cast<uint8_t*>(rows.emplace(stream, bytes + problem.rows * sizeof(float)).data());
+      // The scales are contiguous, so each divisor of their number would be another kernel.
+      const int64_t padded_rows = ceil_div(problem.rows, 16) * 16;
+      auto* memory = static_cast<uint8_t*>(rows.emplace(stream, bytes + padded_rows * sizeof(float)).data());
       const Matrix<void> prepared(memory, problem.operands, {problem.rows, cols}, {cols, 1});
-      const auto scales = view(reinterpret_cast<float*>(memory + bytes), problem.rows, 1)
-                              .narrow(0, 0, options_.operands == DType::f16 ? problem.rows : 0);
+      const auto scales = view(reinterpret_cast<float*>(memory + bytes), padded_rows, 1)
+                              .narrow(0, 0, options_.operands == DType::f16 ? padded_rows : 0);
       prepare_rows(stream, prepared, scales, call_.x, problem.format, options_);
       x = {prepared, table.view(), scales};
     }

@@ -219,7 +219,9 @@ TEST_CASE("kernels that check their offsets still load by TMA") {
   attention(device, tokens(), tokens(), tokens(), tokens(), {unbacked<int32_t>(5), unbacked<int32_t>(5)});
   grouped_matmul(device, unbacked<bf16>(8192, 4096), unbacked<bf16>(8192, 4096), unbacked<bf16>(8, 4096, 4096),
                  unbacked<int32_t>(9));
-  const std::vector<CompiledKernel> compiled = warm_up.wait();
+  std::vector<CompiledKernel> compiled = warm_up.wait();
+  // The grouped matmul has a kernel that lists its tiles.
+  REQUIRE(std::erase_if(compiled, [](const CompiledKernel& kernel) { return kernel.entry() == "plan_routing"; }) == 1);
   REQUIRE(compiled.size() == 2);
   for (const CompiledKernel& kernel : compiled) {
     const std::string ptx = kernel.text(Stage::ptx);

@@ -22,6 +22,11 @@ bool keepsCommonDivisor(Operation* op) {
              arith::ExtSIOp, arith::ExtUIOp, arith::TruncIOp, tile::ItemOp, tile::ReshapeOp>(op);
 }
 
+bool isOdd(Value value) {
+  APInt constant;
+  return matchPattern(value, m_ConstantInt(&constant)) && constant[0];
+}
+
 bool isQuotient(Operation* op) {
   return isa<arith::DivSIOp, arith::DivUIOp, arith::CeilDivSIOp, arith::CeilDivUIOp, arith::FloorDivSIOp>(op);
 }
@@ -32,7 +37,7 @@ class DivisorUses {
   explicit DivisorUses(func::FuncOp kernel) : kernel(kernel) {
     kernel.walk<WalkOrder::PreOrder>([&](Operation* op) {
       forEachFlow(op, [&](OpOperand& operand, Value to) { flows[&operand].push_back(to); });
-      const auto isUnknown = [&](Value operand) { return withoutDivisor.contains(operand); };
+      const auto isUnknown = [&](Value operand) { return withoutDivisor.contains(operand) || isOdd(operand); };
       const bool isFlag = op->getNumResults() == 1 && op->getResult(0).getType().isInteger(1);
       if (isFlag || isa<tile::LoadOp, tile::LoadViewOp, tile::ProgramIdOp, tile::NumProgramsOp>(op) ||
           (keepsCommonDivisor(op) && llvm::any_of(op->getOperands(), isUnknown)))
@@ -57,6 +62,8 @@ class DivisorUses {
     if (auto load = dyn_cast<tile::LoadViewOp>(op)) return viewNeeds(load, load.getType(), use);
     if (auto store = dyn_cast<tile::StoreViewOp>(op)) return viewNeeds(store, store.getValue().getType(), use);
     if (isa<tile::AddPtrOp, tile::IntToPtrOp>(op)) return true;
+    // A comparison is constant only over runs that divide both sides.
+    if (isa<arith::CmpIOp>(op) && withoutDivisor.contains(op->getOperand(1 - use.getOperandNumber()))) return false;
     // On tiles, these give masks and indices that are constant or contiguous in runs of the divisor.
     if (isa<arith::CmpIOp, arith::RemSIOp, arith::RemUIOp>(op) || isQuotient(op))
       if (llvm::any_of(tile::shapeOf(op->getResult(0).getType()), [](int64_t extent) { return extent > 1; }))

@@ -61,6 +61,18 @@ bool continues(const Projection& first, const Projection& next) {
          ggml_is_contiguous(other) && static_cast<const char*>(w->data) + ggml_nbytes(w) == other->data;
 }
 
+/// Whether no result is needed before the last of them is due, as Gemma's queries are.
+bool can_run_together(const Nodes& nodes, Projections all, const Projection& next) {
+  all.push_back(next);
+  const auto position = [&](const Projection& each) { return nodes.position(each.out()); };
+  const int last = position(std::ranges::max(all, {}, position));
+  for (const Projection& each : all)
+    for (int i = position(each) + 1; i <= last; ++i)
+      for (const Node source : nodes.in_order()[i]->src)
+        if (source && !is_view(nodes.in_order()[i]) && behind_views(source) == each.out()) return false;
+  return all.size() <= kMostParts;
+}
+
 /// The result with a row for each token, or the cache.
 Matrix<void> out_rows(const Run& run, const Projection& each) {
   const TensorRef<void, 4> out = array_of(run[each.out()]);
@@ -201,7 +213,7 @@ std::vector<Step> fuse_projections(const Nodes& nodes) {
   });
   std::vector<Projections> groups;
   for (const Projection& each : found) {
-    if (groups.empty() || groups.back().size() == kMostParts || !continues(groups.back().back(), each))
+    if (groups.empty() || !continues(groups.back().back(), each) || !can_run_together(nodes, groups.back(), each))
       groups.emplace_back();
     groups.back().push_back(each);
   }

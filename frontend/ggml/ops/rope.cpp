@@ -41,9 +41,7 @@ kernels::RopeFrequencies frequencies_of(Node rope) {
 
 bool accepts(Node node) {
   const int mode = parameter<int>(node, kMode);
-  const auto base = parameter<float>(node, kBase);
-  return is_real(node) && is_real(node->src[0]) && (mode == GGML_ROPE_TYPE_NORMAL || mode == GGML_ROPE_TYPE_NEOX) &&
-         base > 0 && std::isfinite(base);
+  return is_real(node) && is_real(node->src[0]) && (mode == GGML_ROPE_TYPE_NORMAL || mode == GGML_ROPE_TYPE_NEOX);
 }
 
 Step step(const Nodes&, Node node) {

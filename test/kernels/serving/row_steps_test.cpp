@@ -8,6 +8,7 @@
 #include <tilewright/kernels/weights.h>
 
 #include "test/kernels/tables.h"
+#include "test/support/unbacked.h"
 
 namespace tw::test {
 namespace {
@@ -115,7 +116,7 @@ TEST_CASE("masked_softmax counts sinks, streams long rows, and gives zeros for a
   });
 }
 
-TEST_CASE("a mask's summary changes no bit of attention, and spares the keys that the mask hides") {
+TEST_CASE("a mask's summary spares attention the keys that the mask hides") {
   constexpr int64_t kQueries = 70, kKeys = 900, kHidden = 256, kSize = 64;
   const auto [heads, splits] = GENERATE(table<int64_t, int>({{1, 1}, {3, 1}, {4, 2}}));
   // Each query has a window of zeros, with a bias before it. Some have a hole, and one sees nothing.
@@ -125,29 +126,48 @@ TEST_CASE("a mask's summary changes no bit of attention, and spares the keys tha
       const bool is_hidden = j < kHidden || j > 700 + i || i == 69 || (i == 40 && j == 500);
       mask(i, j) = is_hidden ? -INFINITY : j < 300 + i ? -1.5 : 0;
     }
-  Table poisoned = random_table(kKeys, kSize, 3);
-  std::fill_n(poisoned.values.begin(), kHidden * kSize, NAN);
+  const Table queries = random_table(heads * kQueries, kSize), keys = scaled(random_table(kKeys, kSize, 2), 0.25);
+  Table values = random_table(kKeys, kSize, 3);
+  std::fill_n(values.values.begin(), kHidden * kSize, NAN);
+  cli::Expected expected{{queries.rows, kSize}};
+  for (int64_t i = 0; i < queries.rows; ++i) {
+    double total = 0;
+    for (int64_t j = kHidden; j < kKeys; ++j) {
+      double score = 0;
+      for (int64_t d = 0; d < kSize; ++d) score += queries(i, d) * keys(j, d);
+      const double weight = std::exp(score / 8 + mask(i % kQueries, j));
+      for (int64_t d = 0; d < kSize; ++d) expected.exact(i, d) += weight * values(j, d);
+      total += weight;
+    }
+    // The weights are rounded to f16, and values reach 4.
+    for (int64_t d = 0; total > 0 && d < kSize; ++d) expected.exact(i, d) /= total, expected.slack(i, d) = 4 * 0x1p-11;
+  }
   on_each_device([&, heads = heads, splits = splits](const Device& device) {
-    const Operand<f16> q(device, random_table(heads * kQueries, kSize)), k(device, random_table(kKeys, kSize, 2));
-    const Operand<f16> own_mask(device, mask);
+    const Operand<f16> q(device, queries), k(device, keys), v(device, values), own_mask(device, mask);
+    const Operand<float> out(device, queries.rows, kSize);
     const auto summary = device.allocate<int32_t>(3 * 4);
     kernels::summarize_mask(device, summary.view(1, 3, 4), as_batch(own_mask.matrix()));
     CHECK(summary.download() == std::vector{256, 732, 331, 701, 256, 764, 363, 500, 256, 769, 900, 900});
-
-    const auto attend = [&](const Table& values, int64_t skipped, const kernels::AttentionOptions& options) {
-      const auto out = device.allocate<float>(heads * kQueries * kSize);
-      const Operand<f16> v(device, values);
-      const auto own = [&](const Operand<f16>& all) {
-        return as_batch(all.matrix().narrow(0, skipped, 769 - skipped));
-      };
-      kernels::attention(device, out.view(1, heads, kQueries, kSize), as_batch(q.matrix(), 1, heads), own(k), own(v),
-                         options, {.splits = splits});
-      return out.download();
-    };
-    const auto whole = as_batch(own_mask.matrix());
-    CHECK(attend(poisoned, 0, {.mask = whole, .mask_summary = summary.view(1, 3, 4)}) ==
-          attend(poisoned, kHidden, {.mask = whole.narrow(3, kHidden, kKeys - kHidden)}));
+    kernels::attention(device, as_batch(out.matrix(), 1, heads), as_batch(q.matrix(), 1, heads), as_batch(k.matrix()),
+                       as_batch(v.matrix()),
+                       {.mask = as_batch(own_mask.matrix()), .mask_summary = summary.view(1, 3, 4)},
+                       {.splits = splits});
+    out.expect(expected);
   });
+}
+
+TEST_CASE("the number of queries under a mask, or of rows to gather from, causes no compile") {
+  const Device device = Device::open("sim");
+  const auto compiled = warm_up([&] {
+    for (const int64_t count : {65, 68, 72, 80}) {
+      const auto keys = unbacked<f16>(1, 1, 256, 64), mask = unbacked<f16>(1, 1, count, 256);
+      kernels::attention(device, unbacked<float>(1, 4, count, 64), unbacked<float>(1, 4, count, 64), keys, keys,
+                         {.mask = mask}, {.splits = 2});
+      kernels::gather_rows(device, unbacked<float>(1, 1, 2, 256), mask, unbacked<int32_t>(1, 1, 2));
+    }
+  });
+  // The third merges the splits.
+  CHECK(compiled.size() == 3);
 }
 
 TEST_CASE("quantize keeps each element within a step of its format, in the rows that it is given") {

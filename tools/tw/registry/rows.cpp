@@ -11,7 +11,7 @@ Array as_batch(const Array& matrix) { return matrix.reshaped({1, 1, matrix.rows,
 /// The rows in reverse, by either kernel.
 void reversal_problem(Problem& p) {
   const Array x = p.matrix(p.size("rows"), p.size("cols")), out = p.matrix(x.rows, x.cols);
-  const Array indices = p.vector(x.rows, p.dtype("index"), [rows = x.rows](int64_t i) { return rows - 1 - i; });
+  const Array indices = p.vector(x.rows, p.choice("index") == "i32" ? DType::i32 : DType::i64, [rows = x.rows](int64_t i) { return rows - 1 - i; });
   p.pass({as_batch(out), as_batch(x), indices.reshaped({1, 1, x.rows})});
   p.expect(out, [=] {
     Rows reversed = rows_from(0, x.rows);
