@@ -129,6 +129,8 @@ class Hoister {
         continue;
       if (isPlainArithmetic(&op)) runsAhead.insert(op.getResult(0));
       if (!isa<tile::LoadOp>(op) || !op.hasAttr(tgpu::kReadOnly)) continue;
+      // It is an iteration early already, as prefetch-loads leaves it.
+      if (op.hasOneUse() && *op.user_begin() == loop.getBody()->getTerminator()) continue;
       const int64_t weight = weightOf(op.getResult(0));
       if (weight > std::min(room, kSmallRegisters / 2) || tile::bitsOf(op.getResult(0).getType()) == 64) continue;
       room -= weight;
