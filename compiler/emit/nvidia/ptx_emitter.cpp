@@ -21,12 +21,14 @@ void guideRegisterUse(mlir::func::FuncOp kernel, llvm::Function& function) {
     return function.addFnAttr("nvvm.maxnreg", std::to_string(roles.entryRegisters));
   if (const int64_t limit = integerOption(kernel, tile::kMaxRegisters, 0))
     return function.addFnAttr("nvvm.maxnreg", std::to_string(limit));
-  // ptxas starts all the loads of small FMA dots at once, and takes every register for that.
+  // ptxas starts all the loads of small FMA dots at once, and takes every register for that. A loop, such as a
+  // matvec's, hides its loads behind those registers.
   constexpr int64_t kSmallDotRegisters = 8, kEnoughRegisters = 128;
   bool hasDots = false, areSmall = true;
   kernel.walk([&](tgpu::MmaOp mma) {
     hasDots = true;
-    areSmall &= mma.getUnit() == tgpu::Unit::Fma && tgpu::layoutOf(mma).registerCount() <= kSmallDotRegisters;
+    areSmall &= mma.getUnit() == tgpu::Unit::Fma && tgpu::layoutOf(mma).registerCount() <= kSmallDotRegisters &&
+                !mma->getParentOfType<mlir::LoopLikeOpInterface>();
   });
   if (hasDots && areSmall && threadsOf(kernel) <= 256)
     return function.addFnAttr("nvvm.maxnreg", std::to_string(kEnoughRegisters));
