@@ -49,6 +49,12 @@ class Bounder {
     }
   }
 
+  /// Sums and products come out right modulo 2^64, but the remainder or minimum of one that has wrapped does not.
+  void allowForWrapping() {
+    constexpr int64_t kFar = int64_t{1} << 62;
+    unwrapped = writer.write(Step::between, writer.write(Step::constant, -kFar), writer.write(Step::constant, kFar));
+  }
+
   /// Takes out each multiple of a constrained sum of up to `mostTerms` terms, the longest first.
   int bound(Polynomial rest, size_t mostTerms = SIZE_MAX) {
     int total = writer.write(Step::constant, 0);
@@ -125,8 +131,14 @@ class Bounder {
     const Symbol& symbol = forms[number];
     if (forms.pointerOf(number) >= 0) return writer.write(Step::unknown);
     if (symbol.kind <= Step::unknown) return writer.write(symbol.kind, symbol.a.constant(), symbol.b.constant());
-    const int a = bound(symbol.a), b = bound(symbol.b);
+    const int a = boundOperand(symbol.a), b = boundOperand(symbol.b);
     return symbols[number] = writer.write(symbol.kind, a, b);
+  }
+
+  int boundOperand(const Polynomial& operand) {
+    const int step = bound(operand);
+    const bool mayWrap = llvm::is_contained({Step::add, Step::multiply}, writer.steps[step].kind);
+    return unwrapped && mayWrap ? writer.write(Step::within, step, *unwrapped) : step;
   }
 
   const IndexForms& forms;
@@ -134,6 +146,7 @@ class Bounder {
   /// By the varying part of each constraint.
   std::map<Polynomial, Limit> limits;
   std::map<int, int> symbols;
+  std::optional<int> unwrapped;
 };
 
 class ReachFinder {
@@ -249,6 +262,7 @@ SmallVector<std::optional<StepBound>> boundsOf(ArrayRef<Value> values, detail::R
   IndexForms forms;
   StepWriter writer;
   Bounder bounder(forms, writer, {});
+  bounder.allowForWrapping();
   std::vector<bool> isKnown;
   SmallVector<std::optional<StepBound>> bounds(values.size());
   for (auto [value, bound] : llvm::zip(values, bounds)) {
