@@ -12,6 +12,7 @@
 #include "compiler/options.h"
 #include "compiler/pass_manager.h"
 #include "compiler/passes/rewriting.h"
+#include "dialects/tile/cooperative.h"
 #include "runtime/launch/whole_program.h"
 
 using namespace mlir;
@@ -150,7 +151,7 @@ detail::Image compile(ModuleOp module, std::string_view targetName, StageTexts* 
   image.remarks = tracerRemarksOf(kernel);
   image.messages = compilation.prepare();
   image.parameters = parametersOf(kernel);
-  image.cooperative = !collect<tile::GridBarrierOp>(kernel).empty();
+  image.cooperative = kernel->hasAttr(tile::kCooperative) || !collect<tile::GridBarrierOp>(kernel).empty();
   image.cluster = static_cast<int>(integerOption(kernel, tgpu::kProgramCluster, 1));
   kernel.walk([&](tile::ClusterGatherOp gather) { image.cluster = static_cast<int>(gather.getNumResults()); });
   if (target)

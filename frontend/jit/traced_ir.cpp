@@ -1,9 +1,9 @@
 #include "frontend/jit/traced_ir.h"
 
-#include <llvm/ADT/SetVector.h>
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/IR/Builders.h>
 
+#include "compiler/analysis/reach/computed_addresses.h"
 #include "compiler/analysis/reach/reach.h"
 #include "compiler/analysis/reach/strides.h"
 #include "compiler/analysis/reach/unused_divisors.h"
@@ -17,24 +17,6 @@
 
 namespace tw::detail {
 namespace {
-
-bool writes_computed_addresses(mlir::ModuleOp module) {
-  llvm::SetVector<mlir::Operation*> reached;
-  module.walk([&](mlir::Operation* op) {
-    if (llvm::isa<tile::IntToPtrOp, tile::LoadOp, tile::LoadViewOp, tile::AtomicOp, tile::AtomicCasOp>(op) &&
-        llvm::isa<tile::PointerType>(mlir::getElementTypeOrSelf(op->getResult(0))))
-      reached.insert(op);
-  });
-  for (size_t i = 0; i < reached.size(); ++i) {
-    for (mlir::Operation* user : reached[i]->getUsers()) {
-      if (llvm::isa<tile::LoadOp, tile::LoadViewOp>(user)) continue;
-      // A loop or a branch may hand the address to a store.
-      if (!mlir::isMemoryEffectFree(user) || user->getNumRegions() > 0 || user->getNumResults() == 0) return true;
-      reached.insert(user);
-    }
-  }
-  return false;
-}
 
 void attach_settings(mlir::func::FuncOp function, const Settings& settings) {
   auto builder = mlir::OpBuilder::atBlockBegin(&function.front());
@@ -124,7 +106,7 @@ TracedIr trace_kernel(std::string_view name, const Call& call) {
   }
   integers_and_sizes.append(integers);
   auto kernel = *module->getOps<mlir::func::FuncOp>().begin();
-  TracedIr ir{compiler::print(*module, /*withLocations=*/true), writes_computed_addresses(*module),
+  TracedIr ir{compiler::print(*module, /*withLocations=*/true), compiler::writesComputedAddresses(kernel),
               compiler::reachOf(kernel, pointers), compiler::strideArgumentsOf(kernel, integers),
               compiler::unusedDivisorsOf(kernel, integers_and_sizes)};
   if (recording_folder()) ir.calls = calls_of(name, call, ir);

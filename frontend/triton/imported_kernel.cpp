@@ -1,6 +1,7 @@
 #include "frontend/triton/imported_kernel.h"
 
 #include "compiler/analysis/accesses.h"
+#include "compiler/analysis/reach/computed_addresses.h"
 #include "compiler/analysis/reach/reach.h"
 #include "compiler/compile.h"
 #include "frontend/triton/importer.h"
@@ -20,8 +21,10 @@ void find_written(mlir::func::FuncOp kernel, std::vector<TritonParameter>& param
     parameter.is_written = parameter.is_pointer && (axis_info[argument].aliasSet & written) != 0;
 }
 
-std::shared_ptr<const Trace> trace_of(const std::string& name, mlir::ModuleOp module) {
-  return std::make_shared<Trace>(name, TracedIr{.text = compiler::print(module, /*withLocations=*/true)});
+std::shared_ptr<const Trace> trace_of(const std::string& name, const ttir::Imported& imported) {
+  return std::make_shared<Trace>(
+      name, TracedIr{.text = compiler::print(*imported.module, /*withLocations=*/true),
+                     .writes_computed_addresses = compiler::writesComputedAddresses(imported.kernel)});
 }
 
 }  // namespace
@@ -45,7 +48,7 @@ ImportedKernel::ImportedKernel(TritonSource given) : source(std::move(given)) {
   ttir::IndexFacts facts(imported.kernel);
   bounds = facts.bounds();
   facts.apply(bounds.wanted());
-  usual_trace_ = trace_of(name, *imported.module);
+  usual_trace_ = trace_of(name, imported);
 }
 
 std::vector<Assumption> ImportedKernel::usual_assumptions() const {
@@ -61,7 +64,7 @@ std::shared_ptr<const Trace> ImportedKernel::trace_for(const std::optional<Index
   const auto context = compiler::createContext();
   const ttir::Imported imported = ttir::import(*context, source);
   if (levels) ttir::IndexFacts(imported.kernel).apply(*levels);
-  return trace_of(name, *imported.module);
+  return trace_of(name, imported);
 }
 
 /// Without `wgmma`, Triton's stages have one buffer fewer than ours, and its configs are tuned for that much memory.

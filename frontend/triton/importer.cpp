@@ -4,6 +4,7 @@
 #include <mlir/IR/Verifier.h>
 
 #include "compiler/emit/nvidia/entry_name.h"
+#include "dialects/tile/cooperative.h"
 #include "runtime/launch/whole_program.h"
 
 namespace tw::ttir {
@@ -57,6 +58,7 @@ Imported Importer::importKernel(const detail::TritonSource& source) {
                                                builder.getFunctionType({}, {}));
   // Its tiles and warps were chosen for what `ptxas` does.
   imported.kernel->setAttr(detail::kWholeProgramAttribute, builder.getUnitAttr());
+  if (source.is_cooperative) imported.kernel->setAttr(tile::kCooperative, builder.getUnitAttr());
   mlir::Block* body = imported.kernel.addEntryBlock();
   builder.setInsertionPointToEnd(body);
   const SmallVector<Parts> arguments = declareParameters(function, source, imported);
@@ -115,6 +117,8 @@ void Importer::importOp(const Op& op) {
   enter(op);
   if (++importedOps > kMostOps)
     fail(fmt::format("the kernel has more than {} ops once its calls are inlined", kMostOps));
+  // A combiner can have no effects, and debug mode puts an assert on each sum of integers.
+  if (isInCombiner && op.name == "tt.assert") return;
   for (const auto family : {importArithmetic, importShape, importMemory, importControl, importDot, importLibrary})
     if (family(*this)) return;
   fail("Tilewright does not support Triton's op '" + op.name + "'");

@@ -13,7 +13,7 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 /// The options of a launch, under Triton's names, and any of our own hints.
-Options options_of(const Json& metadata) {
+void read_options(const Json& metadata, TritonSource& source) {
   const auto field = [&](const char* name, auto otherwise) {
     return metadata.contains(name) && !metadata[name].is_null() ? metadata[name].get<decltype(otherwise)>() : otherwise;
   };
@@ -27,7 +27,10 @@ Options options_of(const Json& metadata) {
   if (metadata.contains("persistent")) options.persistent = field("persistent", true);
   if (metadata.contains("cluster")) options.cluster = field("cluster", 1);
   if (metadata.contains("schedule")) options.schedule = field("schedule", 0);
-  return options;
+  source.is_cooperative = field("launch_cooperative_grid", false);
+  // Programs that meet each need a block of their own.
+  if (source.is_cooperative) options.persistent = false;
+  source.options = options;
 }
 
 std::vector<TritonConstant> constants_of(const Json& object) {
@@ -52,14 +55,18 @@ void read_export(const Json& exported, TritonFile& file) {
 
 }  // namespace
 
-Options triton_options(const std::string& metadata) { return options_of(Json::parse(metadata)); }
+TritonSource triton_source(std::string text, std::string file, const std::string& metadata) {
+  TritonSource source{std::move(text), std::move(file)};
+  read_options(Json::parse(metadata), source);
+  return source;
+}
 
 TritonFile read_triton_file(const std::string& path, std::string text, const std::string& metadata) {
   TritonFile file{.source = {std::move(text), path}, .name = std::filesystem::path(path).stem()};
   if (metadata.empty()) return file;
   try {
     const Json json = Json::parse(metadata);
-    file.source.options = options_of(json);
+    read_options(json, file.source);
     if (json.contains("tilewright")) read_export(json["tilewright"], file);
   } catch (const Json::exception& error) {
     throw KernelError(fmt::format("{}: error: this is not the metadata of a Triton kernel: {}",

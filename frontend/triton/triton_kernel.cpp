@@ -105,14 +105,15 @@ class TritonKernel::State {
   std::atomic<int> warps = resolve(kernel.source.options, {}).warps;
 
  private:
-  /// Twice the warps have twice the registers. Only inline assembly could tell the difference.
+  /// Twice the warps have twice the registers. Only inline assembly could tell the difference, or a grid that has to be
+  /// resident at once.
   std::shared_ptr<LoadedVariant> widened_if_it_spills(const std::shared_ptr<LoadedVariant>& narrow,
                                                       const std::optional<IndexLevels>& levels) const {
     constexpr int kNearLimit = 250, kManyBytes = 128;
     const Resources before = narrow->resources().value_or(Resources());
     const Variant& variant = *narrow->variant;
     const std::string& code = narrow->finish().code;
-    if (before.spill_bytes == 0 || before.registers < kNearLimit ||
+    if (before.spill_bytes == 0 || kernel.source.is_cooperative || before.registers < kNearLimit ||
         (code.find("mma.sync") == std::string::npos && code.find("wgmma.") == std::string::npos) ||
         kernel.source.text.find("tt.elementwise_inline_asm") != std::string::npos)
       return narrow;

@@ -75,7 +75,7 @@ Bytes storage_of(nb::handle tensor) {
 class Kernel {
  public:
   Kernel(std::string text, std::string file, const std::string& metadata)
-      : plain_({std::move(text), std::move(file), triton_options(metadata)}) {}
+      : plain_(triton_source(std::move(text), std::move(file), metadata)) {}
 
   const TritonKernel& plain() const { return plain_; }
 

@@ -24,10 +24,12 @@ struct TritonSource {
   Options options = {};
   /// Of the descriptors among the parameters, in order. Any that are missing have the default.
   std::vector<DescriptorMode> descriptors = {};
+  /// Triton's `launch_cooperative_grid`.
+  bool is_cooperative = false;
 };
 
-/// From the JSON in which Triton keeps a kernel's `num_warps`, `num_stages` and other options.
-TW_API Options triton_options(const std::string& metadata);
+/// `metadata` is the JSON in which Triton keeps a kernel's `num_warps`, `num_stages` and other options.
+TW_API TritonSource triton_source(std::string text, std::string file, const std::string& metadata);
 
 /// A parameter that is not a `constexpr`. A tensor descriptor is its base, then its sizes, then its strides.
 struct TritonParameter {

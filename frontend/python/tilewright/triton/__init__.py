@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import torch
 import torch._inductor.config as inductor
 from triton.backends import Backend, backends
+from triton.compiler.compiler import max_shared_mem
 from triton.runtime import Autotuner, JITFunction, driver
 
 from .. import _core
@@ -62,12 +63,13 @@ def disable() -> None:
     if settings.device is None:
         return
     settings.device, settings.fallback = None, False
+    _forget_kernels()  # while there is a driver to unload them
     _undo.close()
-    _forget_kernels()
 
 
 def _forget_kernels() -> None:
     """Each function keeps its compiled code and its tuned configs, with no note of which compiler made them."""
+    max_shared_mem.cache_clear()  # which may be another device's
     for each in gc.get_objects():
         if issubclass(type(each), JITFunction):
             getattr(each, "device_caches", {}).clear()

@@ -17,7 +17,8 @@ Stage = Callable[[Any, dict[str, Any]], Any]
 
 # The extension of the last stage's file in Triton's cache. It holds what `load` needs, or a fallback's machine code.
 EXTENSION = "tilewright"
-_OPTIONS = ("num_warps", "num_stages", "maxnreg", "enable_fp_fusion", "launch_pdl")
+_OPTIONS = ("num_warps", "num_stages", "maxnreg", "enable_fp_fusion", "launch_pdl", "launch_cooperative_grid")
+_HOPPER = 90
 _BUILD = f"tilewright-{__version__}-{Path(_core.__file__).stat().st_mtime_ns}"
 
 
@@ -110,6 +111,10 @@ class CudaBackend(CUDABackend):
             return
         names = list(stages)
         tritons = {name: stages.pop(name) for name in names[1:]}
+        if names[0] == "ttir" and self.target.arch < _HOPPER:
+            # There Triton turns tensor descriptors into pointers, with other parameters. Only a fallback needs that.
+            tritons = {"ttir": stages["ttir"]} | tritons
+            stages["ttir"] = lambda module, metadata: self.make_ttir(module, metadata, options, _HOPPER)
         binary = b""
 
         def make_ptx(module: Any, metadata: dict[str, Any]) -> str:
@@ -143,7 +148,7 @@ class CpuBackend(CudaBackend):
 
     def __init__(self, target: GPUTarget) -> None:
         _, self.name, capability, _, _ = _core.describe_device(settings.device or "sim")
-        super().__init__(GPUTarget("cpu", capability or 90, 32))
+        super().__init__(GPUTarget("cpu", capability or _HOPPER, 32))
 
     def target_name(self) -> str:
         return self.name
