@@ -9,7 +9,12 @@ cmake --build build --target tw tilewright_runtime
 
 environment=$PWD/.deps/python work=$PWD/build/python
 packages=(nanobind scikit-build-core numpy pytest mypy)
-if [[ ${1:-} == --torch ]]; then packages+=(torch==2.11.0 liger-kernel==0.8.7 fla-core==0.6.2 huggingface_hub safetensors) && shift; fi
+newest_triton=
+if [[ ${1:-} == --torch ]]; then
+  packages+=(torch==2.11.0 liger-kernel==0.8.7 fla-core==0.6.2 huggingface_hub safetensors)
+  newest_triton=3.9.0
+  shift
+fi
 [[ -x $environment/bin/pip ]] || python3 -m venv "$environment"
 pip=("$environment/bin/pip" install --quiet --disable-pip-version-check --no-compile)
 "${pip[@]}" "${packages[@]}"
@@ -17,3 +22,11 @@ pip=("$environment/bin/pip" install --quiet --disable-pip-version-check --no-com
 cmake --install build --prefix "$work/installed" >/dev/null
 Tilewright_ROOT=$work/installed "${pip[@]}" --no-build-isolation --config-settings=build-dir="$work/build" .
 "$environment/bin/pytest" -q -p no:cacheprovider test/frontend/python "$@"
+
+if [[ -n $newest_triton && $# == 0 ]]; then
+  # PyTorch brings the oldest Triton that is supported. The newest has other ops, and spells some types otherwise.
+  folder=$PWD/.deps/triton-$newest_triton
+  [[ -d $folder ]] || "${pip[@]}" --no-deps --target "$folder" "triton==$newest_triton"
+  PYTHONPATH=$folder "$environment/bin/pytest" -q -p no:cacheprovider \
+    test/frontend/python/triton/triton_{language,launch}_test.py
+fi

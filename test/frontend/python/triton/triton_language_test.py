@@ -130,6 +130,43 @@ def test_a_carried_offset_wraps_too(device, step):
     assert out.tolist() == [sum(each for each in row[:8] if each < 64) + row[8] for row in wrapped]
 
 
+def test_an_index_may_be_the_remainder_of_a_hash_that_wraps_at_64_bits(device):
+    @triton.jit
+    def kernel(out, x, seed, n):
+        i = tl.arange(0, 8)
+        tl.store(out + i, tl.load(x + 100 + (seed + i.to(tl.int64)) * 6364136223846793005 % n // 4))
+
+    out = torch.empty(8, dtype=torch.int64, device=device)
+    kernel[(1,)](out, torch.arange(200, device=device), 5, 101)
+    hashes = torch.arange(5, 13) * 6364136223846793005
+    assert hashes.min() < 0
+    assert_close(out.cpu(), 100 + hashes.fmod(101).div(4, rounding_mode="trunc"))
+
+
+def test_a_masked_load_gives_other_or_zero(device):
+    @triton.jit
+    def kernel(out, x, n):
+        i = tl.arange(0, 8)
+        tl.store(out + i, tl.load(x + i, mask=i < n))
+        tl.store(out + 8 + i, tl.load(x + i, mask=i < n, other=-i))
+
+    out = torch.empty(16, device=device)
+    kernel[(1,)](out, torch.full((5,), 9.0, device=device), 5)
+    assert out.tolist() == [9] * 5 + [0] * 3 + [9] * 5 + [-5, -6, -7]
+
+
+def test_sums_of_integers_in_debug_mode(device):
+    @triton.jit(debug=True)
+    def kernel(out, x):
+        i = tl.arange(0, 64)
+        v = tl.load(x + i)
+        tl.store(out + i, tl.sum(v) + tl.cumsum(v, 0))
+
+    x, out = torch.randint(100, (2, 64), dtype=torch.int32, device=device)
+    kernel[(1,)](out, x)
+    assert_close(out, (x.sum() + x.cumsum(0)).int())
+
+
 @triton.jit
 def linear(a, x, b, y):
     return a * b, x * b + y
@@ -236,6 +273,35 @@ def test_atomics_and_a_lock(device):
     assert_close(sums, x.sum(0) * (torch.arange(32, device=device) < 30) - 9)
     assert_close(largest, x.amax(0))
     assert count.tolist() == list(range(0, 160, 5))
+
+
+@pytest.mark.skipif(not hasattr(tl, "atomic_poll"), reason="Triton 3.6 lacks these ops")
+def test_programs_hand_on_a_value_by_atomic_loads_and_stores(device):
+    @triton.jit
+    def kernel(values, turn):
+        i = tl.program_id(0)
+        tl.atomic_poll(turn, i)
+        tl.atomic_store(values + i + 1, 2 * tl.atomic_load(values + i, sem="relaxed") + 1, sem="relaxed")
+        tl.atomic_store(turn, i + 1)
+
+    values = torch.zeros(5, device=device)
+    kernel[(4,)](values, torch.zeros(1, dtype=torch.int32, device=device))
+    assert values.tolist() == [0, 1, 3, 7, 15]
+
+
+def test_dependent_launch(device):
+    @triton.jit
+    def kernel(x):
+        tl.extra.cuda.gdc_wait()
+        tl.extra.cuda.gdc_launch_dependents()
+        tl.store(x, 2 * tl.load(x))
+
+    x = torch.ones(1, device=device)
+    for _ in range(3):
+        compiled = kernel[(1,)](x, launch_pdl=True)
+    assert x.item() == 8
+    if compiled.metadata.target.arch >= 90:
+        assert compiled.asm["ptx"].count("griddepcontrol") == 2
 
 
 @triton.jit

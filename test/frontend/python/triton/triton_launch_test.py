@@ -13,7 +13,9 @@ import torch
 import triton
 import triton.language as tl
 from torch.testing import assert_close
+from triton.tools.tensor_descriptor import TensorDescriptor
 
+ROOT = Path(__file__).parents[4]
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
@@ -98,6 +100,55 @@ def test_an_empty_grid_and_empty_tensors(device):
     nothing = torch.empty(0, device=device)
     assert axpy[(0,)](nothing, nothing, 1.0, 0, 64).metadata.compiler == "tilewright"
     assert axpy[(1,)](nothing, nothing, 1.0, 0, 64).metadata.compiler == "tilewright"
+
+
+def test_a_cooperative_grid_must_be_resident(device):
+    @triton.jit
+    def kernel(out, arrived):
+        tl.atomic_add(arrived, 1)
+        while tl.atomic_add(arrived, 0) < tl.num_programs(0):
+            pass
+        tl.atomic_add(out, tl.atomic_add(arrived, 0))
+
+    out, arrived = (torch.zeros(1, dtype=torch.int32, device=device) for _ in range(2))
+    kernel[(5,)](out, arrived, launch_cooperative_grid=True)
+    assert out.item() == 25
+    with pytest.raises(tw.LaunchError, match="resident at once"):
+        kernel[(100_000,)](out, arrived, launch_cooperative_grid=True)
+
+
+def test_descriptors_and_shared_memory_follow_the_target(on_sim):
+    @triton.jit
+    def square(out, x, K):
+        total = tl.zeros([128, 128], tl.float32)
+        for k in range(0, K, 128):
+            total = tl.dot(x.load([0, k]), x.load([k, 0]), total)
+        out.store([0, 0], total)
+
+    x, shared = torch.randint(-3, 4, (100, 96)).half(), []
+    for target in "sim:sm_86", "sim:sm_90a":
+        tilewright.triton.enable(device=target)
+        out = torch.zeros(100, 96)
+        descriptors = (TensorDescriptor.from_tensor(each, [128, 128]) for each in (out, x))
+        shared.append(square[(1,)](*descriptors, 96, num_warps=8).metadata.shared)
+        assert_close(out, x.float() @ x[:96].float())
+    assert shared[0] < 100 * 1024 < shared[1]
+
+
+@pytest.mark.parametrize("steps", [1, 3])
+def test_small_fma_dots_cap_the_registers_only_outside_loops(device, steps):
+    @triton.jit
+    def power(x, steps):
+        at = x + tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)
+        m = tl.load(at)
+        for _ in range(steps):
+            m = tl.dot(m, m, input_precision="ieee")
+        tl.store(at, m)
+
+    x = torch.randn(16, 16, device=device) / 4
+    expected = x.double().matrix_power(2**steps).float()
+    assert (".maxnreg 128" in power[(1,)](x, steps).asm["ptx"]) == (steps == 1)
+    assert_close(x, expected)
 
 
 @triton.jit
@@ -216,12 +267,68 @@ def test_a_cpu_tensor_is_refused_unless_it_is_pinned():
     assert_close(y.cpu(), pinned)
 
 
+def shell(command, folder=None):
+    """Runs it with this checkout's `tw` and libraries, and gives its output."""
+    paths = {"PATH": f"{ROOT}/build/bin:{os.environ['PATH']}", "PKG_CONFIG_PATH": f"{ROOT}/build"}
+    environment = os.environ | paths | {"PYTHON": sys.executable}
+    return subprocess.check_output(["bash", "-ec", command], cwd=folder, env=environment, text=True)
+
+
 def test_the_tutorial_goes_from_python_to_c():
-    root = Path(__file__).parents[4]
-    paths = {"PATH": f"{root}/build/bin:{os.environ['PATH']}", "PKG_CONFIG_PATH": f"{root}/build"}
-    subprocess.run(
-        [root / "docs/tutorials/8_triton.sh"], env=os.environ | paths | {"PYTHON": sys.executable}, check=True
-    )
+    assert "0 of 4736 elements wrong" in shell("docs/tutorials/8_triton.sh", ROOT)
+
+
+CALLER = r"""
+#include <stdio.h>
+#include "hashes.twb.h"
+int main(void) {
+  tw_bundle* bundle;
+  tw_device* device;
+  void* out;
+  int32_t host[8], factors[] = {3, -5, (1 << 29) + 7};
+  if (hashes_embedded(&bundle) || tw_device_open("auto", &device) || tw_allocate(device, sizeof host, &out)) return 1;
+  const tw_stream stream = tw_device_stream(device);
+  for (int k = 0; k < 3; ++k) {
+    if (hashes_mark(bundle, stream, (tw_grid){1, 1, 1}, out, factors[k])) return 1;
+    if (tw_copy(stream, host, out, sizeof host)) return 1;
+    for (int i = 0; i < 8; ++i) printf("%d ", host[i]);
+  }
+}
+"""
+
+
+def test_a_bundle_keeps_indices_that_wrap(device, tmp_path):
+    @triton.jit
+    def mark(out, factor):
+        i = tl.arange(0, 8)
+        tl.store(out + i, -1)
+        tl.debug_barrier()
+        tl.store(out + i, i * factor // 4, mask=i * factor // 4 < 2**28)
+
+    with tilewright.triton.export(tmp_path, mark):
+        mark[(1,)](torch.empty(8, dtype=torch.int32, device=device), 3)
+    (tmp_path / "main.c").write_text(CALLER)
+    build = 'eval "cc main.c hashes.twb.c $(pkg-config --cflags --libs tilewright-runtime) -o app"'
+    printed = shell(f"tw aot mark.0.ttir -o hashes.twb; {build}; ./app", tmp_path)
+    products = torch.tensor([[3], [-5], [2**29 + 7]], dtype=torch.int32) * torch.arange(8, dtype=torch.int32)
+    quarters = products.div(4, rounding_mode="trunc").flatten()
+    assert [int(each) for each in printed.split()] == quarters.where(quarters < 2**28, -1).tolist()
+
+
+def test_explain_does_not_replay_a_store_through_a_table_of_addresses(tmp_path):
+    (tmp_path / "table.py").write_text("""
+import tilewright.triton, torch, triton, triton.language as tl
+@triton.jit
+def count(table, counter):
+    at = tl.load(table).to(tl.pointer_type(tl.int64))
+    tl.store(at, tl.load(at) + 1)
+tilewright.triton.enable(device="sim")
+counter = torch.zeros(1, dtype=torch.int64)
+count[(1,)](torch.tensor([counter.data_ptr()]), counter)
+print("counted", counter.item())
+""")
+    printed = shell('tw explain -o page.html -- "$PYTHON" table.py 2>&1', tmp_path)
+    assert "counted 1" in printed and "'count' was not run again" in printed
 
 
 @needs_gpu
