@@ -1,7 +1,6 @@
 // ptxas starts a load only a little before its use, since it moves none across a barrier, a loop or a `wgmma`. Kernels
 // with dots have many of those, and few warps to hide a load behind. So each load that is still plain moves up its
-// block for as long as the kernel needs no more registers for that. A small one in a loop of dots moves into the
-// iteration before.
+// block for as long as the kernel needs no more registers for that.
 #include "compiler/analysis/accesses.h"
 #include "compiler/analysis/budget.h"
 #include "compiler/passes/passes.h"
@@ -115,37 +114,6 @@ class Hoister {
     load->moveBefore(first);
   }
 
-  /// The loads of `loop` that are to run an iteration early, each after the ops of its addresses and mask.
-  SmallVector<Operation*> planPrefetch(scf::ForOp loop, int64_t available) const {
-    if (loop.getOps<tgpu::MmaOp>().empty() || loop->hasAttr(tile::kIndependent) || axisInfo.mayOverflow(loop, 1) ||
-        !collect<tile::ExitOp>(loop).empty())
-      return {};
-    int64_t room = std::min(kSmallRegisters, available - pressure.at.lookup(loop));
-    DenseSet<Value> runsAhead{loop.getInductionVar()};
-    DenseSet<Operation*> wanted;
-    for (Operation& op : loop.getBody()->without_terminator()) {
-      if (!llvm::all_of(op.getOperands(),
-                        [&](Value each) { return runsAhead.contains(each) || loop.isDefinedOutsideOfLoop(each); }))
-        continue;
-      if (isPlainArithmetic(&op)) runsAhead.insert(op.getResult(0));
-      if (!isa<tile::LoadOp>(op) || !op.hasAttr(tgpu::kReadOnly)) continue;
-      // It is an iteration early already, as prefetch-loads leaves it.
-      if (op.hasOneUse() && *op.user_begin() == loop.getBody()->getTerminator()) continue;
-      const int64_t weight = weightOf(op.getResult(0));
-      if (weight > std::min(room, kSmallRegisters / 2) || tile::bitsOf(op.getResult(0).getType()) == 64) continue;
-      room -= weight;
-      wanted.insert(&op);
-    }
-    SmallVector<Operation*> ops;
-    for (Operation& op : llvm::reverse(*loop.getBody())) {
-      if (!wanted.contains(&op)) continue;
-      ops.push_back(&op);
-      for (const Value operand : op.getOperands()) wanted.insert(operand.getDefiningOp());
-    }
-    std::ranges::reverse(ops);
-    return ops;
-  }
-
  private:
   bool canPass(tile::LoadOp load, Operation* outer) const {
     const auto check = [&](Operation* op) {
@@ -162,39 +130,6 @@ class Hoister {
   const AxisAnalysis axisInfo;
   Pressure pressure;
 };
-
-/// Runs `ops` for the iteration at `counter`, if there is one, and gives what they load.
-SmallVector<Value> loadAt(Rewriter& rewriter, scf::ForOp loop, ArrayRef<Operation*> ops, Value counter) {
-  const Value exists = arith::CmpIOp::create(rewriter, arith::CmpIPredicate::slt, counter, loop.getUpperBound());
-  IRMapping ahead;
-  ahead.map(loop.getInductionVar(), counter);
-  SmallVector<Value> loaded;
-  for (Operation* op : ops) {
-    auto load = dyn_cast<tile::LoadOp>(op);
-    const Value own = load && load.getMask() ? ahead.lookupOrDefault(load.getMask()) : Value();
-    const Value mask = load ? rewriter.both(own, rewriter.splat(exists, load.getType())) : Value();
-    Operation* copy = rewriter.clone(*op, ahead);
-    if (!load) continue;
-    maskOf(copy).assign(mask);
-    loaded.push_back(copy->getResult(0));
-  }
-  return loaded;
-}
-
-void prefetch(ArrayRef<Operation*> ops) {
-  auto loop = cast<scf::ForOp>(ops.front()->getParentOp());
-  Rewriter rewriter(loop);
-  const SmallVector<Value> first = loadAt(rewriter, loop, ops, loop.getLowerBound());
-  const SmallVector<BlockArgument> carried(addCarriedValues(loop, first));
-  rewriter.setInsertionPointToStart(loop.getBody());
-  const SmallVector<Value> next =
-      loadAt(rewriter, loop, ops, arith::AddIOp::create(rewriter, loop.getInductionVar(), loop.getStep()));
-  const auto loads = llvm::filter_to_vector(ops, llvm::IsaPred<tile::LoadOp>);
-  for (auto [load, argument, value] : llvm::zip(loads, carried, next)) {
-    loop.getTiedLoopYieldedValue(argument)->set(value);
-    replaceOp(load, argument);
-  }
-}
 
 }  // namespace
 
@@ -214,12 +149,6 @@ LogicalResult hoistLoads(func::FuncOp kernel) {
   const int64_t available = LoopBudget(kernel).registers - kMargin;
   Hoister hoister(kernel);
   for (const tile::LoadOp load : loads) hoister.hoist(load, available);
-  std::vector<SmallVector<Operation*>> plans;
-  for (const scf::ForOp loop : collect<scf::ForOp>(kernel))
-    if (SmallVector<Operation*> ops = hoister.planPrefetch(loop, available); !ops.empty())
-      plans.push_back(std::move(ops));
-  for (const SmallVector<Operation*>& ops : plans) prefetch(ops);
-  if (!plans.empty()) eraseDeadOps(kernel);
   return success();
 }
 

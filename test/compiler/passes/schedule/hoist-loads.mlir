@@ -1,5 +1,4 @@
 // RUN: %opt %s --hoist-loads | FileCheck %s
-// RUN: %opt %s --prefetch-loads --hoist-loads | FileCheck %s
 
 #sums = #tgpu.layout<registers = [2:d1*1, 8:d1*8, 2:d0*8], lanes = [4:d1*2, 8:d0*1], warps = [4:d0*16]>
 !sums = tensor<64x64xf32, #sums>
@@ -59,26 +58,4 @@ func.func @nor_before_the_wait_for_a_tma_store(%a: !slot, %c: !sums, %p: !tile.p
   %d = tgpu.mma wgmma %a, %a, %c : !slot, !slot -> !sums
   %x = tile.load %p : f32
   return %d, %x : !sums, f32
-}
-
-// CHECK-LABEL: @a_small_load_is_one_iteration_early_and_no_more
-// CHECK: %[[FIRST:.*]] = tile.load %{{.*}} if
-// CHECK-NOT: tile.load
-// CHECK: scf.for {{.*}}, %[[SCALE:[a-z0-9]*]] = %[[FIRST]])
-// CHECK: %[[NEXT:.*]] = tile.load %{{.*}} if
-// CHECK: tile.splat %[[SCALE]]
-// CHECK: scf.yield %{{.*}}, %[[NEXT]]
-func.func @a_small_load_is_one_iteration_early_and_no_more(%a: !slot, %c: !sums, %p: !tile.ptr,
-                                                           %n: i64 {tile.range = array<i64: 0, 1000>}) -> !sums {
-  %zero = arith.constant 0 : i64
-  %one = arith.constant 1 : i64
-  %d = scf.for %k = %zero to %n step %one iter_args(%sum = %c) -> !sums : i64 {
-    %at = tile.add_ptr %p, %k scale 4 : !tile.ptr
-    %scale = tile.load %at {tgpu.read_only} : f32
-    %product = tgpu.mma wgmma %a, %a, %sum : !slot, !slot -> !sums
-    %factor = tile.splat %scale : !sums
-    %next = arith.mulf %product, %factor : !sums
-    scf.yield %next : !sums
-  }
-  return %d : !sums
 }
