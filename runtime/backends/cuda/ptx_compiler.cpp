@@ -53,7 +53,10 @@ std::optional<std::string> compile_whole_program(const std::string& ptx, int com
   const auto destroy = [](void** each) { api->destroy(each); };
   const std::unique_ptr<void*, decltype(destroy)> owner(&job, destroy);
 
-  const std::string gpu = "--gpu-name=sm_" + std::to_string(compute_capability) + "a";
+  // Only some GPUs have a name with the suffix, and only PTX that has it needs it.
+  const std::string name = "sm_" + std::to_string(compute_capability);
+  const bool has_suffix = ptx.find(".target " + name + "a") != std::string::npos;
+  const std::string gpu = "--gpu-name=" + name + (has_suffix ? "a" : "");
   const std::array options{gpu.c_str(), "--generate-line-info"};
   size_t bytes = 0;
   if (api->compile(job, options.size(), options.data()) != 0 || api->size(job, &bytes) != 0) return {};

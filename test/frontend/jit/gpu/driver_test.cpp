@@ -1,4 +1,5 @@
 // What launches do differently on a GPU, against the stand-in for the driver.
+#include "runtime/launch/whole_program.h"
 #include "test/runtime/stand_in/stand_in.h"
 #include "test/runtime/support.h"
 
@@ -72,4 +73,14 @@ TEST_CASE("the machine code of a kernel with wgmma is cached, and never goes thr
   CHECK(loads_of_ptx() == 0);
   CHECK(without_compiler() == 0);
   CHECK(stand_in::calls("cuLinkComplete") == links);
+}
+
+TEST_CASE("PTX that asks not to be linked goes to the driver's compiler on any GPU") {
+  const FreshCache cache;
+  const auto device = tw::Device::open(GENERATE("cuda:0", "cuda:1"));
+  const int links = stand_in::calls("cuLinkComplete"), loads_of_ptx = stand_in::calls("cuModuleLoadDataEx");
+  const std::string ptx = ".version 8.0\n.target sm_80\n.address_size 64\n.visible .entry k() {\n  ret;\n}\n";
+  const tw::PtxKernel kernel(device, ptx + std::string(tw::detail::kWholeProgramMark), "k");
+  CHECK(stand_in::calls("cuLinkComplete") == links);
+  CHECK(stand_in::calls("cuModuleLoadDataEx") == loads_of_ptx);
 }
