@@ -21,9 +21,9 @@ std::vector<const RecordedKernel*> replay(std::string_view name, const Call& cal
 }
 
 /// The library picks its kernels by the sizes, so they are what tells a user which call to add.
-[[noreturn]] void refuse(const RunTimeValues* call, std::string_view lack) {
+[[noreturn]] void refuse(const RunTimeValues& call, std::string_view lack) {
   std::vector<std::string> views;
-  for (const RunTimeValue& value : call ? *call : RunTimeValues())
+  for (const RunTimeValue& value : call)
     if (value.rank > 0) views.push_back(fmt::format("{}", fmt::join(std::span(value.extents, value.rank), "x")));
   throw LaunchError(fmt::format(
       "{} {}\n  this program has no compiler: record it again with tw aot, in a run that makes this call{}",
@@ -58,7 +58,7 @@ const RecordedVariant* best_variant(const CompileRequest& request) {
   return best;
 }
 
-std::string why_none_fits(const CompileRequest& request, const Call* call) {
+std::string why_none_fits(const CompileRequest& request, const Call& call) {
   const std::string wanted = to_string(request.settings);
   std::set<std::string> targets, options;
   std::optional<std::vector<std::string>> fewest;
@@ -66,8 +66,8 @@ std::string why_none_fits(const CompileRequest& request, const Call* call) {
     targets.insert(variant->image.target);
     if (!runs_on(variant->image, request.target)) continue;
     options.insert(variant->options);
-    if (variant->options != wanted || !call) continue;
-    auto broken = broken_assumptions(*call, variant->assumptions, request.assumptions);
+    if (variant->options != wanted) continue;
+    auto broken = broken_assumptions(call, variant->assumptions, request.assumptions);
     if (!fewest || broken.size() < fewest->size()) fewest = std::move(broken);
   }
   if (options.empty()) return fmt::format("has it for {}, but not for {}", fmt::join(targets, ", "), request.target);
@@ -77,25 +77,19 @@ std::string why_none_fits(const CompileRequest& request, const Call* call) {
   return fmt::format("has no variant for these arguments: against the nearest, {}", fmt::join(*fewest, "; "));
 }
 
-const RecordedVariant& variant_for(const CompileRequest& request, const Call* call) {
-  const RecordedVariant* variant = best_variant(request);
-  if (!variant) refuse(call, why_none_fits(request, call));
-  return *variant;
-}
-
 }  // namespace
 
 TracedIr trace_kernel(std::string_view name, const Call& call) {
   const std::vector<const RecordedKernel*> found = replay(name, call);
   if (found.empty())
-    refuse(&call, !recordings::has_kernel_named(name)
-                      ? "does not have this kernel"
-                      : "has this kernel only for other types or compile-time values, such as the tiles for other "
-                        "sizes, or from before a change to its code or to a value that it reads");
+    refuse(call, !recordings::has_kernel_named(name)
+                     ? "does not have this kernel"
+                     : "has this kernel only for other types or compile-time values, such as the tiles for other "
+                       "sizes, or from before a change to its code or to a value that it reads");
   size_t words = 0;
   for (const RunTimeValue& value : call) words += flat_count(value);
   for (const RecordedKernel* kernel : found)
-    if (kernel->variants.front().assumptions.size() != words) refuse(&call, "has it with other parameters");
+    if (kernel->variants.front().assumptions.size() != words) refuse(call, "has it with other parameters");
   const RecordedKernel& kernel = *found.front();
   return {.text = kernel.calls.fingerprint,
           .writes_computed_addresses = kernel.writes_computed_addresses,
@@ -114,9 +108,16 @@ void check_same_trace(std::string_view name, const Call& call, const TracedIr& i
 }
 
 std::vector<Assumption> assumptions_to_use(const CompileRequest& request, const Call& call) {
-  return variant_for(request, &call).assumptions;
+  const RecordedVariant* variant = best_variant(request);
+  if (!variant) refuse(call, why_none_fits(request, call));
+  return variant->assumptions;
 }
 
-Image image_of(const Variant& variant) { return variant_for(variant.request(), nullptr).image; }
+Image image_of(const Variant& variant) {
+  if (const RecordedVariant* recorded = best_variant(variant.request())) return recorded->image;
+  // Only a stand-in is asked for unchecked. After this error its launch waits for its own variant.
+  throw KernelError(
+      fmt::format("error: {} has no general variant of kernel '{}'", recordings::description(), variant.trace->name()));
+}
 
 }  // namespace tw::detail

@@ -83,6 +83,7 @@ void with_epilogue(const tw::Device& device, const tw::Buffer<float>& out, float
 
 void take_step(const tw::Device& device, const std::string& name, const std::string& text) {
   if (name == "bundle") return tw::use_bundle(text);
+  if (name == "background") return tw::set_compile_policy(tw::CompilePolicy::background);
   const int value = std::stoi(text);
   const auto out = device.allocate<float>(kCount);
   static const tw::Kernel global("global", from_global);

@@ -141,6 +141,11 @@ TEST_CASE_METHOD(Recorded, "a call that the bundle lacks is told what differs") 
   CHECK_THAT(output_of("./own_kernels_aot endless=1"), Contains("does not have this kernel"));
 }
 
+TEST_CASE_METHOD(Recorded, "a launch needs no general variant to stand in, whatever the compile policy") {
+  record("own_kernels count=8");
+  CHECK(output_of("./own_kernels_aot background count=8 count=16") == "count 8\ncount 16\n");
+}
+
 TEST_CASE_METHOD(Recorded, "a program finds its bundles by name, or beside itself") {
   const ScopedVariable folder("FOLDER", path);
   CHECK_THAT(output_of("./own_kernels_aot count=8"), Contains("cannot read the bundle " + bundle));
