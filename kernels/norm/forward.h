@@ -46,7 +46,7 @@ class NormPlan {
       : matrices_(in.size(0)), is_aligned_(in.stride(2) == 1 && (in.stride(0) | in.stride(1) | in.size(2)) % 8 == 0) {
     // A row that needs f64 takes the other rows of its tile along.
     if (overrides.batch_invariant) {
-      overrides.tile_rows = 1;
+      overrides.tile_rows = overrides.splits = 1;
       if (overrides.warps == 0 && in.size(2) <= 256) overrides.warps = 1;
     }
     rows_ = plan_cluster_rows(stream, in.size(1), in.size(2), max_held_cols, overrides, streamed);

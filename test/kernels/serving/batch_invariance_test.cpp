@@ -82,7 +82,8 @@ TEST_CASE("a row of a norm depends neither on a neighbour that needs f64 nor on 
       return moved.view(count, cols);
     };
     check_rows<float>(device, kRows, cols, [&](Matrix<float> out, int64_t first) {
-      rms_norm(device, out, rows(first, out.size(0)), weight, 1e-5F, kInvariant);
+      rms_norm(device, out, rows(first, out.size(0)), weight, 1e-5F,
+               {.splits = first == 0 ? 0 : 3, .batch_invariant = true});
     });
     check_rows<float>(device, kRows, cols, [&](Matrix<float> out, int64_t first) {
       layer_norm(device, out, rows(first, out.size(0)), weight, weight, 1e-5F, kInvariant);
