@@ -168,7 +168,8 @@ class Rules {
 
   // Two active operands share a tie. One alone gets nothing, so that the slope of ReLU at 0 is 0.
   void extreme() {
-    const Expr dy = applied(), y = primal(op_->getResult(0));
+    // The result is computed again, since one that was rounded to be saved equals neither operand.
+    const Expr dy = applied(), y = operand(0).call(op_->getName().getStringRef(), operand(1));
     const Value is_tie = operand(0).compare(CmpFPredicate::OEQ, operand(1));
     const Expr share = is_active(0) && is_active(1) ? dy * 0.5 : dy.constant(0);
     for (const unsigned place : {0U, 1U}) {

@@ -55,11 +55,15 @@ Operation* only_op(mlir::Block& combiner) {
 }
 
 /// The elements that equal a maximum or a minimum share its gradient.
-void reverse_extreme(Reverse& reverse, tile::ReduceOp op) {
+void reverse_extreme(Reverse& reverse, tile::ReduceOp op, Operation* combiner) {
   Builder& builder = reverse.builder;
   const Value source = op.getSources()[0], result = op->getResult(0);
+  Value extreme = reverse.primal(result);
+  // One that was rounded to be saved equals no element.
+  if (!extreme.getDefiningOp<tile::ReduceOp>())
+    extreme = builder.reduce(reverse.primal(source), op.getAxes(), combiner->getName().getStringRef());
   const Value is_chosen = builder.make<arith::CmpFOp>(arith::CmpFPredicate::OEQ, reverse.primal(source),
-                                                      builder.broadcast(reverse.primal(result), shape_of(source)));
+                                                      builder.broadcast(extreme, shape_of(source)));
   const Value ones = builder.masked(is_chosen, builder.constant(gradient_type(source.getType()), 1));
   const Value count = builder.sum_to(ones, shape_of(result));
   const Value share = builder.make<arith::DivFOp>(reverse.gradient(result), count);
@@ -180,7 +184,7 @@ bool reverse_reduction(Reverse& reverse, Operation* op) {
     reverse.add(source, sums->getResult(0));
   } else if (!scan && llvm::isa_and_present<arith::MaxNumFOp, arith::MinNumFOp, arith::MaximumFOp, arith::MinimumFOp>(
                           combiner)) {
-    reverse_extreme(reverse, llvm::cast<tile::ReduceOp>(op));
+    reverse_extreme(reverse, llvm::cast<tile::ReduceOp>(op), combiner);
   } else {
     Tree(builder, op->getRegion(0).front()).pull_back(reverse);
   }

@@ -224,6 +224,13 @@ int64_t Access::covered() const {
   return elements;
 }
 
+bool Access::is_inside() const {
+  return unknowns.empty() && llvm::all_of(dims, [&](const Stretch& stretch) {
+           const Interval starts = forward_->positions.interval(*stretch.start);
+           return starts.min >= stretch.begin && starts.max + stretch.length <= stretch.end;
+         });
+}
+
 std::optional<Access::Box> Access::box_at(Numbers& known) const {
   Positions& positions = forward_->positions;
   Box box(dims.size(), {0, 1});

@@ -22,6 +22,8 @@ class Access {
 
   /// How many elements of the argument it is sure to touch; 0 if that is not known.
   int64_t covered() const;
+  /// Whether no element of its tile is ever masked.
+  bool is_inside() const;
   /// Whether it touches an element twice, by a look at each program and iteration. It cannot tell if data decide, and
   /// says yes if there are too many.
   std::optional<bool> repeats_an_element(llvm::ArrayRef<Value> axes) const;

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "compiler/compile.h"
+#include "frontend/autodiff/activity.h"
 #include "frontend/autodiff/markers.h"
 #include "frontend/autodiff/vjp.h"
 #include "frontend/trace/trace.h"
@@ -168,14 +169,22 @@ Builder Forward::builder_for(mlir::Block* block) {
 void Forward::check_memory() {
   for (Operation* op : collect<tile::ClusterGatherOp, tile::GridBarrierOp>(function_))
     refuse(op, "cannot derive the backward pass of a kernel whose programs work together");
-  for (Operation* op : collect<tile::StoreOp, tile::StoreViewOp, tile::AtomicOp, tile::AtomicCasOp>(function_))
-    if (const auto output = operand_of(pointer_of(op)); output && !llvm::is_contained(plan.outputs, *output))
-      plan.outputs.push_back(*output);
-  for (Operation* op : collect<tile::LoadOp, tile::LoadViewOp>(function_))
-    if (const auto input = operand_of(pointer_of(op)); input && llvm::is_contained(plan.outputs, *input))
-      refuse(op,
+  const auto writes = collect<tile::StoreOp, tile::StoreViewOp, tile::AtomicOp, tile::AtomicCasOp>(function_);
+  const auto reads = collect<tile::LoadOp, tile::LoadViewOp>(function_);
+  for (int operand = 0; operand < std::ssize(request.operands) / 2; ++operand) {
+    if (!operands[operand].value.is_pointer) continue;
+    // This follows a pointer through loops and branches too.
+    Activity reached;
+    reached.insert(words[operand][0]);
+    reached.spread(*main.body);
+    const auto is_reached = [&](Operation* access) { return reached.contains(pointer_of(access)); };
+    if (llvm::none_of(writes, is_reached)) continue;
+    plan.outputs.push_back(operand);
+    if (const auto* read = llvm::find_if(reads, is_reached); read != reads.end())
+      refuse(*read,
              "cannot derive the backward pass of a kernel that reads an argument that it also writes\n"
              "  the backward pass reads the inputs again, so give the result a view of its own");
+  }
 
   for (size_t operand = 0; operand < request.operands.size() / 2; ++operand) {
     if (!gradient_of(static_cast<int>(operand))) continue;

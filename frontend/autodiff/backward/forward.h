@@ -50,6 +50,8 @@ class Forward {
   std::vector<Values> words;
   Positions positions;
   Stage main;
+  /// Those whose tiles the backward pass reads back.
+  llvm::DenseSet<Operation*> saved_stores;
   Plan plan;
 
  private:

@@ -102,7 +102,8 @@ std::string key_of(const DeviceInfo& device, const Grid& grid, const Call& call,
   return key;
 }
 
-/// The inputs are read again, so neither the forward launch nor this one may have written over them.
+/// The inputs and the saved outputs are read again, so neither the forward launch nor this one may have written over
+/// them.
 void check_overlap(const Plan& plan, Operands operands) {
   const int given = static_cast<int>(operands.size() / 2);
   const auto is_output = [&](int index) { return llvm::is_contained(plan.outputs, index % given); };
@@ -135,7 +136,7 @@ void check_overlap(const Plan& plan, Operands operands) {
     for (int other = 0; other < 2 * given; ++other) {
       const bool is_input = other < given && !is_output(other);
       if (operands[other].value.rank > 0 &&
-          (is_input || (written >= given && (other >= given || operands[other].is_saved))))
+          (is_input || operands[other].is_saved || (written >= given && other >= given)))
         check(written, other);
     }
   }

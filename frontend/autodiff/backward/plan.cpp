@@ -3,20 +3,17 @@
 // A load that only one program makes has its gradient stored. Where programs share an input, each has a slot for its
 // partial sums, and a last kernel adds the slots in order. To keep the slots few, a program then loops over many
 // points of the forward grid.
-#include <fmt/format.h>
-
 #include <bit>
 #include <map>
 #include <numeric>
 
 #include "frontend/autodiff/backward/contractions.h"
+#include "frontend/autodiff/backward/outputs.h"
 #include "frontend/autodiff/backward/retile.h"
 #include "frontend/autodiff/backward/stage_kernel.h"
 
 namespace tw::autodiff {
 namespace {
-
-namespace scf = mlir::scf;
 
 /// An input's slots may have this many elements, or twice as many as all the views have.
 constexpr int64_t kLeastSlotBudget = int64_t{1} << 24;
@@ -27,8 +24,6 @@ constexpr int64_t kMatmulTile = int64_t{128} * 128, kEpilogueTile = 4096;
 int64_t elements_of(const Operand& view) {
   return std::accumulate(view.sizes().begin(), view.sizes().end(), int64_t{1}, std::multiplies());
 }
-
-bool are_exclusive(Operation* a, Operation* b) { return scf::insideMutuallyExclusiveBranches(a, b); }
 
 /// A stage, with the destination of each input that it loads.
 struct Part {
@@ -48,7 +43,8 @@ class Planner {
   Plan run() {
     const Grid& grid = forward_.request.grid;
     if (grid.x > 0 && grid.y > 0 && grid.z > 0) {
-      check_outputs();
+      check_outputs(forward_);
+      forward_.saved_stores = readable_stores(forward_);
       plan_stages();
     }
     std::vector<Step>& steps = forward_.plan.steps;
@@ -66,39 +62,6 @@ class Planner {
 
  private:
   int given() const { return static_cast<int>(forward_.request.operands.size() / 2); }
-
-  bool may_repeat(const Access& store) {
-    const auto owners = owners_of(positions_, store);
-    Values doubtful(forward_.main.axes);
-    llvm::append_range(doubtful, store.loops);
-    llvm::erase_if(doubtful, [&](Value variable) { return owners.lookup(variable) == 1; });
-    if (doubtful.empty()) return false;
-    if (const std::optional<bool> repeats = store.repeats_an_element(forward_.main.axes)) return *repeats;
-    // Data that differ from program to program are trusted to keep them apart, as the forward kernel needs too.
-    const auto deciding = sources_of(store.unknowns);
-    return !llvm::all_of(doubtful, [&](Value variable) { return deciding.contains(variable); });
-  }
-
-  /// An element that is stored twice would have its gradient counted twice.
-  void check_outputs() {
-    std::vector<Access> stores;
-    forward_.main.body->walk([&](tile::StoreViewOp store) {
-      if (const auto output = forward_.operand_of(store.getBase()); output && forward_.gradient_of(*output))
-        stores.emplace_back(forward_, store);
-    });
-    const auto adds = [](const Access& store) { return llvm::cast<tile::StoreViewOp>(store.op).getAdds(); };
-    for (auto [number, store] : llvm::enumerate(stores)) {
-      const auto overlaps = [&, &own = store](const Access& other) {
-        return other.operand == own.operand && !(adds(own) && adds(other)) && !are_exclusive(own.op, other.op) &&
-               !own.is_apart_from(other);
-      };
-      if ((!adds(store) && may_repeat(store)) || llvm::any_of(llvm::ArrayRef(stores).take_front(number), overlaps))
-        refuse(store.op,
-               fmt::format("cannot differentiate this store, since an element of argument {} may be stored twice\n"
-                           "  each must come from one store, in one program and one iteration",
-                           forward_.operands[store.operand].value.parameter + 1));
-    }
-  }
 
   void plan_stages() {
     std::vector<Contraction> contractions = extract_contractions(forward_);

@@ -200,18 +200,16 @@ class StageKernel final : public Derivation {
   }
 
   void read_if_saved(Value value) {
+    if (split_ && builder.getBlock() == block_) return;
     Values forms{value};
     for (Operation* user : value.getUsers())
       if (llvm::isa<arith::TruncFOp>(user)) forms.push_back(user->getResult(0));
     for (const Value form : forms) {
       for (Operation* user : form.getUsers()) {
-        auto store = llvm::dyn_cast<tile::StoreViewOp>(user);
-        const std::optional<int> array = store ? forward_.operand_of(store.getBase()) : std::nullopt;
-        if (!array || !forward_.operands[*array].is_saved || store.getValue() != form || store.getAdds() ||
-            store->getBlock() != stage_.body || tile::isFp8(form.getType()) || (split_ && builder.getBlock() == block_))
-          continue;
-        emit_address(store);
-        const Value stored = Access(forward_, store).load(builder, primals, *array);
+        if (!forward_.saved_stores.contains(user) || user->getOperand(0) != form) continue;
+        emit_address(llvm::cast<tile::StoreViewOp>(user));
+        const Access store(forward_, user);
+        const Value stored = store.load(builder, primals, store.operand);
         return primals.map(value, builder.convert(stored, element_of(value)));
       }
     }

@@ -137,6 +137,15 @@ TEST_CASE("the backward pass of inputs that programs share in different ways") {
         when(program_id(0) == 1, [&] { out.store({3, 0}, sine(w.load({0, 0}, {8}))); });
       },
       {3, {4, 7}, {3, 7}, {1, 7}});
+  // Each side of a branch stores in other iterations.
+  check_backward(
+      [](Out out, In x, In w) {
+        for (auto row : range(x.size(0))) {
+          auto y = x.load({row, 0}, {4}) * w.load({0, 0}, {4});
+          when(sum(y) > 0, [&] { out.store({row, 0}, sin(y)); }).otherwise([&] { out.store({row, 0}, y); });
+        }
+      },
+      {1, {5, 4}, {5, 4}, {1, 4}});
   // Two halves of one array, and an input that is not used.
   check_backward(
       [](Out out, In x, In) {
@@ -254,6 +263,71 @@ TEST_CASE("a batched matmul in bf16 reads its saved result, or computes it again
   });
 }
 
+using Floats = std::vector<float>;
+
+/// The gradient of the sum of `out`, for a kernel of one program that also stores `kept`, which is saved.
+template <class T>
+Floats slopes_with_saved(void (*body)(View<float, 1>, View<T, 1>, View<const float, 1>), const Floats& values,
+                         int64_t kept_size) {
+  const Device device = Device::open("interp");
+  const int64_t size = std::ssize(values);
+  const auto x = device.upload(values).view(size), out = device.allocate<float>(size).view(size);
+  const auto kept = device.allocate<T>(kept_size).view(kept_size);
+  const auto d_x = device.allocate<float>(size);
+  Kernel("saving", body).launch(device, 1, out, kept, x);
+  Backward("saving", body)
+      .launch(device, 1, with_grad(out, device.upload(Floats(size, 1)).view(size)), saved(kept),
+              with_grad(x, d_x.view(size)));
+  return d_x.download();
+}
+
+TEST_CASE("a maximum that was rounded to be saved still finds its operand") {
+  const auto relu = [](View<float, 1> out, View<bf16, 1> kept, View<const float, 1> x) {
+    auto y = maximum(x.load({0}, {2}), 0);
+    kept.store({0}, cast<bf16>(y));
+    out.store({0}, y);
+  };
+  CHECK(slopes_with_saved(+relu, {-1, 0.1F}, 2) == Floats{0, 1});
+  const auto largest = [](View<float, 1> out, View<bf16, 1> kept, View<const float, 1> x) {
+    auto y = max(x.load({0}, {2}), axis(0), keep_dims);
+    kept.store({0}, cast<bf16>(y));
+    out.store({0}, y);
+  };
+  CHECK(slopes_with_saved(+largest, {-1, 0.1F}, 1) == Floats{0, 1});
+}
+
+TEST_CASE("a saved tile is computed again if memory does not hold all that matters of it") {
+  const auto log_sum_exp = [](View<float, 1> out, View<float, 1> kept, View<const float, 1> x) {
+    auto z = x.load({0}, {4}, -INFINITY) * 2;
+    kept.store({0}, z);
+    out.store({0}, log(sum(exp(z))));
+  };
+  CHECK(slopes_with_saved(+log_sum_exp, {0, 0}, 2) == Floats{1, 1});
+  const auto overwritten = [](View<float, 1> out, View<float, 1> kept, View<const float, 1> x) {
+    auto z = x.load({0}, {2}) + 1;
+    kept.store({0}, z);
+    kept.store({1}, 0);
+    out.store({0}, z * z);
+  };
+  CHECK(slopes_with_saved(+overwritten, {1, 2}, 2) == Floats{4, 6});
+}
+
+TEST_CASE("a kernel may not read back what it stored through a pointer that a loop advances") {
+  const Backward backward("staged", [](View<float, 1> out, Ptr<float> staged, View<const float, 1> x) {
+    auto next = staged;
+    for (auto i : range(2)) {
+      store(next, x.load({i}));
+      next += 1;
+    }
+    out.store({0}, load(staged + arange(2)));
+  });
+  const Device device = Device::open("interp");
+  const auto array = [&] { return device.allocate<float>(2).view(2); };
+  CHECK_THROWS_WITH(
+      backward.launch(device, 1, with_grad(array(), array()), device.allocate<float>(2), with_grad(array(), array())),
+      Contains("also writes"));
+}
+
 TEST_CASE("new sizes compile nothing, and an integer that places a block is heeded") {
   const Backward backward("shifted", [](View<float, 1> out, View<const float, 1> x, Index shift) {
     auto at = program_id(0) * 16;
@@ -295,6 +369,8 @@ TEST_CASE("a kernel whose backward pass cannot be derived is refused at its line
   refuses("stored twice", [](Out out, In x, In) { for (int i : {0, 1}) out.store({program_id(0), i}, x.load({i, 0}, {2})); });
   refuses("stored twice", [](Out out, In x, In) { out.store({0, minimum(program_id(0) * 3, 1)}, x.load({0, 0}, {3})); });
   refuses("stored twice", [](Out out, In x, In) { when(program_id(0) < 2, [&] { out.store({0, 0}, x.load({0, 0})); }); });
+  refuses("stored twice", [](Out out, In x, In) { for (auto i : range(2)) when(x.load({i, 0}) > 0, [&] { out.store({program_id(0), 0}, x.load({i, 0})); }); });
+  refuses("stored twice", [](Out out, In x, In) { for (auto i : range(2)) when(i == 0, [&] { out.store({program_id(0), 0}, x.load({0, 0})); }).otherwise([&] { out.store({program_id(0), 0}, x.load({1, 0})); }); });
   refuses("also writes", [](Out out, In x, In) { out.store({program_id(0), 0}, out.load({program_id(0), 0})); });
   refuses("only be accessed as a view", [](Out out, In x, In) { out.store({program_id(0), 0}, load(x.data())); });
   refuses("made from a pointer", [](Out out, In x, In) { out.store({program_id(0), 0}, In(x.data(), {2, 8}).load({0, 0})); });
@@ -318,6 +394,11 @@ TEST_CASE("a backward launch checks its gradients") {
   CHECK_THROWS_WITH(launch(out, TensorRef<const double, 2>(array(2))), Contains("cannot be const"));
   CHECK_THROWS_WITH(launch(out, dy), Contains("`gradient 2` overlaps `gradient 1`"));
   CHECK_THROWS_WITH(launch(x, array(2)), Contains("`argument 1` overlaps `argument 2`"));
+  const Backward two("two", [](Out first, Out second) {
+    first.store({0, 0}, 1);
+    second.store({0, 0}, 2);
+  });
+  CHECK_THROWS_WITH(two.launch(device, 1, out, saved(out)), Contains("`argument 1` overlaps `argument 2`"));
 }
 
 }  // namespace
