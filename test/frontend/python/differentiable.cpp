@@ -1,4 +1,5 @@
 // The kernels of kernel_op_test.py.
+#include <tilewright/any_view.h>
 #include <tilewright/tilewright.h>
 
 template <class T>
@@ -19,3 +20,5 @@ void linear_tanh(tw::View<const double, 2> a, tw::View<const double, 2> b, tw::V
 }
 
 void through_pointer(tw::View<float, 1> out, tw::Ptr<const float> in) { out.store({0}, tw::load(in)); }
+
+void from_any_type(tw::View<float, 1> out, tw::View<const void, 1> in) { out.store({0}, in.load<float>({0}, {4})); }

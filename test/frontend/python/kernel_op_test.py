@@ -16,7 +16,7 @@ DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 @functools.cache
 def kernels():
-    names = "gated_norm<float>", "gated_norm<double>", "linear_tanh", "through_pointer"
+    names = "gated_norm<float>", "gated_norm<double>", "linear_tanh", "through_pointer", "from_any_type"
     return tw.load(Path(__file__).with_name("differentiable.cpp"), *names, flags=["-O0"])
 
 
@@ -75,6 +75,14 @@ def test_a_pointer_cannot_have_a_gradient():
         op(random(1, dtype=torch.float32))
     with pytest.raises(TypeError, match="softmax is not one"):
         kernel_op("derived::none", tw.kernels._functions["softmax"], grid=lambda x: 1)
+
+
+def test_a_kernel_with_a_view_of_void_loads_but_has_no_backward_pass():
+    out = torch.zeros(4, device=DEVICE)
+    kernels().from_any_type[1](out, torch.arange(4, device=DEVICE).half())
+    assert out.tolist() == [0, 1, 2, 3]
+    with pytest.raises(TypeError, match="from_any_type is not one"):
+        kernel_op("derived::any", kernels().from_any_type, grid=lambda x: 1)
 
 
 class Model(torch.nn.Module):

@@ -20,6 +20,7 @@ struct Paired<Ptr<T>> {
   static auto argument(const Stream& stream, const Read& value) { return launch_argument(stream, value); }
 };
 template <class T, int N>
+  requires is_element<T>
 struct Paired<View<T, N>> {
   static constexpr bool kIsOutput = !std::is_const_v<T>;
   static constexpr bool kHasGradient = is_floating<std::remove_const_t<T>> && sizeof(T) > 1;
@@ -55,13 +56,18 @@ typename Paired<P>::Read read_paired(Caller& caller, std::size_t index) {
   }
 }
 
+template <class P>
+inline constexpr bool is_untyped_view = false;
+template <class T, int N>
+inline constexpr bool is_untyped_view<View<T, N>> = std::is_void_v<T>;
+
 template <class Other>
 void add_backward(Entries&, const std::string&, const Other&) {}
 
 /// "NAME.backward" takes each view as a tuple of its values, its gradient or None, and whether it is saved.
 /// "NAME.parameter" tells of one parameter: 1 if it is a view, plus 2 if it is written, or -1 past the last.
 template <class... P>
-  requires(Paired<std::decay_t<P>>::kHasGradient || ...)
+  requires((Paired<std::decay_t<P>>::kHasGradient || ...) && !(is_untyped_view<std::decay_t<P>> || ...))
 void add_backward(Entries& entries, const std::string& name, void (*function)(P...)) {
   const auto launch = [backward = Backward<void(P...)>(name, function)](Caller& caller) {
     std::size_t index = 0;
