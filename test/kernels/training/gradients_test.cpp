@@ -58,6 +58,39 @@ TEST_CASE("updates that are too small for bf16 add up") {
   });
 }
 
+/// Each step adds `share` of T's spacing to parameters that start at `start`. The number of spacings that one has moved
+/// by is then binomial, if the rounding is unbiased and independent between steps and between elements.
+template <class T>
+void check_stochastic_rounding(double start, double spacing, double share) {
+  constexpr int kCount = 4096, kSteps = 4;
+  CAPTURE(start, share);
+  const Device device = devices().front();
+  const auto parameters = filled<T>(device, kCount, start);
+  const auto mean = filled<float>(device, kCount, 0), square = filled<float>(device, kCount, 0);
+  for (int step = 1; step <= kSteps; ++step)
+    kernels::adamw(device, parameters.view(kCount), mean.view(kCount), square.view(kCount),
+                   filled<T>(device, kCount, -1).view(kCount),
+                   {.step = step, .learning_rate = share * spacing, .weight_decay = 0});
+  const std::vector<T> values = parameters.download();
+  int64_t found = 0;
+  for (int moves = 0; const int ways : {1, 4, 6, 4, 1}) {
+    const double chance = ways * std::pow(share, moves) * std::pow(1 - share, kSteps - moves);
+    const int64_t count = std::ranges::count_if(values, [&](T x) { return double{x} == start + moves * spacing; });
+    CHECK(std::abs(count - kCount * chance) < 4 * std::sqrt(kCount * chance * (1 - chance)));
+    found += count;
+    ++moves;
+  }
+  CHECK(found == kCount);
+  CHECK(!std::equal(values.begin(), values.begin() + kCount / 2, values.begin() + kCount / 2));
+}
+
+TEST_CASE("adamw rounds to a neighbour, without bias") {
+  check_stochastic_rounding<bf16>(1.5, 0x1p-7, 0.25);
+  check_stochastic_rounding<bf16>(-1.5, 0x1p-7, 0.625);
+  check_stochastic_rounding<f16>(-3, 0x1p-9, 0.25);
+  check_stochastic_rounding<f16>(-0x1p-23, 0x1p-24, 0.625);
+}
+
 TEST_CASE("adamw_master reports a wrong setting, and leaves the masters alone", "[faults]") {
   on_each_device([&](const Device& device) {
     const auto ones = [&] { return filled<float>(device, 4, 1).view(4); };
