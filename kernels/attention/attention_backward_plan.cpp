@@ -11,11 +11,13 @@ namespace {
 constexpr const char* kName = "attention_backward";
 
 /// dK, dV and two tiles of scores must fit in registers together. With `wgmma`, a warpgroup owns 64 keys.
-Config backward_config(int head_size, const DeviceInfo& device) {
+/// The pullback of a `score_mod` needs about one more tile.
+Config backward_config(int head_size, const DeviceInfo& device, const detail::ErasedScoreMod& score_mod) {
   if (head_size > 128) return {.tile_rows = 16, .tile_cols = 32, .warps = 4, .stages = 2};
   if (!device.target->has_wgmma)
     return {.tile_rows = head_size > 64 ? 16 : 64, .tile_cols = 64, .warps = 4, .stages = 2};
-  return {.tile_rows = head_size > 64 ? 64 : 128, .tile_cols = 128, .warps = 8, .stages = 2, .cluster = 1};
+  const int most_queries = score_mod ? 96 : 128;
+  return {.tile_rows = head_size > 64 ? 64 : most_queries, .tile_cols = 128, .warps = 8, .stages = 2, .cluster = 1};
 }
 
 template <class T>
@@ -31,7 +33,7 @@ void plan_and_launch(const Stream& stream, const BackwardViews<T>& views, const 
   const int true_size = checked_head_size(kName, views.q.size(3));
   const int head_size = padded<T>(true_size), value_size = padded<T>(checked_head_size(kName, views.v.size(3)));
   const float scale = checked_scale(kName, options, true_size);
-  const Config config = overridden(backward_config(std::max(head_size, value_size), device), overrides);
+  const Config config = overridden(backward_config(std::max(head_size, value_size), device, score_mod), overrides);
 
   const int64_t sequences = batch ? batch->query_starts.size(0) - 1 : 0;
   const auto blocks_of = [&](int64_t length, int rows) {

@@ -1,5 +1,6 @@
 // With their own configs, the kernels of a model spill nothing at the sizes that models have.
 #include <tilewright/kernels/attention.h>
+#include <tilewright/kernels/attention_backward_with.h>
 #include <tilewright/kernels/delta_rule.h>
 #include <tilewright/kernels/mla.h>
 #include <tilewright/kernels/model.h>
@@ -110,6 +111,15 @@ TEST_CASE("the other steps of a model do not spill", "[ptxas]") {
     kernels::rope(device, heads, heads, unbacked<int32_t>(kRows), unbacked<float>(4096, 128));
     kernels::adamw(device, unbacked<bf16>(4096), unbacked<float>(4096), unbacked<float>(4096), unbacked<bf16>(4096),
                    {.step = 1});
+  });
+}
+
+TEST_CASE("attention's backward pass with a score_mod does not spill its tiles", "[ptxas]") {
+  check_spills(kFewWords, [](const Device& device) {
+    const auto heads = [] { return unbacked<bf16>(4, 32, 4096, 64); };
+    kernels::attention_backward_with(
+        device, heads(), heads(), heads(), heads(), heads(), unbacked<float>(4, 32, 4096), heads(), heads(), heads(),
+        [](Tile<float> score, const kernels::ScorePlace&) { return 20 * tanh(score * 0.05); }, {.causal = true});
   });
 }
 

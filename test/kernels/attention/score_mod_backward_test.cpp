@@ -12,7 +12,7 @@ namespace {
 using kernels::ScorePlace;
 using Doubles = std::vector<double>;
 
-constexpr int kHeads = 2, kQueries = 70, kKeys = 90, kSize = 32, kDistances = 12;
+constexpr int kHeads = 2, kQueries = 110, kKeys = 140, kSize = 32, kDistances = 12;
 
 /// It is NaN for the padding after the last query.
 Tile<float> capped_with_bias(Ptr<const float> slopes, View<const f16, 2> table, Tile<float> score,
