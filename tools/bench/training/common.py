@@ -8,6 +8,7 @@ from typing import Any
 
 import tilewright as tw
 import torch
+import torch._functorch.config
 from torch import Tensor
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
@@ -23,8 +24,7 @@ def only_checks(description: str | None) -> bool:
     if not checks and DEVICE == "cpu":
         parser.error("timing needs a GPU; --check does not")
     if not checks:
-        # A backward pass is replayed many times, and runs on the stream of its forward pass.
-        torch._functorch.config.donated_buffer = False
+        # A backward pass runs on the stream of its forward pass.
         torch.cuda.set_stream(measuring.capture_stream())
     torch.manual_seed(0)
     return checks
@@ -39,7 +39,8 @@ def randn(*shape: int) -> Tensor:
 
 
 def backward_of(function: Callable[..., Tensor], inputs: Sequence[Tensor], d_out: Tensor) -> Callable[[], Any]:
-    """Runs the forward pass now, and returns the backward pass."""
+    """Runs the forward pass now, and returns the backward pass, which can run many times."""
+    torch._functorch.config.donated_buffer = False
     leaves = [x.detach().requires_grad_() for x in inputs]
     out = function(*leaves)
     return lambda: torch.autograd.grad(out, leaves, d_out, retain_graph=True)
@@ -51,9 +52,9 @@ def check(name: str, gradients: Sequence[Tensor], expected: Sequence[Tensor]) ->
             sys.exit(f"{name}: gradient {number} has a relative error of {error:.3g}")
 
 
-def report(name: str, runs: dict[str, Callable[[], Any]]) -> None:
+def report(name: str, runs: dict[str, Callable[[], Any]], turn_ms: float = measuring.TURN_MS) -> None:
     """The first is ours. The arrays must be far larger than the L2 cache."""
-    (_, ours), *peers = measuring.race(runs, [()], measuring.TURN_MS).items()
+    (_, ours), *peers = measuring.race(runs, [()], turn_ms).items()
     print(
         f"{name}: {ours:.1f} us" + "".join(f"; {peer} {us:.1f} us, {us / ours:.2f}x" for peer, us in peers), flush=True
     )

@@ -49,22 +49,27 @@ def linear_gelu(a: Tensor, b: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
 def compare(rows: int, cols: int, checks: bool) -> None:
     x, y, d_out, weight, bias = randn(rows, cols), randn(rows, cols), randn(rows, cols), randn(cols), randn(cols)
     d_x, d_weight, d_bias = torch.empty_like(x), weight.float(), bias.float()
-    by_hand: dict[str, Callable[[], None]] = {
-        "rms_norm": lambda: tw.kernels.rms_norm_backward(d_x, d_weight, d_out, x, weight),
-        "layer_norm": lambda: tw.kernels.layer_norm_backward(d_x, d_weight, d_bias, d_out, x, weight),
+    by_hand: dict[str, tuple[Callable[[], None], list[Tensor]]] = {
+        "rms_norm": (lambda: tw.kernels.rms_norm_backward(d_x, d_weight, d_out, x, weight), [d_x, d_weight]),
+        "layer_norm": (
+            lambda: tw.kernels.layer_norm_backward(d_x, d_weight, d_bias, d_out, x, weight),
+            [d_x, d_weight, d_bias],
+        ),
     }
 
     def case(name: str, ours: Callable[..., Tensor], peer: Callable[..., Tensor], inputs: Sequence[Tensor]) -> None:
         runs = {"derived": backward_of(ours, inputs, d_out)}
-        check(name, runs["derived"](), backward_of(peer, [each.double() for each in inputs], d_out.double())())
+        expected = backward_of(peer, [each.double() for each in inputs], d_out.double())()
+        check(name, runs["derived"](), expected)
+        if name in by_hand:
+            runs["by hand"], gradients = by_hand[name]
+            runs["by hand"]()
+            check(f"{name} by hand", gradients, expected)
         if checks:
             return print(f"{name}: right")
-        if name in by_hand:
-            runs["by hand"] = by_hand[name]
         compiled = torch.compile(peer, dynamic=False, mode="max-autotune-no-cudagraphs")
         runs["torch.compile"] = backward_of(compiled, inputs, d_out)
-        for run in runs.values():
-            run()
+        runs["torch.compile"]()
         report(f"{name} {rows} x {cols}", runs)
 
     case("softmax", lambda *given: softmax(*given, cols), lambda x: x.softmax(1), [x])

@@ -58,7 +58,10 @@ def pytorch_step(weights: reference.Weights, tokens: Tensor, targets: Tensor, si
         with torch.autocast(DEVICE, torch.bfloat16):
             return reference.loss({name: x.bfloat16() for name, x in given.items()}, tokens, targets, sizes)
 
-    compiled = torch.compile(loss_of, mode="max-autotune-no-cudagraphs", disable=DEVICE == "cpu")
+    if DEVICE == "cuda":
+        compiled = torch.compile(loss_of, fullgraph=True, mode="max-autotune-no-cudagraphs")
+    else:
+        compiled = torch.compile(loss_of, fullgraph=True, backend="aot_eager")
 
     def step() -> Tensor:
         optimizer.zero_grad()
@@ -78,6 +81,7 @@ def main() -> None:
     weights = reference.random_weights(sizes, 0)
     tokens, targets = (torch.empty(batch, sizes.context, dtype=torch.int64, device=DEVICE) for _ in range(2))
     ours, peer = our_step(weights, tokens, targets, sizes), pytorch_step(weights, tokens, targets, sizes)
+    have_parted = False
     for number in range(1, 6 if small else 21):
         # Low tokens are likelier, so that there is something to learn.
         text = (torch.rand(batch, sizes.context + 1) ** 4 * sizes.vocabulary).long()
@@ -85,10 +89,12 @@ def main() -> None:
         targets.copy_(text[:, 1:])
         loss, expected = ours().item(), peer().item()
         print(f"step {number}: loss {loss:.4f}, PyTorch's {expected:.4f}", flush=True)
-        if not abs(loss - expected) < 0.02:
-            sys.exit("the losses have parted")
+        have_parted |= not abs(loss - expected) < 0.02
     if not small:
-        report(f"a step of {batch} x {sizes.context}", {"ours": ours, "PyTorch": peer})
+        # A turn has several steps, so that the launch of a graph overlaps the step before it.
+        report(f"a step of {batch} x {sizes.context}", {"ours": ours, "PyTorch": peer}, turn_ms=300)
+    if have_parted:
+        sys.exit("the losses have parted")
 
 
 if __name__ == "__main__":

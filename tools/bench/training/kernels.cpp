@@ -47,14 +47,14 @@ void linear_gelu(Out out, Out before, In a, In b, Weights bias) {
 using Heads = tw::TensorRef<bf16, 4>;
 using tw::kernels::ScorePlace;
 
-/// Calls `use` with ALiBi, or with soft capping if there are no slopes.
+/// Calls `use` with ALiBi, or with soft capping if there are no slopes. Its tanh is the precise one, as the peer's is.
 template <class Use>
 void with_score_mod(const float* slopes, Use use) {
   const auto alibi = [](tw::Ptr<const float> own, tw::Tile<float> score, const ScorePlace& at) {
     return score + tw::load(own + at.head) * tw::cast<float>(at.key - at.query);
   };
   if (slopes != nullptr) return use(tw::bind(alibi, slopes));
-  use([](tw::Tile<float> score, const ScorePlace&) { return 20 * tw::fast::tanh(score * 0.05); });
+  use([](tw::Tile<float> score, const ScorePlace&) { return 20 * tw::tanh(score * 0.05); });
 }
 
 void attention(const tw::Stream& stream, Heads out, tw::TensorRef<float, 3> lse, Heads q, Heads k, Heads v,
