@@ -44,6 +44,20 @@ def read_tensors() -> dict[str, Floats]:
     }
 
 
+def read_vocabulary() -> dict[str, int]:
+    return json.loads(download("vocab.json").read_text(encoding="utf-8"))
+
+
+def add_tokenizer(writer: gguf.GGUFWriter) -> None:
+    vocabulary = read_vocabulary()
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("smollm")
+    writer.add_token_list(sorted(vocabulary, key=vocabulary.__getitem__))
+    writer.add_token_merges(download("merges.txt").read_text(encoding="utf-8").splitlines()[1:])
+    writer.add_bos_token_id(CONFIG["bos_token_id"])
+    writer.add_eos_token_id(CONFIG["eos_token_id"])
+
+
 def write_gguf(path: Path, tensors: dict[str, Floats], type_of: Callable[[str], Type]) -> dict[str, Floats]:
     """Gives the tensors as the file holds them."""
     writer, names = gguf.GGUFWriter(path, "llama"), gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, LAYERS)
@@ -54,7 +68,8 @@ def write_gguf(path: Path, tensors: dict[str, Floats], type_of: Callable[[str], 
     writer.add_head_count_kv(KEY_HEADS)
     writer.add_rope_freq_base(CONFIG["rope_theta"])
     writer.add_layer_norm_rms_eps(CONFIG["rms_norm_eps"])
-    writer.add_token_list(PROMPT)
+    writer.add_context_length(CONFIG["max_position_embeddings"])
+    add_tokenizer(writer)
     held = {}
     for name, values in tensors.items():
         role = name.split(".")[-2]
@@ -110,8 +125,8 @@ def check_damaged(program: str, path: Path) -> None:
         (b"GGML" + whole[4:100], "is not a GGUF file"),
         (whole[:200], "ends within its header"),
         (whole[:24] + b"\xff" * 8, "ends within its header"),
-        (whole[:1_000_000], "ends within token_embd.weight"),
-        (whole[:1_000_000].replace(b"\0llama", b"\0gemma", 1), "is not of the architecture llama"),
+        (whole[:5_000_000], "ends within token_embd.weight"),
+        (whole[:5_000_000].replace(b"\0llama", b"\0gemma", 1), "is not of the architecture llama"),
     ):
         path.write_bytes(damaged)
         run = subprocess.run([program, path, "1", "1"], capture_output=True, text=True, check=False)
@@ -119,7 +134,7 @@ def check_damaged(program: str, path: Path) -> None:
 
 
 def main(program: str) -> None:
-    vocabulary = json.loads(download("vocab.json").read_text(encoding="utf-8"))
+    vocabulary = read_vocabulary()
     prompt, tensors = [vocabulary[word] for word in PROMPT], read_tensors()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "model.gguf"
