@@ -1,8 +1,9 @@
-"""A real model, which llama-quantize quantises."""
+"""A real model, as it is and as llama-quantize quantises it."""
 
 import os
 import re
 
+import pytest
 import smollm2
 
 # The model cannot have learnt this by heart, which would make any back end's perplexity about 1.
@@ -17,22 +18,38 @@ it did every morning, and a man in a yellow coat was waiting to catch the rope.
 """
 
 
-def test_the_perplexity_of_smollm2_is_within_a_percent_of_the_cpus(llama, tmp_path):
-    whole, path, text = tmp_path / "whole.gguf", tmp_path / "Q8_0.gguf", tmp_path / "text.txt"
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    path = tmp_path_factory.mktemp("smollm2")
+    smollm2.write_gguf(path / "BF16.gguf", smollm2.read_tensors(), lambda _: smollm2.Type.BF16)
     # llama-perplexity wants twice the tokens that it reads.
-    text.write_text(2 * " ".join(TEXT.split()), encoding="utf-8")
-    smollm2.write_gguf(whole, smollm2.read_tensors(), lambda _: smollm2.Type.BF16)
-    llama.run("llama-quantize", whole, path, "Q8_0")
+    (path / "text.txt").write_text(2 * " ".join(TEXT.split()), encoding="utf-8")
+    return path
 
-    def perplexity(**variables):
-        arguments = ["-m", path, "-f", text, "-c", 128, "-b", 128, "--chunks", 1, "--no-warmup", "-v"]
-        done = llama.run("llama-perplexity", *arguments, "--offline", **variables)
+
+def perplexities(llama, folder, ours, on_cpu):
+    def run(name, **variables):
+        arguments = ["-m", folder / name, "-f", folder / "text.txt", "-c", 128, "-b", 128, "--chunks", 1, "--no-warmup"]
+        done = llama.run("llama-perplexity", *arguments, "--offline", "-v", **variables)
         return float(re.search(r"Final estimate: PPL = (\S+)", done.stdout + done.stderr)[1]), done.stderr
 
-    expected, _ = perplexity(GGML_BACKEND_PATH=None)
-    actual, log = perplexity(TW_DEVICE=os.environ.get("TW_DEVICE", "sim:unchecked"))
+    expected, _ = run(on_cpu, GGML_BACKEND_PATH=None)
+    actual, log = run(ours, TW_DEVICE=os.environ.get("TW_DEVICE", "sim:unchecked"))
     print(f"perplexity {actual}, and {expected} on the CPU")
     assert "offloaded 31/31 layers" in log and "splits = 2" in log
     # A wrong tokenizer or a broken file would give thousands on both sides.
     assert 5 < expected < 50
-    assert abs(actual / expected - 1) < 0.01
+    return actual, expected
+
+
+def test_the_perplexity_is_within_a_percent_of_the_cpus(llama, folder):
+    actual, expected = perplexities(llama, folder, "BF16.gguf", "BF16.gguf")
+    assert actual == pytest.approx(expected, rel=0.01)
+
+
+def test_quantised_it_is_that_of_the_same_weights_in_f32(llama, folder):
+    """On blocks the CPU rounds its activations to 8 bits, which alone moves this perplexity by about a percent."""
+    llama.run("llama-quantize", folder / "BF16.gguf", folder / "Q4_K_M.gguf", "Q4_K_M")
+    llama.run("llama-quantize", "--allow-requantize", folder / "Q4_K_M.gguf", folder / "F32.gguf", "F32")
+    actual, expected = perplexities(llama, folder, "Q4_K_M.gguf", "F32.gguf")
+    assert actual == pytest.approx(expected, rel=0.002)
