@@ -6,6 +6,7 @@
 #include <tilewright/kernels/reduce.h>
 #include <tilewright/kernels/rows.h>
 #include <tilewright/kernels/weights.h>
+#include <tilewright/warm_up.h>
 
 #include "test/kernels/tables.h"
 #include "test/support/unbacked.h"
