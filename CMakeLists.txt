@@ -23,8 +23,8 @@ foreach(library tilewright tilewright_aot tilewright_runtime)
   # Templates in the headers call into `detail`, so a program needs the minor version that it was built with.
   set_target_properties(${library} PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
   target_link_options(${library} PRIVATE LINKER:--exclude-libs,ALL)
-  if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)  # with lld, which makes LLVM a tenth smaller
-    target_link_options(${library} PRIVATE LINKER:--icf=all LINKER:-O2)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)  # with lld, which merges the ends of strings
+    target_link_options(${library} PRIVATE LINKER:-O2)
   endif()
   if(NOT TW_SANITIZE)
     target_link_options(${library} PRIVATE LINKER:-z,defs)

@@ -22,6 +22,10 @@ install(TARGETS tilewright tilewright_aot tilewright_runtime tw_headers tw EXPOR
         LIBRARY COMPONENT libraries NAMELINK_COMPONENT development
         RUNTIME COMPONENT tools
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+if(TARGET ggml-tilewright)
+  set_target_properties(ggml-tilewright PROPERTIES INSTALL_RPATH $ORIGIN)
+  install(TARGETS ggml-tilewright LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT ggml)
+endif()
 list(TRANSFORM tw_header_folders APPEND / OUTPUT_VARIABLE header_contents)
 install(DIRECTORY ${header_contents} TYPE INCLUDE COMPONENT development)
 install(FILES LICENSE TYPE DOC COMPONENT libraries)

@@ -17,7 +17,14 @@ add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initi
 add_link_options(LINKER:--gc-sections LINKER:--as-needed)
 if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   add_compile_options("SHELL:-Xclang -fno-pch-timestamp")
-  add_link_options(-fuse-ld=lld)
+  # Folding identical code makes LLVM a tenth smaller.
+  add_link_options(-fuse-ld=lld LINKER:--icf=all)
+  # Packed relocations save over 1 MB. They came with glibc 2.36, as this function did.
+  include(CheckSymbolExists)
+  check_symbol_exists(arc4random stdlib.h TW_HAS_PACKED_RELOCATIONS)
+  if(TW_HAS_PACKED_RELOCATIONS)
+    add_link_options(LINKER:-z,pack-relative-relocs)
+  endif()
 endif()
 if(TW_SANITIZE)
   add_compile_options(-fsanitize=${TW_SANITIZE} -fno-sanitize-recover=all -g1)

@@ -64,6 +64,7 @@ def describe(writer: gguf.GGUFWriter, sizes: Sizes) -> None:
     writer.add_head_count_kv(sizes.key_heads)
     writer.add_key_length(sizes.head_size)
     writer.add_value_length(sizes.head_size)
+    writer.add_rope_dimension_count(sizes.head_size)
     writer.add_rope_freq_base(500000)
     writer.add_layer_norm_rms_eps(1e-5)
     if sizes.window:
