@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import torch
 import torch._inductor.config as inductor
+from torch.utils._triton import has_triton
 from triton.backends import Backend, backends
 from triton.compiler.compiler import max_shared_mem
 from triton.runtime import Autotuner, JITFunction, driver
@@ -52,6 +53,9 @@ def enable(*, device: str | None = None, fallback: bool = False) -> None:
         _undo.callback(driver.set_active, driver.active if torch.cuda.is_available() else None)
         backends["cpu"] = Backend(CpuBackend, SimulatorDriver)
         driver.set_active(SimulatorDriver())
+        # With no GPU, an earlier torch.compile has found that Triton runs nowhere.
+        has_triton.cache_clear()
+        _undo.callback(has_triton.cache_clear)
     for name, value in _INDUCTOR_SETTINGS.items():
         _undo.callback(setattr, inductor, name, getattr(inductor, name))
         setattr(inductor, name, value)
