@@ -77,8 +77,10 @@ std::vector<Read> reads_of(const Step& step) {
 }
 
 bool is_supported(Node node) {
+  if (runs_nothing(node)) return true;
+  // ggml's scheduler does not move the memory that a node changes in place, so the node must run where that is made.
   const Op* op = find_op(node->op);
-  return runs_nothing(node) || (op && op->accepts(node));
+  return op && op->accepts(node) && (!node->view_src || is_supported(node->view_src));
 }
 
 std::vector<Step> plan(const ggml_cgraph& graph) { return steps_of(Nodes(graph)); }

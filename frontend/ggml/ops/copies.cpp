@@ -34,6 +34,7 @@ void quantize(const Stream& stream, const ggml_tensor& to, int64_t i2, int64_t i
 /// A contiguous tensor in the shape of another.
 ggml_tensor reshaped(ggml_tensor tensor, const ggml_tensor& like) {
   std::ranges::copy(like.ne, std::begin(tensor.ne));
+  tensor.nb[0] = ggml_type_size(tensor.type);
   tensor.nb[1] = ggml_row_size(tensor.type, tensor.ne[0]);
   for (const int dim : {2, 3}) tensor.nb[dim] = tensor.nb[dim - 1] * tensor.ne[dim - 1];
   return tensor;
