@@ -21,8 +21,8 @@ TensorRef<const kernels::BlockQ8_0, 4> blocks_of(const ggml_tensor& tensor) {
 }
 
 bool is_cache(Node tensor) {
-  return tensor->ne[0] <= kLargestHead &&
-         (is_real(tensor) || (tensor->type == GGML_TYPE_Q8_0 && is_weights(tensor) && ggml_is_contiguous_rows(tensor)));
+  const bool is_q8_0 = tensor->type == GGML_TYPE_Q8_0 && is_weights(tensor) && ggml_is_contiguous_rows(tensor);
+  return tensor->ne[0] <= kLargestHead && (is_real(tensor) || tensor->type == GGML_TYPE_F8_E4M3 || is_q8_0);
 }
 
 bool accepts(Node node) {

@@ -66,9 +66,13 @@ def test_sequences_share_a_batch(compare, model, unified):
     assert splits_in(compare(model("gemma3", "Q4_K_M"), "-ub", 60, *unified, sequences=3)) == {2}
 
 
-@pytest.mark.parametrize("keys, values", [("q8_0", "q8_0"), ("bf16", "bf16"), ("q5_1", "f16")])
-def test_other_caches(compare, model, keys, values):
-    compare(model("llama", "BF16"), "-ctk", keys, "-ctv", values, "-ub", 20)
+@pytest.mark.parametrize("kind", ["q8_0", "bf16", "f8_e4m3"])
+def test_other_caches(compare, model, kind):
+    assert splits_in(compare(model("llama", "BF16"), "-ctk", kind, "-ctv", kind, "-fa", "on", "-ub", 20)) == {2}
+
+
+def test_keys_and_values_may_differ_in_type(compare, model):
+    compare(model("llama", "BF16"), "-ctk", "q5_1", "-ctv", "f16", "-ub", 20)
 
 
 def test_a_format_that_is_declined_runs_on_the_cpu(compare, llama, model, tmp_path):
