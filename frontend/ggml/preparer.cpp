@@ -9,6 +9,9 @@ namespace {
 
 /// llama.cpp pads the keys in use to a multiple of this.
 constexpr int64_t kKeyStep = 256;
+/// A quantised cache is rotated by a matmul with a row for each head of each token. So rows are tried in odd steps of
+/// about one in this many.
+constexpr int64_t kFineRows = 2048;
 
 int64_t size_of(const Axis& axis) { return axis.places.front().first->ne[axis.places.front().second]; }
 
@@ -42,7 +45,10 @@ std::vector<int64_t> values_of(Axis::Kind kind, int64_t most) {
   std::vector<int64_t> values{most};
   for (int64_t units = ceil_div(most, unit); units > 1;) {
     // The last 16 have every divisor that a kernel may be specialised on.
-    units = kind == Axis::Kind::rows || units <= 16 ? units - 1 : std::max<int64_t>(units * 3 / 4, 16);
+    if (kind == Axis::Kind::rows || units <= 16)
+      units -= units / kFineRows | 1;
+    else
+      units = std::max<int64_t>(units * 3 / 4, 16);
     values.push_back(units * unit);
   }
   return values;
