@@ -139,7 +139,11 @@ class GgufFile {
 inline Model load_gguf(tw::Device device, const std::string& path) {
   GgufFile file(path);
   if (file.texts["general.architecture"] != "llama") file.fail("is not of the architecture llama");
-  if (const std::string& scaling = file.texts["llama.rope.scaling.type"]; !scaling.empty() && scaling != "none")
+  // A factor with no type is linear, and 0 stands for none.
+  const std::string& scaling = file.texts["llama.rope.scaling.type"];
+  const double factor = file.number("llama.rope.scaling.factor", file.number("llama.rope.scale_linear", 0));
+  if ((scaling.empty() ? factor != 0 && factor != 1 : scaling != "none") ||
+      file.number("llama.rope.scaling.attn_factor", 1) != 1)
     file.fail("scales RoPE, which this example does not");
   const auto table = file.tensors.find("token_embd.weight");
   if (table == file.tensors.end() || table->second.sizes.size() != 2 || table->second.sizes[1] - 1 >= 1 << 24)

@@ -5,6 +5,7 @@ halves of each head as that model does, and keeps no cache. tools/test_model.sh 
 """
 
 import json
+import struct
 import subprocess
 import sys
 import tempfile
@@ -121,12 +122,22 @@ def reference_logits(tensors: dict[str, Floats], tokens: list[int]) -> Floats:
 
 def check_damaged(program: str, path: Path) -> None:
     whole = path.read_bytes()
+
+    def with_key(key: str, value: float) -> bytes:
+        count = int.from_bytes(whole[16:24], "little") + 1
+        entry = struct.pack(f"<QQ{len(key)}sIf", count, len(key), key.encode(), gguf.GGUFValueType.FLOAT32, value)
+        return whole[:16] + entry + whole[24:5_000_000]
+
     for damaged, message in (
         (b"GGML" + whole[4:100], "is not a GGUF file"),
         (whole[:200], "ends within its header"),
         (whole[:24] + b"\xff" * 8, "ends within its header"),
         (whole[:5_000_000], "ends within token_embd.weight"),
         (whole[:5_000_000].replace(b"\0llama", b"\0gemma", 1), "is not of the architecture llama"),
+        (with_key("llama.rope.scale_linear", 4), "scales RoPE"),
+        (with_key("llama.rope.scaling.factor", 4), "scales RoPE"),
+        (with_key("llama.rope.scaling.attn_factor", 1.2), "scales RoPE"),
+        (with_key("llama.rope.scaling.factor", 1), "ends within token_embd.weight"),
     ):
         path.write_bytes(damaged)
         run = subprocess.run([program, path, "1", "1"], capture_output=True, text=True, check=False)
