@@ -23,7 +23,9 @@ class Ggml:
         function = getattr(self.library, "ggml_" + name)
         function.restype = c_void_p
         types = {int: c_int64, float: c_float}
-        return lambda *arguments: function(*(types[type(each)](each) if type(each) in types else each for each in arguments))
+        return lambda *arguments: function(
+            *(types[type(each)](each) if type(each) in types else each for each in arguments)
+        )
 
     def context(self):
         class Parameters(ctypes.Structure):
