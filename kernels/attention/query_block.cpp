@@ -49,9 +49,8 @@ void QueryBlock::store_result(const Tile<float>& values, const Tile<float>& row_
   // that is not specialised.
   const Index each = tile_.is_varlen ? Index(0) : in_.statistics.size(1) / in_.q.size(0);
   const auto by_query = [&](const View<float, 3>& all) {
-    return View<float, 4>(
-        all.data(), {in_.q.size(0), all.size(1), in_.q.size(2), all.size(2)},
-        {each * all.stride(0), all.stride(1), all.stride(0), all.stride(2)});
+    return View<float, 4>(all.data(), {in_.q.size(0), all.size(1), in_.q.size(2), all.size(2)},
+                          {each * all.stride(0), all.stride(1), all.stride(0), all.stride(2)});
   };
   scatter(by_query(in_.partials.select(2, split)), values);
   scatter(by_query(in_.statistics[0].narrow(2, split, 1)), row_max);

@@ -82,7 +82,4 @@ struct KernelWeights {
 /// For `expect_no_overlap`.
 detail::Argument argument_of(const char* name, const Weights& weights);
 
-/// Throws LaunchError unless `type` is `f16`, `bf16` or `float`.
-void expect_real(const char* function, const char* argument, DType type);
-
 }  // namespace tw::kernels

@@ -31,7 +31,7 @@ void run(const char* function, const Stream& stream, const Matrix<void>& out, co
   static const auto kernel = chained_kernel("dequantize", dequantize_kernel);
   const KernelWeights w(weights);
   const Vector<const int32_t> tokens = given.value_or(Vector<const int32_t>(nullptr, {0}));
-  expect_real(function, "out", out.dtype());
+  expect_floats(function, {{"out", out.dtype()}});
   expect_sizes(function, "out", out.sizes(),
                std::array{given ? tokens.size(0) : weights.experts() * weights.outputs(), weights.inputs()});
   expect_no_overlap(function, {{"out", out}},

@@ -23,13 +23,12 @@ void check(const LinearCall& call) {
   const auto refuse = [&](const char* why) { throw LaunchError(std::string(call.function) + ": " + why); };
   const auto norm = or_empty(options.norm), bias = or_empty(options.bias);
   const auto addend = or_empty(options.addend);
-  for (const auto& [name, type] : {std::pair{"y", y.dtype()},
-                                   {"x", x.dtype()},
-                                   {"norm", norm.dtype()},
-                                   {"bias", bias.dtype()},
-                                   {"addend", addend.dtype()},
-                                   {"operands", options.operands.value_or(x.dtype())}})
-    expect_real(function, name, type);
+  expect_floats(function, {{"y", y.dtype()},
+                           {"x", x.dtype()},
+                           {"norm", norm.dtype()},
+                           {"bias", bias.dtype()},
+                           {"addend", addend.dtype()},
+                           {"operands", options.operands.value_or(x.dtype())}});
   expect_sizes(function, "x", x.sizes(), std::array{x.size(0), w.inputs()});
   expect_sizes(function, "y", y.sizes(), std::array{options.routing ? y.size(0) : x.size(0), w.outputs()});
   expect_finite_and_not_negative(function, "epsilon", options.epsilon);

@@ -1,7 +1,6 @@
 // Weights on the host: their checks, and the view that a kernel gets of them.
 #include <bit>
 #include <numeric>
-#include <string>
 
 #include "kernels/common/checks.h"
 #include "kernels/quantized/chunks.h"
@@ -87,12 +86,6 @@ detail::Argument argument_of(const char* name, const Weights& weights) {
   argument.strides = weights.strides.data();
   argument.element_bytes = weights.format.bytes;
   return argument;
-}
-
-void expect_real(const char* function, const char* argument, DType type) {
-  if (type != DType::f16 && type != DType::bf16 && type != DType::f32)
-    throw LaunchError(std::string(function) + ": `" + argument + "` is " + name_of(type) +
-                      ", but must be f16, bf16 or f32");
 }
 
 }  // namespace tw::kernels

@@ -90,7 +90,10 @@ Scratch::Scratch(const Stream& stream, size_t bytes) : stream_(stream) {
   detail::Backend& device = backend(stream.device());
   // A warm-up grows a GPU's pool to what the real launches need. Elsewhere it would only fill memory that is not used.
   const bool is_unused = detail::warm_up_depth > 0 && !device.info().is_gpu;
-  memory_ = is_unused ? device.allocate(bytes) : device.borrow_scratch(stream.native(), bytes);
+  // From this size on, calloc maps fresh pages and touches none.
+  constexpr size_t kUntouchedBytes = 32 << 20;
+  memory_ =
+      is_unused ? device.allocate(std::max(bytes, kUntouchedBytes)) : device.borrow_scratch(stream.native(), bytes);
 }
 
 }  // namespace tw

@@ -22,7 +22,7 @@ def time_shape(shape: tuple[int, ...], configs: list[str], turns: int, turn_ms: 
     sets = [case.inputs()]
     sets += [case.inputs() for _ in range(max(1, COLD_BYTES // size_in_bytes(*sets[0])))]
     runs = {
-        config: functools.partial(ours.matmul, **dict(zip(FIELDS, map(int, config.split(",")), strict=True)))
+        config: functools.partial(ours.matmul, fast=True, **dict(zip(FIELDS, map(int, config.split(",")), strict=True)))
         for config in configs
     }
     error = compare.error_against_float64(case, sets[0])

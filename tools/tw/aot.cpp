@@ -199,8 +199,9 @@ void add_aot(CLI::App& app) {
   CLI::App* command = app.add_subcommand("aot", "Compile kernels into a bundle and its header; needs no GPU");
   CLI::Option* files =
       command
-          ->add_option("files", options->files,
-                       "C++ files, one with TW_BUNDLE; a .so built from them; .ttir files; or recorded bundles to merge")
+          ->add_option(
+              "files", options->files,
+              "C++ files, one with TW_BUNDLE; a .so built from them; .ttir files; or recorded bundles to merge")
           ->check(CLI::ExistingFile);
   command->add_option("-o,--output", options->output,
                       "NAME.twb; NAME.twb.h and NAME.twb.c are written beside it, unless it is recorded");

@@ -208,8 +208,9 @@ std::vector<Step> fuse_projections(const Nodes& nodes) {
       found.push_back(*projection);
       written.insert(projection->rope);
     }
-  std::ranges::stable_sort(found, {}, [](const Projection& each) {
-    return each.product ? reinterpret_cast<uintptr_t>(each.product->weights()->data) : 0;
+  std::ranges::sort(found, {}, [&](const Projection& each) {
+    return std::pair(each.product ? reinterpret_cast<uintptr_t>(each.product->weights()->data) : 0,
+                     nodes.position(each.out()));
   });
   std::vector<Projections> groups;
   for (const Projection& each : found) {

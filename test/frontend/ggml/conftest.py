@@ -22,7 +22,9 @@ class LlamaCpp:
 
     def run(self, program, *arguments, check=True, **variables):
         command = [self.folder / program, *map(str, arguments)]
-        done = subprocess.run(command, env=self.environment(**variables), capture_output=True, text=True, errors="replace")
+        done = subprocess.run(
+            command, env=self.environment(**variables), capture_output=True, text=True, errors="replace"
+        )
         assert done.returncode == 0 or not check, done.stdout[-3000:] + done.stderr[-3000:]
         return done
 

@@ -95,7 +95,9 @@ def test_a_second_start_compiles_nothing(llama, model, tmp_path):
 def test_another_ggml_is_refused_by_name(llama, preload):
     other = preload('const char* ggml_commit(void) { return "0123abc"; }')
     done = llama.run("llama-bench", "--list-devices", LD_PRELOAD=other)
-    assert re.search(r"has ggml \S+ at commit 0123abc, and the back end is only for ggml \S+ at commit \w+", done.stderr)
+    assert re.search(
+        r"has ggml \S+ at commit 0123abc, and the back end is only for ggml \S+ at commit \w+", done.stderr
+    )
     assert "Tilewright0" not in done.stdout
 
 

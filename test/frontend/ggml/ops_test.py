@@ -76,7 +76,9 @@ def test_accepted_cases_agree_with_the_cpu(llama, cases, ops):
         done = llama.run("test-backend-ops", "test", "-b", "Tilewright0", "--output", "csv", "-o", names, check=False)
         accepted = [row for row in results(done) if row["supported"] == "1"]
         ran += len(accepted)
-        wrong += [f"{row['op_name']}({row['op_params']}): {row['error_message']}" for row in accepted if row["error_message"]]
+        wrong += [
+            f"{row['op_name']}({row['op_params']}): {row['error_message']}" for row in accepted if row["error_message"]
+        ]
         if done.returncode != 0:
             wrong += re.findall(r"^Tilewright: .*", done.stderr, re.MULTILINE) or [done.stderr[-1000:]]
     print(f"{ran} of {len(chosen)} cases were accepted")

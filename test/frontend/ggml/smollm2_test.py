@@ -7,14 +7,15 @@ import pytest
 import smollm2
 
 # The model cannot have learnt this by heart, which would make any back end's perplexity about 1.
-TEXT = """The ferry left the harbour an hour late, because the fog had not lifted and the pilot would not risk the narrow
-channel. Most of the passengers stayed below, where it was warm and there was tea. A few stood at the rail and watched the
-town disappear. One of them, a woman with a green suitcase, had not been back to the island for twenty years. She
-remembered the school, the smell of the nets drying on the wall, and the long walk up the hill to her grandmother's house.
-She wondered whether anyone would know her face. When the engine slowed, she picked up the suitcase and went to stand by
-the ramp, although there was still half a mile to go. The first thing that she saw was the church, and then the row of
-white cottages below it. Somebody had painted the old shop blue. A dog was running along the pier, barking at the boat as
-it did every morning, and a man in a yellow coat was waiting to catch the rope.
+TEXT = """
+The ferry left the harbour an hour late, because the fog had not lifted and the pilot would not risk the narrow
+channel. Most of the passengers stayed below, where it was warm and there was tea. A few stood at the rail and watched
+the town disappear. One of them, a woman with a green suitcase, had not been back to the island for twenty years. She
+remembered the school, the smell of the nets drying on the wall, and the long walk up the hill to her grandmother's
+house. She wondered whether anyone would know her face. When the engine slowed, she picked up the suitcase and went to
+stand by the ramp, although there was still half a mile to go. The first thing that she saw was the church, and then
+the row of white cottages below it. Somebody had painted the old shop blue. A dog was running along the pier, barking
+at the boat as it did every morning, and a man in a yellow coat was waiting to catch the rope.
 """
 
 

@@ -89,7 +89,12 @@ CASES = [
     ("routed_matmul", [X, Y.T[None], (ints(0, 2), ints(4, 1), None, ROW[:2])], {}, X[[4, 1]] @ Y.T * ROW[:2, None]),
     ("quantized_matvec", [Q8, WEIGHTS[0]], {}, WEIGHTS @ WEIGHTS[0]),
     ("quantized_matmul", [Q8, WEIGHTS[:2]], {}, WEIGHTS[:2] @ WEIGHTS.T),
-    ("linear", [Q8, WEIGHTS[:2]], {"bias": ROW[:5], "addend": X[:2, :5]}, WEIGHTS[:2] @ WEIGHTS.T + ROW[:5] + X[:2, :5]),
+    (
+        "linear",
+        [Q8, WEIGHTS[:2]],
+        {"bias": ROW[:5], "addend": X[:2, :5]},
+        WEIGHTS[:2] @ WEIGHTS.T + ROW[:5] + X[:2, :5],
+    ),
     ("dequantize", [Q8], {"format": "q8_0"}, WEIGHTS),
     ("quantized_embedding", [Q8, ints(4, 0)], {}, WEIGHTS[[4, 0]]),
     ("attention", [Q, K, V], {"causal": True}, attention(Q, K, V, True)),

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import gguf
 import numpy as np
+from gguf import GGMLQuantizationType as Type
 from numpy.typing import NDArray
 
-Type = gguf.GGMLQuantizationType
 MIXES = {"Q4_K_M": Type.Q4_K, "Q5_K_M": Type.Q5_K, "Q8_0": Type.Q8_0, "BF16": Type.BF16}
-# For blocks of random bytes: where their f16 scales are, and the values that give a mean of 0 and a deviation of about 1.
+# For blocks of random bytes: where their f16 scales are, and values that give a mean of 0 and a deviation near 1.
 SCALES = {
     Type.Q4_K: (0, [1 / 260, 7.5 / 260]),
     Type.Q5_K: (0, [1 / 530, 15.5 / 530]),

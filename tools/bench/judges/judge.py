@@ -20,7 +20,7 @@ import torch
 import triton
 from launches import Launch, intercept
 from operators import OPERATORS, Sizes
-from report import TOLERANCE
+from tables import TOLERANCE
 
 Runner = Callable[[], None]
 SIDES = ("triton", "ours")

@@ -11,7 +11,8 @@ Array as_batch(const Array& matrix) { return matrix.reshaped({1, 1, matrix.rows,
 /// The rows in reverse, by either kernel.
 void reversal_problem(Problem& p) {
   const Array x = p.matrix(p.size("rows"), p.size("cols")), out = p.matrix(x.rows, x.cols);
-  const Array indices = p.vector(x.rows, p.choice("index") == "i32" ? DType::i32 : DType::i64, [rows = x.rows](int64_t i) { return rows - 1 - i; });
+  const Array indices = p.vector(x.rows, p.choice("index") == "i32" ? DType::i32 : DType::i64,
+                                 [rows = x.rows](int64_t i) { return rows - 1 - i; });
   p.pass({as_batch(out), as_batch(x), indices.reshaped({1, 1, x.rows})});
   p.expect(out, [=] {
     Rows reversed = rows_from(0, x.rows);
@@ -46,8 +47,9 @@ void argsort_problem(Problem& p) {
     for (int64_t row = 0; row < x.rows; ++row) {
       const auto own = std::span(order.exact.values).subspan(row * x.cols, x.cols);
       std::iota(own.begin(), own.end(), 0);
-      std::ranges::stable_sort(
-          own, {}, [&](double col) { return (is_descending ? -1 : 1) * keys(row, static_cast<int64_t>(col)); });
+      std::ranges::sort(own, {}, [&](double col) {
+        return std::pair((is_descending ? -1 : 1) * keys(row, static_cast<int64_t>(col)), col);
+      });
     }
     return order;
   });

@@ -15,7 +15,7 @@ import traceback
 from pathlib import Path
 from typing import Any
 
-from report import report, results_in
+from tables import report, results_in
 
 MOST_ATTEMPTS = 4
 

@@ -1,7 +1,7 @@
 """Times llama.cpp on its CUDA back end and on ours, with llama-bench. docs/guide/llama-cpp.md gives the method.
 
-    ./build_peer.sh peer
-    GGML_BACKEND_PATH=../lib/libggml-tilewright.so python3 compare.py peer models
+./build_peer.sh peer
+GGML_BACKEND_PATH=../lib/libggml-tilewright.so python3 llama_bench.py peer models
 """
 
 import argparse
@@ -41,8 +41,8 @@ ROWS = [
 
 
 def tokens_per_second(folder: Path, model: Path, row: Row, device: str) -> float:
-    command = [str(folder / row.peer / "llama-bench"), "-m", str(model), "-dev", device, "-fa", "1", "-ub", str(row.batch), "-o", "json"]
-    command += ["-p", str(row.prompt), "-n", str(row.generated)]
+    command = [str(folder / row.peer / "llama-bench"), "-m", str(model), "-dev", device, "-fa", "1", "-o", "json"]
+    command += ["-ub", str(row.batch), "-p", str(row.prompt), "-n", str(row.generated)]
     (result,) = json.loads(subprocess.check_output(command, timeout=240))
     return float(result["avg_ts"])
 
