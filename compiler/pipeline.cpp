@@ -97,8 +97,7 @@ constexpr auto kLowering = std::to_array<Pass>({
      "iterations of the next tile"},
     {"place-waits", placeWaits, "Makes each wgmma asynchronous, and waits for it as late as possible"},
     {"hoist-loads", hoistLoads,
-     "Starts the plain loads of a kernel with dots early, where there are registers to spare: further up their block, "
-     "or in the iteration before"},
+     "Starts the plain loads of a kernel with dots further up their block, where there are registers to spare"},
     {"allocate-shared", allocateShared,
      "Gives each buffer an offset in shared memory, by live ranges. The operands of a wgmma are live until its wait"},
     {"insert-barriers", insertBarriers,

@@ -360,7 +360,7 @@ TEST_CASE("linear says what is wrong with its arguments") {
                     Contains("`gate` has another format"));
   CHECK_THROWS_WITH(kernels::linear(device, y, view<const kernels::BlockQ4_K>(nullptr, 2, 8, 1), x),
                     Contains("need a `routing`"));
-  CHECK_THROWS_WITH(kernels::linear(device, y, w, view<int32_t>(nullptr, 1, 256)), Contains("`x` is i32"));
+  CHECK_THROWS_WITH(kernels::linear(device, y, w, view<int32_t>(nullptr, 1, 256)), Contains("`x` holds i32"));
   CHECK_THROWS_WITH(kernels::linear(device, y, w, x, {.norm = view<float>(nullptr, 8)}),
                     Contains("`norm` has sizes [8]"));
   CHECK_THROWS_WITH(Weights(kernels::format_of<kernels::BlockQ4_K>(), nullptr, 8, 576), Contains("a multiple of the"));
