@@ -28,6 +28,13 @@ class LlamaCpp:
         assert done.returncode == 0 or not check, done.stdout[-3000:] + done.stderr[-3000:]
         return done
 
+    def exact(self, path):
+        """The same weights in F32. With blocks the CPU would round its activations to 8 bits."""
+        widened = path.with_suffix(".f32")
+        if not widened.exists():
+            self.run("llama-quantize", "--allow-requantize", path, widened, "F32")
+        return widened
+
 
 @pytest.fixture(scope="session")
 def llama():

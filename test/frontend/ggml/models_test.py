@@ -14,10 +14,7 @@ def compare(llama, tmp_path):
     """Checks the logits of 40 tokens in each of `sequences`, and gives the log."""
 
     def run(path, *options, sequences=1, **variables):
-        # With blocks the CPU would round its activations to 8 bits, and choose other experts.
-        exact = path if "BF16" in path.name else tmp_path / "exact.gguf"
-        if exact != path:
-            llama.run("llama-quantize", "--allow-requantize", path, exact, "F32")
+        exact = path if "BF16" in path.name else llama.exact(path)
         arguments = ["-f", ROOT / "LICENSE", "-c", 40, "-b", 40 * sequences, "--chunks", sequences]
         arguments += ["--kl-divergence-base", tmp_path / "logits", "--offline", *options]
         llama.run("llama-perplexity", "-m", exact, *arguments, GGML_BACKEND_PATH=None)

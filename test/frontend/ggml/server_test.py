@@ -39,26 +39,29 @@ def server(llama, folder, arguments, **variables):
 
 
 def complete(path, prompt, count):
-    """The tokens, and the log-probability of each."""
+    """For each new token, its number and the log-probabilities of all."""
     # A lone byte of UTF-8 would be held back, so only whole tokens may be chosen.
     banned = [[token, False] for token in range(259)]
-    body = {"prompt": prompt, "n_predict": count, "temperature": 0, "n_probs": 1, "logit_bias": banned}
-    chosen = request(path, "/completion", body)["completion_probabilities"]
-    return [each["id"] for each in chosen], [each["logprob"] for each in chosen]
+    body = {"prompt": prompt, "n_predict": count, "temperature": 0, "n_probs": 320, "logit_bias": banned}
+    steps = request(path, "/completion", body)["completion_probabilities"]
+    assert len(steps) == count
+    return [(step["id"], {each["id"]: each["logprob"] for each in step["top_logprobs"]}) for step in steps]
 
 
 @pytest.mark.parametrize("architecture, cache", [("llama", "--kv-unified"), ("qwen3moe", "--no-kv-unified")])
 def test_requests_side_by_side_get_the_cpus_answers_with_no_stall(llama, model, tmp_path, architecture, cache):
-    arguments = ["-m", model(architecture, "BF16"), "-np", 3, "-c", 1536, "-ub", 48, cache]
-    with server(llama, tmp_path, arguments, GGML_BACKEND_PATH=None) as (path, _):
-        expected = [complete(path, prompt, TOKENS) for prompt in PROMPTS]
-    with server(llama, tmp_path, arguments) as (path, log), ThreadPoolExecutor() as threads:
+    arguments = ["-np", 3, "-c", 1536, "-ub", 48, cache]
+    quantised = model(architecture, "Q8_0")
+    with server(llama, tmp_path, ["-m", quantised, *arguments]) as (path, log), ThreadPoolExecutor() as threads:
         at_start = log.read_text(errors="replace").count("kernels were compiled")
         answers = list(threads.map(lambda prompt: complete(path, prompt, TOKENS), PROMPTS))
         assert log.read_text(errors="replace").count("kernels were compiled") == at_start > 0
-    for (tokens, logarithms), (expected_tokens, expected_logarithms) in zip(answers, expected, strict=True):
-        assert len(tokens) == TOKENS and tokens == expected_tokens
-        assert logarithms == pytest.approx(expected_logarithms, abs=0.03)
+    # The CPU is given our tokens, since it may break a near tie otherwise.
+    with server(llama, tmp_path, ["-m", llama.exact(quantised), *arguments], GGML_BACKEND_PATH=None) as (path, _):
+        for prompt, answer in zip(PROMPTS, answers, strict=True):
+            for done, (_, logarithms) in enumerate(answer):
+                ((_, expected),) = complete(path, prompt + [token for token, _ in answer[:done]], 1)
+                assert len(expected) == 320 and logarithms == pytest.approx(expected, abs=0.03)
 
 
 @pytest.mark.parametrize("cache", ["f16", "q8_0"])
@@ -71,5 +74,6 @@ def test_the_context_shifts(llama, model, tmp_path, cache):
     with server(llama, tmp_path, arguments, TW_DEVICE="sim:unchecked") as (path, log):
         answer = complete(path, prompt, TOKENS)
         assert "applying K-shift" in log.read_text(errors="replace")
-    assert answer[0] == expected[0]
-    assert answer[1] == pytest.approx(expected[1], abs=0.03)
+    for (token, logarithms), (expected_token, expected_logarithms) in zip(answer, expected, strict=True):
+        assert token == expected_token
+        assert logarithms[token] == pytest.approx(expected_logarithms[token], abs=0.03)

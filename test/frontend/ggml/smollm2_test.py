@@ -51,6 +51,5 @@ def test_the_perplexity_is_within_a_percent_of_the_cpus(llama, folder):
 def test_quantised_it_is_that_of_the_same_weights_in_f32(llama, folder):
     """On blocks the CPU rounds its activations to 8 bits, which alone moves this perplexity by about a percent."""
     llama.run("llama-quantize", folder / "BF16.gguf", folder / "Q4_K_M.gguf", "Q4_K_M")
-    llama.run("llama-quantize", "--allow-requantize", folder / "Q4_K_M.gguf", folder / "F32.gguf", "F32")
-    actual, expected = perplexities(llama, folder, "Q4_K_M.gguf", "F32.gguf")
+    actual, expected = perplexities(llama, folder, "Q4_K_M.gguf", llama.exact(folder / "Q4_K_M.gguf").name)
     assert actual == pytest.approx(expected, rel=0.002)

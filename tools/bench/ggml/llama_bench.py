@@ -61,7 +61,7 @@ def main() -> None:
     for row in (row for row in ROWS if options.only in str(row)):
         sizes, work = SIZES[row.model], row
         if options.check:
-            sizes = replace(sizes, layers=1, width=256, hidden=256, heads=2, key_heads=1, vocabulary=320)
+            sizes = replace(sizes, layers=1, width=256, hidden=256, heads=4, key_heads=1, vocabulary=320)
             work = replace(row, prompt=min(row.prompt, 3), generated=min(row.generated, 2), batch=3)
         model = options.models / f"{row.model}-{row.mix}{'-check' if options.check else ''}.gguf"
         if not model.exists():
