@@ -67,8 +67,9 @@ Rounded round_blocks(const Tile<float>& x, const Encoding& encoding) {
     return {minimum(cast<int32_t>((x - least) * inverse(scale) + 0.5F), top), {scale, least}};
   }
   if (encoding.bits == 8) {
-    auto scale = max(abs(x), axis(1), keep_dims) / 127;
-    return {cast<int32_t>(round(x * inverse(scale))), {scale}};
+    // ggml breaks ties differently on each kind of CPU, and 16-bit inputs have many. This is its way on x86.
+    auto peak = max(abs(x), axis(1), keep_dims);
+    return {cast<int32_t>(x * where(peak > 0, 127 / peak, 0), Rounding::nearest), {peak / 127}};
   }
   auto scale = extreme_of(x) / -middle;
   return {minimum(cast<int32_t>(x * inverse(scale) + (static_cast<float>(middle) + 0.5F)), top), {scale}};
