@@ -5,8 +5,6 @@
 namespace tw::ggml {
 namespace {
 
-bool is_computed(Node node) { return (node->flags & GGML_TENSOR_FLAG_COMPUTE) != 0; }
-
 /// Whether a view has the elements of its source, in their order.
 bool is_reshape(Node view) {
   const Node source = view->src[0];
@@ -56,7 +54,7 @@ const std::vector<Node>& Nodes::private_users(Node node) const {
 Node Nodes::sole(Node tensor, ggml_op op) const {
   for (; private_users(tensor).size() == 1; tensor = tensor->src[0]) {
     if (tensor->op == op) return tensor;
-    if (!is_view(tensor) || !is_reshape(tensor)) break;
+    if (!is_reshape(tensor)) break;
   }
   return nullptr;
 }

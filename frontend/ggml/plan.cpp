@@ -101,7 +101,7 @@ std::vector<Step> plan_allocated(const ggml_cgraph& graph) {
 
 bool has_work(const Step& step) {
   const Node last = step.outputs.back();
-  return (last->flags & GGML_TENSOR_FLAG_COMPUTE) != 0 && !ggml_is_empty(last);
+  return is_computed(last) && !ggml_is_empty(last);
 }
 
 }  // namespace tw::ggml

@@ -69,6 +69,13 @@ bool broadcasts(Node tensor, Node to) {
   return std::ranges::equal(tensor->ne, to->ne, [](int64_t own, int64_t other) { return own == 1 || own == other; });
 }
 
+bool is_mask(Node tensor, Node to) {
+  const auto fits = [&](int dim) { return tensor->ne[dim] == 1 || tensor->ne[dim] == to->ne[dim]; };
+  return is_real(tensor) && fits(2) && fits(3);
+}
+
+bool fits_grid(Node tensor) { return std::max(tensor->ne[2], tensor->ne[3]) <= 65535; }
+
 TensorRef<void, 4> array_of(const ggml_tensor& tensor) {
   const DType type = element_type(tensor.type).value();  // NOLINT(bugprone-unchecked-optional-access): it throws
   const auto stride = [&](int dim) { return stride_of(tensor, dim, size_of(type)); };

@@ -29,6 +29,12 @@ bool is_vector(Node tensor, int64_t length);
 bool has_even_rows(Node tensor);
 /// Whether each of its sizes is 1 or that of `to`. ggml also repeats other sizes.
 bool broadcasts(Node tensor, Node to);
+/// Whether it is real, and has a matrix for each one of `to`, or one for several.
+bool is_mask(Node tensor, Node to);
+/// Whether a grid's y and z can count its matrices.
+bool fits_grid(Node tensor);
+
+inline bool is_computed(Node node) { return (node->flags & GGML_TENSOR_FLAG_COMPUTE) != 0; }
 
 template <class T>
 T parameter(Node node, int index) {
@@ -53,6 +59,14 @@ TensorRef<void, N - 1> at(const TensorRef<void, N>& array, int64_t index) {
   std::copy_n(array.sizes().begin() + 1, N - 1, sizes.begin());
   std::copy_n(array.strides().begin() + 1, N - 1, strides.begin());
   return array.narrow(0, index, 1).template as_strided<N - 1>(sizes, strides);
+}
+
+inline Matrix<void> matrix_at(const TensorRef<void, 4>& array, int64_t i2, int64_t i3) { return at(at(array, i3), i2); }
+
+template <class Body>
+void for_each_matrix(const ggml_tensor& tensor, const Body& body) {
+  for (int64_t i3 = 0; i3 < tensor.ne[3]; ++i3)
+    for (int64_t i2 = 0; i2 < tensor.ne[2]; ++i2) body(i2, i3);
 }
 
 /// `T` must be its element type.

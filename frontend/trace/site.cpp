@@ -6,6 +6,7 @@
 
 #include "frontend/trace/conversion.h"
 #include "frontend/trace/regions.h"
+#include "frontend/trace/scalar_type.h"
 
 namespace tw::tracer {
 namespace {
@@ -98,24 +99,7 @@ mlir::Value Site::use_scalar(const Input& input, std::string_view what, std::str
 
 mlir::Type Site::type_of(Element element) {
   if (element.is_pointer) return tile::PointerType::get(&tracer.context);
-  switch (element.dtype) {
-    case DType::boolean:
-      return builder.getI1Type();
-    case DType::f8e4m3:
-      return builder.getType<mlir::Float8E4M3FNType>();
-    case DType::f8e5m2:
-      return builder.getType<mlir::Float8E5M2Type>();
-    case DType::f16:
-      return builder.getF16Type();
-    case DType::bf16:
-      return builder.getBF16Type();
-    case DType::f32:
-      return builder.getF32Type();
-    case DType::f64:
-      return builder.getF64Type();
-    default:
-      return builder.getIntegerType(8 * size_of(element.dtype));
-  }
+  return scalar_type(&tracer.context, element.dtype);
 }
 
 mlir::Type Site::type_of(ExtentsRef shape, mlir::Type element) {

@@ -5,6 +5,7 @@
 
 #include "compiler/emit/nvidia/entry_name.h"
 #include "dialects/tile/cooperative.h"
+#include "frontend/trace/scalar_type.h"
 #include "runtime/launch/whole_program.h"
 
 namespace tw::ttir {
@@ -241,25 +242,7 @@ const Region& Importer::region(size_t index) const {
 }
 
 mlir::Type Importer::elementOf(const Type& type) const {
-  mlir::Builder types(builder.getContext());
-  switch (const DType dtype = dtypeOf(*this, type)) {
-    case DType::boolean:
-      return types.getI1Type();
-    case DType::f8e4m3:
-      return types.getType<mlir::Float8E4M3FNType>();
-    case DType::f8e5m2:
-      return types.getType<mlir::Float8E5M2Type>();
-    case DType::f16:
-      return types.getF16Type();
-    case DType::bf16:
-      return types.getBF16Type();
-    case DType::f32:
-      return types.getF32Type();
-    case DType::f64:
-      return types.getF64Type();
-    default:
-      return types.getIntegerType(8 * size_of(dtype));
-  }
+  return tracer::scalar_type(builder.getContext(), dtypeOf(*this, type));
 }
 
 mlir::Type Importer::tileOf(ArrayRef<int64_t> shape, mlir::Type element) const {

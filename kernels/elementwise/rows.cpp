@@ -1,4 +1,5 @@
 // Gathers and scatters of whole rows, of which an embedding is one.
+#include <tilewright/kernels/detail/map.h>
 #include <tilewright/kernels/model.h>
 #include <tilewright/kernels/rows.h>
 
@@ -89,11 +90,7 @@ void embedding(const Stream& stream, Matrix<void> out, Matrix<const void> table,
   expect_floats("embedding", {{"out", out.dtype()}, {"table", table.dtype()}});
   expect_sizes("embedding", "out", out.sizes(), std::array{tokens.size(0), table.size(1)});
   expect_no_overlap("embedding", {{"out", out}}, {{"table", table}, {"tokens", tokens}});
-  const auto as_batch = [](const auto& matrix) {
-    return matrix.template as_strided<4>({1, 1, matrix.size(0), matrix.size(1)},
-                                         {0, 0, matrix.stride(0), matrix.stride(1)});
-  };
-  launch_move(kernel, stream, as_batch(out), as_batch(table),
+  launch_move(kernel, stream, detail::with_rank_4<void>(out), detail::with_rank_4<const void>(table),
               Vector<const void>(tokens).as_strided<3>({1, 1, tokens.size(0)}, {0, 0, tokens.stride(0)}),
               Move::embedding, config);
 }

@@ -9,7 +9,7 @@
 namespace tw::ggml {
 namespace {
 
-constexpr int64_t kLargestHead = 256, kMostHeads = 65535;
+constexpr int64_t kLargestHead = 256;
 
 TensorRef<const kernels::BlockQ8_0, 4> blocks_of(const ggml_tensor& tensor) {
   using Block = kernels::BlockQ8_0;
@@ -27,14 +27,12 @@ bool is_cache(Node tensor) {
 
 bool accepts(Node node) {
   const Node q = node->src[0], k = node->src[1], v = node->src[2], mask = node->src[3];
-  const auto fits = [&](int dim) { return mask->ne[dim] == 1 || mask->ne[dim] == q->ne[dim]; };
   const bool has_alibi = parameter<float>(node, 1) > 0;
   const bool has_more = std::any_of(node->src + 5, std::end(node->src), std::identity());
   const auto softcap = parameter<float>(node, 2);
   return is_real(node) && is_real(q) && is_cache(k) && is_cache(v) && k->type == v->type && k->ne[2] == v->ne[2] &&
-         std::max(q->ne[2], q->ne[3]) <= kMostHeads && !has_alibi && !has_more &&
-         std::isfinite(parameter<float>(node, 0)) && (softcap == 0 || (softcap > 0 && std::isnormal(softcap))) &&
-         (!mask || (is_real(mask) && fits(2) && fits(3)));
+         fits_grid(q) && !has_alibi && !has_more && std::isfinite(parameter<float>(node, 0)) &&
+         (softcap == 0 || (softcap > 0 && std::isnormal(softcap))) && (!mask || is_mask(mask, q));
 }
 
 /// The layers share their masks, so a run reads each of them once to find what it hides.

@@ -8,23 +8,12 @@
 namespace tw::ggml {
 namespace {
 
-/// What a grid holds in y or z.
-constexpr int64_t kMostMatrices = 65535;
-
 bool is_blocks(Node tensor) { return ggml_is_quantized(tensor->type) && ggml_is_contiguous_rows(tensor); }
 
 bool can_quantize_to(Node tensor) {
   const auto format = kernels::ggml_format(tensor->type);
   return is_blocks(tensor) && format && kernels::can_quantize(*format);
 }
-
-template <class Body>
-void for_each_matrix(const ggml_tensor& tensor, const Body& body) {
-  for (int64_t i3 = 0; i3 < tensor.ne[3]; ++i3)
-    for (int64_t i2 = 0; i2 < tensor.ne[2]; ++i2) body(i2, i3);
-}
-
-Matrix<void> matrix_at(const TensorRef<void, 4>& array, int64_t i2, int64_t i3) { return at(at(array, i3), i2); }
 
 void quantize(const Stream& stream, const ggml_tensor& to, int64_t i2, int64_t i3, const Matrix<void>& in,
               const std::optional<Vector<const void>>& rows) {
@@ -89,7 +78,7 @@ bool can_move_rows(Node tensor) {
 /// `indices` has a row for each matrix of `tensor`, or one for several.
 bool can_index(Node tensor, Node indices) {
   const auto fits = [&](int dim) { return indices->ne[dim - 1] == 1 || indices->ne[dim - 1] == tensor->ne[dim]; };
-  return is_array(indices) && fits(2) && fits(3) && std::max(tensor->ne[2], tensor->ne[3]) <= kMostMatrices;
+  return is_array(indices) && fits(2) && fits(3) && fits_grid(tensor);
 }
 
 Vector<void> indices_at(const ggml_tensor& indices, int64_t i2, int64_t i3) {

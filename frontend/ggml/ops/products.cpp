@@ -73,11 +73,11 @@ void multiply(const Stream& stream, const ggml_tensor& result, const ggml_tensor
     if (operands == DType::bf16) return multiply_batches<bf16>(stream, result, w, x);
     return multiply_batches<float>(stream, result, w, x);
   }
-  for (int64_t i3 = 0; i3 < x.ne[3]; ++i3)
-    for (int64_t i2 = 0; i2 < x.ne[2]; ++i2)
-      kernels::linear(stream, at(at(array_of(result), i3), i2),
-                      weights_of(w, 1, i2 / (x.ne[2] / w.ne[2]), i3 / (x.ne[3] / w.ne[3])), at(at(array_of(x), i3), i2),
-                      {.operands = operands});
+  for_each_matrix(x, [&](int64_t i2, int64_t i3) {
+    kernels::linear(stream, matrix_at(array_of(result), i2, i3),
+                    weights_of(w, 1, i2 / (x.ne[2] / w.ne[2]), i3 / (x.ne[3] / w.ne[3])),
+                    matrix_at(array_of(x), i2, i3), {.operands = operands});
+  });
 }
 
 bool accepts(Node node) {
@@ -90,10 +90,11 @@ Step step(const Nodes& nodes, Node node) {
   std::vector<Axis> axes = outer_axes(node, {x});
   if (w->ne[3] == node->ne[3]) axes[2].places.emplace_back(w, 3);
   if (w->ne[2] > 1) axes.erase(axes.begin() + 1);
-  axes.push_back({Axis::Kind::keys, {{node, 0}, {w, 1}}});
-  axes.push_back({Axis::Kind::keys, {{x, 0}, {w, 0}}});
-  // Those two are the sizes of a layer's weights, unless they belong to attention.
-  if (!w->view_src) axes.resize(axes.size() - 2);
+  // A layer's weights keep their sizes. Attention's operands are views, and grow with the keys.
+  if (w->view_src) {
+    axes.push_back({Axis::Kind::keys, {{node, 0}, {w, 1}}});
+    axes.push_back({Axis::Kind::keys, {{x, 0}, {w, 0}}});
+  }
   return {{node}, {}, axes, [=](Run& run) { multiply(run.stream, run[node], run[w], run[x]); }};
 }
 

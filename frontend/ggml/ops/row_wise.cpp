@@ -9,9 +9,6 @@
 namespace tw::ggml {
 namespace {
 
-/// What a grid holds in y or z.
-constexpr int64_t kMostMatrices = 65535;
-
 bool accepts_norm(Node node) {
   const auto epsilon = parameter<float>(node, 0);
   return is_real(node) && is_real(node->src[0]) && epsilon >= 0 && std::isfinite(epsilon);
@@ -34,11 +31,9 @@ Step norm_step(Node node, Node result, Node gains) {
 
 bool accepts_softmax(Node node) {
   const Node mask = node->src[1], sinks = node->src[2];
-  const auto fits = [&](int dim) { return mask->ne[dim] == 1 || mask->ne[dim] == node->ne[dim]; };
   const bool has_alibi = parameter<float>(node, 1) > 0;
   return is_real(node) && is_real(node->src[0]) && !has_alibi && std::isfinite(parameter<float>(node, 0)) &&
-         std::max(node->ne[2], node->ne[3]) <= kMostMatrices && (!mask || (is_real(mask) && fits(2) && fits(3))) &&
-         (!sinks || sinks->type == GGML_TYPE_F32);
+         fits_grid(node) && (!mask || is_mask(mask, node)) && (!sinks || sinks->type == GGML_TYPE_F32);
 }
 
 Step softmax_step(const Nodes&, Node node) {
@@ -61,9 +56,9 @@ Step step_by_matrix(Node node, const std::function<void(const Stream&, Matrix<vo
   const Node in = node->src[0];
   const auto launch = [=](Run& run) {
     if (has_even_rows(node) && has_even_rows(in)) return body(run.stream, rows_of(run[node]), rows_of(run[in]));
-    for (int64_t i3 = 0; i3 < run[node].ne[3]; ++i3)
-      for (int64_t i2 = 0; i2 < run[node].ne[2]; ++i2)
-        body(run.stream, at(at(array_of(run[node]), i3), i2), at(at(array_of(run[in]), i3), i2));
+    for_each_matrix(run[node], [&](int64_t i2, int64_t i3) {
+      body(run.stream, matrix_at(array_of(run[node]), i2, i3), matrix_at(array_of(run[in]), i2, i3));
+    });
   };
   return {{node}, {}, outer_axes(node, {in}), launch};
 }
