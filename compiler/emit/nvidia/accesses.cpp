@@ -44,7 +44,8 @@ Values load(Emitter& emitter, const std::string& opcode, Value* predicate, Index
                               addressText(emitter, ptx, address, addressBits)));
 }
 
-void emitCopy(Emitter& emitter, tgpu::CopyAsyncOp op) {
+void emitCopy(PtxEmitter& emitter, tgpu::CopyAsyncOp op) {
+  if (op->hasAttr(kHoisted)) keepEarlierWorkAbove(emitter);
   Indexer& indexer = emitter.indexer;
   const mlir::RankedTensorType type = op.getPointers().getType();
   const auto points = emitter.pointsOf(tgpu::layoutOf(type), type.getRank());

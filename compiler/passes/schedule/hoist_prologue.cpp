@@ -52,7 +52,11 @@ void hoistPrologue(Operation* first, Operation* loop) {
   if (!passed || ringBytes + 2 * largestPassed > targetOf(loop).shared_bytes) return;
   llvm::erase_if(moved, [&](Operation* op) { return op->isBeforeInBlock(passed); });
   for (Operation* op : llvm::reverse(moved)) op->moveBefore(passed);
-  (*llvm::find_if(moved, llvm::IsaPred<tgpu::CommitOp>))->setAttr(kHoisted, UnitAttr::get(loop->getContext()));
+  const auto hoisted = UnitAttr::get(loop->getContext());
+  (*llvm::find_if(moved, llvm::IsaPred<tgpu::CommitOp>))->setAttr(kHoisted, hoisted);
+  const auto copy = llvm::find_if(llvm::reverse(moved), llvm::IsaPred<tgpu::CopyAsyncOp>);
+  if (copy != moved.rend() && isa_and_present<tile::LoadOp>(moved.back()->getPrevNode()))
+    (*copy)->setAttr(kHoisted, hoisted);
 }
 
 }  // namespace tw::compiler

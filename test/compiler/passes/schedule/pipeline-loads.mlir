@@ -83,6 +83,7 @@ func.func @declines_with_a_reason(%p: !pointers, %n: i64) {
 // CHECK-LABEL: @gathers_read_the_stage_in_place_and_copies_start_before_arithmetic
 // CHECK: tile.load
 // CHECK: %[[RING:.*]] = tgpu.alloc : !tgpu.buffer<2 x [16, 16] x f16, order = [1, 0], panel = 16>
+// CHECK: tgpu.copy_async {{.*}}tgpu.hoisted
 // CHECK: tgpu.commit {tgpu.hoisted}
 // CHECK: arith.mulf
 // CHECK: scf.for
