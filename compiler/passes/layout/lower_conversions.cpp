@@ -106,12 +106,20 @@ class Planner {
   DenseMap<std::tuple<Type, Type, AffineMap>, std::pair<LayoutConversion::Reach, layout::SharedLayout>> plans;
 };
 
-void planGather(tile::GatherOp gather) {
-  Rewriter rewriter(gather);
-  const Value buffer = spill(rewriter, gather.getSource(), rowMajor(gather.getSource().getType().getShape()));
-  replaceOp(
-      gather,
-      tgpu::GatherOp::create(rewriter, gather.getType(), buffer, gather.getIndices(), gather.getAxis()).getResult());
+/// Gathers from one tile share its buffer while they follow one another in a block. Keeping those of several tiles
+/// could take too much shared memory.
+void planGathers(ArrayRef<tile::GatherOp> gathers) {
+  Value source, buffer;
+  for (tile::GatherOp gather : gathers) {
+    Rewriter rewriter(gather);
+    if (gather.getSource() != source || gather->getBlock() != buffer.getParentBlock()) {
+      source = gather.getSource();
+      buffer = spill(rewriter, source, rowMajor(gather.getSource().getType().getShape()));
+    }
+    replaceOp(
+        gather,
+        tgpu::GatherOp::create(rewriter, gather.getType(), buffer, gather.getIndices(), gather.getAxis()).getResult());
+  }
 }
 
 void planHistogram(tile::HistogramOp histogram) {
@@ -164,7 +172,7 @@ LogicalResult lowerConversions(func::FuncOp kernel) {
        collect<tile::BroadcastOp, tile::ReshapeOp, tile::PermuteOp, tile::SliceOp, tile::ConcatOp, tgpu::ConvertOp>(
            kernel))
     planner.plan(op);
-  llvm::for_each(collect<tile::GatherOp>(kernel), planGather);
+  planGathers(collect<tile::GatherOp>(kernel));
   llvm::for_each(collect<tile::HistogramOp>(kernel), planHistogram);
   planExchanges(collect<tile::ClusterGatherOp>(kernel));
   return success();

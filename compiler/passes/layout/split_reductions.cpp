@@ -27,8 +27,42 @@ SmallVector<Value> warpReduce(Rewriter& rewriter, tile::ReduceOp reduce, ValueRa
   return op.getResults();
 }
 
+/// The conversions in which the warps of a reduction exchange their results. Those that are adjacent share a barrier.
+struct Exchange {
+  Operation *first = nullptr, *last = nullptr;
+};
+
+bool isCheap(Operation* op) {
+  return isMemoryEffectFree(op) && (op->hasTrait<OpTrait::Elementwise>() || op->getNumOperands() == 0 ||
+                                    isa<tgpu::WarpReduceOp, tile::SplatOp, tile::BroadcastOp, tile::ReshapeOp>(op));
+}
+
+/// Moves `later` up to `earlier`, with the arithmetic that it needs, unless that depends on `earlier`.
+bool join(Exchange& earlier, const Exchange& later) {
+  constexpr int kFarthest = 200;
+  if (!earlier.last || earlier.last->getBlock() != later.first->getBlock()) return false;
+  SmallVector<Operation*> conversions, arithmetic;
+  DenseSet<Operation*> needed;
+  const auto take = [&](Operation* op, SmallVector<Operation*>& list) {
+    list.push_back(op);
+    op->walk([&](Operation* inner) {
+      for (const Value operand : inner->getOperands()) needed.insert(operand.getDefiningOp());
+    });
+  };
+  Operation* op = later.last;
+  for (; op != later.first->getPrevNode(); op = op->getPrevNode()) take(op, conversions);
+  for (int distance = 0; op != earlier.first->getPrevNode(); op = op->getPrevNode()) {
+    if (++distance > kFarthest || (needed.contains(op) && !isCheap(op))) return false;
+    if (needed.contains(op)) take(op, arithmetic);
+  }
+  for (Operation* each : llvm::reverse(arithmetic)) each->moveBefore(earlier.first);
+  for (Operation* each : conversions) each->moveAfter(earlier.last);
+  earlier.last = later.last;
+  return true;
+}
+
 /// Each warp reduces its share. If several have one, every warp then takes all their results and reduces those.
-void split(tile::ReduceOp reduce) {
+void split(tile::ReduceOp reduce, Exchange& previous) {
   Rewriter rewriter(reduce);
   const layout::Shape axes = reduce.getAxes();
   const Layout& source = tgpu::layoutOf(reduce.getSources().front());
@@ -55,6 +89,8 @@ void split(tile::ReduceOp reduce) {
     }
     registers.push_back({partials / spread, axes.front(), spread});
     for (Value& value : values) value = rewriter.convert(value, {registers, lanes, reduced.warps()});
+    const Exchange own{values.front().getDefiningOp(), values.back().getDefiningOp()};
+    if (!join(previous, own)) previous = own;
   }
   replaceOp(reduce, warpReduce(rewriter, reduce, values, shape, reduced));
 }
@@ -74,7 +110,8 @@ void split(tile::ScanOp scan) {
 }  // namespace
 
 LogicalResult splitReductions(func::FuncOp kernel) {
-  for (const tile::ReduceOp reduce : collect<tile::ReduceOp>(kernel)) split(reduce);
+  Exchange previous;
+  for (const tile::ReduceOp reduce : collect<tile::ReduceOp>(kernel)) split(reduce, previous);
   for (const tile::ScanOp scan : collect<tile::ScanOp>(kernel)) split(scan);
   return success();
 }

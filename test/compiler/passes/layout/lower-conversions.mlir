@@ -66,6 +66,19 @@ func.func @gather_reads_shared_memory(%x: !rows, %i: tensor<2x32xi64, #rows>) {
   return
 }
 
+// CHECK-LABEL: @gathers_from_one_tile_share_a_buffer
+// CHECK: tgpu.write %arg0, %[[BUFFER:.*]] :
+// CHECK-NEXT: %[[FIRST:.*]] = tgpu.gather %[[BUFFER]][%arg1]
+// CHECK-NEXT: tgpu.gather %[[BUFFER]][%arg2]
+// CHECK: tgpu.write %[[FIRST]], %[[OTHER:.*]] :
+// CHECK-NEXT: tgpu.gather %[[OTHER]][%arg1]
+func.func @gathers_from_one_tile_share_a_buffer(%x: !rows, %i: tensor<2x32xi64, #rows>, %j: tensor<2x32xi64, #rows>) {
+  %y = tile.gather %x[%i] axis 1 : !rows -> !rows
+  %z = tile.gather %x[%j] axis 1 : !rows -> !rows
+  %w = tile.gather %y[%i] axis 1 : !rows -> !rows
+  return
+}
+
 // CHECK-LABEL: @histogram_counts_in_shared_memory
 // CHECK: tgpu.clear %[[BINS:.*]] :
 // CHECK-NEXT: tgpu.count %arg0, %[[BINS]]

@@ -32,6 +32,36 @@ func.func @every_thread_takes_each_warps_result(%x: !rows) -> !total {
   return %sum : !total
 }
 
+// CHECK-LABEL: @reductions_exchange_together_unless_one_needs_the_other
+// CHECK-NEXT: %[[FIRST:.*]] = tgpu.warp_reduce %arg0
+// CHECK: %[[SQUARES:.*]] = arith.mulf %arg0, %arg0
+// CHECK-NEXT: %[[SECOND:.*]] = tgpu.warp_reduce %[[SQUARES]]
+// CHECK: tgpu.convert %[[FIRST]]
+// CHECK-NEXT: tgpu.convert %[[SECOND]]
+// CHECK-NEXT: tgpu.warp_reduce
+// CHECK: tile.broadcast
+// CHECK: tgpu.convert
+func.func @reductions_exchange_together_unless_one_needs_the_other(%x: !rows) -> (!total, !total) {
+  %sum = tile.reduce %x axes [0, 1] : !rows -> !total {
+  ^bb0(%a: f32, %b: f32):
+    %c = arith.addf %a, %b : f32
+    tile.yield %c : f32
+  }
+  %squares = arith.mulf %x, %x : !rows
+  %second = tile.reduce %squares axes [0, 1] : !rows -> !total {
+  ^bb0(%a: f32, %b: f32):
+    %c = arith.addf %a, %b : f32
+    tile.yield %c : f32
+  }
+  %wide = tile.broadcast %sum : !total -> !rows
+  %third = tile.reduce %wide axes [0, 1] : !rows -> !total {
+  ^bb0(%a: f32, %b: f32):
+    %c = arith.addf %a, %b : f32
+    tile.yield %c : f32
+  }
+  return %second, %third : !total, !total
+}
+
 // CHECK-LABEL: @only_a_scan_across_warps_takes_scratch
 // CHECK-NEXT: tgpu.scan %arg0 axis 1 :
 // CHECK: %[[SCRATCH:.*]] = tgpu.alloc
