@@ -82,7 +82,8 @@ constexpr auto kLowering = std::to_array<Pass>({
      "Software pipelining: turns the other loads that feed a loop's dots into cp.async copies that run several "
      "iterations ahead, or leaves a remark on why not"},
     {"prefetch-loads", prefetchLoads,
-     "Runs the small loads that are left in a loop of dots, such as scales and page numbers, one iteration early"},
+     "Runs small loads one iteration early: the scales and page numbers in a loop of dots, and the inputs of a "
+     "recurrence"},
     {"lower-conversions", lowerConversions,
      "Lowers each layout conversion and shape op to register moves, warp shuffles, or a round trip through shared "
      "memory. It comes late, since earlier passes add conversions and look through them"},

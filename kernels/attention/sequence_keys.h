@@ -71,7 +71,8 @@ class SequenceKeys {
   /// Masks the keys on negative pages. These are rare, so it takes a page at a time, which needs few registers.
   void mask_holes(Tile<float>& scores, const Index& left) const {
     if (page_size_ == 0) return;
-    for (auto entry : range(left / page_size_, where(has_holes_, ceil_div(left + tile_.keys, page_size_), 0))) {
+    const Index end_entry = where(has_holes_, ceil_div(left + tile_.keys, page_size_), 0);
+    for (auto entry : range(left / page_size_, end_entry).stages(1)) {
       auto is_hole = in_.page_table.load({block_.sequence, entry}) < 0;
       auto first = cast<int32_t>(maximum(entry * page_size_ - left, 0));
       auto end = cast<int32_t>(where(is_hole, minimum((entry + 1) * page_size_ - left, tile_.keys), 0));

@@ -1,5 +1,6 @@
 // A loop of dots often loads a few values beside its operands: scales, a page number, or the indices of a gather. Each
 // such load runs one iteration early, into registers that the loop carries, so that no iteration waits for memory.
+// So do the loads of a recurrence, which ptxas would leave to wait for one after another.
 
 #include "compiler/analysis/budget.h"
 #include "compiler/options.h"
@@ -12,13 +13,30 @@ namespace tw::compiler {
 namespace {
 
 /// What the prefetched values of one loop may take together.
-constexpr int64_t kMostRegisters = 8;
+constexpr int64_t kRegistersBesideDots = 8, kRegistersOfRecurrence = 32;
+
+/// A recurrence updates a state that is larger than what each step loads.
+int64_t registersToSpare(scf::ForOp loop) {
+  if (!ownOps<tgpu::MmaOp>(loop).empty()) return stagesOf(loop) > 1 ? kRegistersBesideDots : 0;
+  // The kernel's own `stages` are for its loops of dots.
+  if (integerOption(loop, tile::kStages, 0) == 1) return 0;
+  const auto elementsOf = [](Value value) { return ShapedType::getNumElements(tile::shapeOf(value.getType())); };
+  int64_t loaded = 0, largestState = 0, carried = 0;
+  for (tile::LoadOp load : loop.getOps<tile::LoadOp>()) loaded += elementsOf(load);
+  for (const Value state : loop.getRegionIterArgs()) {
+    if (!isTile(state) || !isa<FloatType>(getElementTypeOrSelf(state))) continue;
+    largestState = std::max(largestState, elementsOf(state));
+    carried += registersOf(state);
+  }
+  // The state needs as many registers again while it is updated.
+  return largestState > loaded ? std::min(kRegistersOfRecurrence, registersFor(Counted::Loop, loop) - 2 * carried) : 0;
+}
 
 class Prefetcher {
  public:
   /// Picks the loads. The kernel is not changed.
   Prefetcher(scf::ForOp loop, const AxisAnalysis& axisInfo) : ahead(loop, axisInfo, 1, Lookahead::Sources::Arithmetic) {
-    int64_t left = kMostRegisters;
+    int64_t left = registersToSpare(loop);
     for (tile::LoadOp load : loop.getOps<tile::LoadOp>()) {
       const int64_t registers = isTile(load) ? registersOf(load) : 1;
       if (registers > left || load->hasAttr(tgpu::kChecked) || !ahead.orderObstacle(load).empty() ||
@@ -62,7 +80,7 @@ LogicalResult prefetchLoads(func::FuncOp kernel) {
   std::vector<Prefetcher> plans;
   for (scf::ForOp loop : collect<scf::ForOp>(kernel)) {
     const bool isInnermost = collect<scf::ForOp, scf::WhileOp>(loop).size() == 1;
-    if (isInnermost && stagesOf(loop) > 1 && !loop.getOps<tile::LoadOp>().empty() && !ownOps<tgpu::MmaOp>(loop).empty())
+    if (isInnermost && !loop.getOps<tile::LoadOp>().empty() && registersToSpare(loop) > 0)
       plans.emplace_back(loop, axisInfo ? *axisInfo : axisInfo.emplace(kernel));
   }
   for (Prefetcher& plan : plans) plan.rewrite();

@@ -53,3 +53,33 @@ func.func @of_a_chain_of_loads_only_the_first_is_early(%n: i64, %a: !operand, %t
   }
   return %d : !acc
 }
+
+#lanes = #tgpu.layout<registers = [2:d0*32], lanes = [32:d0*1], warps = [4]>
+!state = tensor<64xf32, #lanes>
+
+// CHECK-LABEL: @a_recurrence_loads_an_iteration_early
+// CHECK: %[[FIRST:.*]] = tile.load %{{.*}} if
+// CHECK: scf.for {{.*}}, %[[DECAY:[a-z0-9]*]] = %[[FIRST]])
+// CHECK: tile.splat %[[DECAY]]
+func.func @a_recurrence_loads_an_iteration_early(%n: i64, %decays: !tile.ptr, %start: !state) -> !state {
+  %end = scf.for %k = %n to %n step %n iter_args(%state = %start) -> !state : i64 {
+    %at = tile.add_ptr %decays, %k scale 4 : !tile.ptr
+    %decay = tile.load %at : f32
+    %factor = tile.splat %decay : !state
+    %next = arith.mulf %state, %factor : !state
+    scf.yield %next : !state
+  }
+  return %end : !state
+}
+
+// CHECK-LABEL: @a_sum_of_tiles_is_no_recurrence
+// CHECK-NOT: tile.load
+// CHECK: scf.for
+func.func @a_sum_of_tiles_is_no_recurrence(%n: i64, %p: tensor<64x!tile.ptr, #lanes>, %start: !state) -> !state {
+  %end = scf.for %k = %n to %n step %n iter_args(%state = %start) -> !state : i64 {
+    %x = tile.load %p : !state
+    %next = arith.addf %state, %x : !state
+    scf.yield %next : !state
+  }
+  return %end : !state
+}
