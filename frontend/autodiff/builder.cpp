@@ -1,5 +1,7 @@
 #include "frontend/autodiff/builder.h"
 
+#include <mlir/IR/Matchers.h>
+
 #include <tilewright/error.h>
 
 #include "frontend/trace/tracer.h"
@@ -17,6 +19,13 @@ Type with_extent(Value like, int axis, int64_t extent) {
   Extents shape(shape_of(like));
   shape[axis] = extent;
   return shaped_as(shape, like);
+}
+
+bool is_masked(Value value) {
+  auto select = value.getDefiningOp<arith::SelectOp>();
+  Value other = select ? select.getFalseValue() : Value();
+  if (auto splat = other ? other.getDefiningOp<tile::SplatOp>() : nullptr) other = splat.getSource();
+  return other && mlir::matchPattern(other, mlir::m_AnyZeroFloat());
 }
 
 }  // namespace
@@ -70,6 +79,13 @@ Value Builder::is_nonzero(Value value) {
 
 Value Builder::masked(Value mask, Value value) {
   return mask ? make<arith::SelectOp>(mask, value, constant(value.getType(), 0)) : value;
+}
+
+Value Builder::add(Value total, Value term) {
+  if (!is_masked(term)) std::swap(total, term);
+  if (!is_masked(term)) return make<arith::AddFOp>(term, total);
+  auto select = term.getDefiningOp<arith::SelectOp>();
+  return make<arith::SelectOp>(select.getCondition(), make<arith::AddFOp>(total, select.getTrueValue()), total);
 }
 
 Value Builder::reshape(Value value, llvm::ArrayRef<int64_t> shape) {

@@ -44,6 +44,8 @@ class Builder : public mlir::ImplicitLocOpBuilder {
   Value convert(Value value, Type element);
   Value widen(Value value) { return convert(value, gradient_type(element_of(value))); }
   Value is_nonzero(Value value);
+  /// The mask of a term goes round the sum, so that a product and the addition become one predicated FMA.
+  Value add(Value total, Value term);
   /// `value` where `mask` holds, and else 0. A null mask always holds.
   Value masked(Value mask, Value value);
 

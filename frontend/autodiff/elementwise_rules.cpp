@@ -161,8 +161,12 @@ class Rules {
     const Expr dy{&builder_, dy_.value};
     const bool is_safe = is_finite_constant(op_->getOperand(0)) || is_finite_constant(op_->getOperand(1));
     const Value mask = is_safe ? dy_.mask : reverse_.nonzero_mask(dy_);
-    for (const unsigned place : {0U, 1U})
-      if (is_active(place)) add(place, {(dy * operand(1 - place)).value, mask});
+    if (op_->getOperand(0) == op_->getOperand(1)) {
+      add(0, {((dy + dy) * operand(0)).value, mask});
+    } else {
+      for (const unsigned place : {0U, 1U})
+        if (is_active(place)) add(place, {(dy * operand(1 - place)).value, mask});
+    }
     if (op_->getNumOperands() == 3) add(2, dy_);
   }
 

@@ -73,7 +73,7 @@ void Reverse::add(Value value, Gradient term) {
     total.value = builder.make<arith::AddFOp>(total.value, term.value);
   } else {
     const Value before = builder.masked(total.mask, total.value);
-    total = {builder.make<arith::AddFOp>(before, builder.masked(term.mask, term.value)), {}};
+    total = {builder.add(before, builder.masked(term.mask, term.value)), {}};
   }
 }
 
@@ -101,7 +101,12 @@ void Reverse::visit(Operation* op) {
       !op->walk(find_output).wasInterrupted())
     return;
   builder.setLoc(op->getLoc());
-  if (derivation.is_output(op)) return add(op->getOperand(0), builder.widen(derivation.output_gradient(op)));
+  if (derivation.is_output(op)) {
+    const Value dy = builder.widen(derivation.output_gradient(op));
+    // With no padding to hide, a mask that is all true spares the multiplications their tests for zero.
+    const Type mask = tile::withElement(dy.getType(), builder.getI1Type());
+    return add(op->getOperand(0), {dy, derivation.is_stored_whole(op) ? builder.constant(mask, 1) : Value()});
+  }
   if (auto branch = llvm::dyn_cast<scf::IfOp>(op)) return visit_branch(branch);
   if (auto loop = llvm::dyn_cast<scf::ForOp>(op)) return visit_loop(loop);
   if (llvm::isa<tile::LoadOp, tile::LoadViewOp>(op)) return visit_load(op);

@@ -21,6 +21,8 @@ class Derivation {
   /// Whether the value of this store is an output.
   virtual bool is_output(Operation* op) const { return false; }
   virtual Value output_gradient(Operation* store) { return {}; }
+  /// Whether every element of the output's tile is stored.
+  virtual bool is_stored_whole(Operation* store) { return false; }
   /// Takes the gradient of a load through an active pointer.
   virtual void add_to_memory(Operation* load, Value gradient) = 0;
   /// Whether a load that is repeated here gives what it gave.

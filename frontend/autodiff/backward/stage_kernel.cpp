@@ -15,7 +15,7 @@ namespace scf = mlir::scf;
 
 /// What a multiprocessor's registers hold of a backward kernel, which keeps about four arrays of f32.
 constexpr int64_t kResidentWarps = 16, kResidentElements = 8192;
-constexpr int kMostStages = 3;
+constexpr int kResidentRegisters = 128, kMostStages = 3;
 
 Ops ops_of(const Stage& stage) { return stage.body->without_terminator(); }
 
@@ -73,10 +73,12 @@ class StageKernel final : public Derivation {
     return access.load(builder, primals, *forward_.gradient_of(access.operand));
   }
 
+  bool is_stored_whole(Operation* store) override { return Access(forward_, store).is_inside(); }
+
   void add_to_memory(Operation* load, Value gradient) override {
     gradients[load] = gradient;
     if (held_.contains(load)) {
-      held_[load] = builder.make<arith::AddFOp>(held_[load], gradient);
+      held_[load] = builder.add(held_[load], gradient);
     } else {
       write(load, gradient);
     }
@@ -139,6 +141,9 @@ class StageKernel final : public Derivation {
     LaunchStep step{std::move(role), {}, forward_.request.options, programs_};
     step.options.warps = warps_for(step.options, survey_);
     step.options.dependent_launch = true;
+    // The grid of a loop is one wave, so ptxas must leave room for all of it.
+    if (split_ && !survey_.has_dot && !step.options.max_registers && resident_programs(step.options, survey_) > 1)
+      step.options.max_registers = kResidentRegisters;
     const auto is_inside = [&](mlir::OpOperand& use) { return function->isAncestor(use.getOwner()); };
     for (auto [operand, words] : llvm::enumerate(forward_.words)) {
       if (llvm::none_of(words, [&](Value word) { return llvm::any_of(word.getUses(), is_inside); })) continue;
