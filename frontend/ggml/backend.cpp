@@ -102,7 +102,7 @@ class Backend {
 
   void launch(const std::vector<Step>& steps) const {
     Run run(stream_, constants_.data());
-    for (const Step& step : steps) step.launch(run);
+    for (const Step& step : steps) run.launch(step);
   }
 
   Card& card_;

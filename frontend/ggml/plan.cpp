@@ -13,6 +13,22 @@ namespace {
 
 bool runs_nothing(Node node) { return node->op == GGML_OP_NONE || is_view(node); }
 
+/// Saves a product of `bf16` weights the kernel that rounds its input.
+void narrow_inputs(const Nodes& nodes, std::vector<Step>& steps) {
+  std::unordered_map<Node, Step*> makers;
+  for (Step& step : steps) {
+    for (const auto& [x, reader] : reads_of(step)) {
+      const auto maker = makers.find(behind_views(x));
+      if (maker == makers.end() || !takes_bf16(reader) || reader->src[1] != x || !nodes.sole(x, maker->first->op))
+        continue;
+      maker->second->narrowed.push_back(maker->first);
+      step.narrowed.push_back(x);
+    }
+    const Node out = step.outputs.back();
+    if (step.can_narrow && out->type == GGML_TYPE_F32 && ggml_is_contiguous(out)) makers.emplace(out, &step);
+  }
+}
+
 std::vector<Step> steps_of(const Nodes& nodes) {
   for (const Node node : nodes.in_order())
     if (!is_supported(node))
@@ -27,6 +43,7 @@ std::vector<Step> steps_of(const Nodes& nodes) {
   for (const Node node : nodes.in_order() | std::views::reverse)
     if (!runs_nothing(node) && !covered.contains(node)) cover(steps.emplace_back(find_op(node->op)->step(nodes, node)));
   std::ranges::sort(steps, {}, [&](const Step& step) { return nodes.position(step.outputs.back()); });
+  narrow_inputs(nodes, steps);
   return steps;
 }
 

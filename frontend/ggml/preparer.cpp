@@ -30,7 +30,7 @@ std::vector<int64_t> description_of(const Step& step) {
       numbers.insert(numbers.end(), std::begin(node->op_params), std::end(node->op_params));
     }
   for (const Node tensor : tensors_of(step)) {
-    numbers.push_back(tensor->type);
+    numbers.push_back(std::ranges::count(step.narrowed, tensor) > 0 ? GGML_TYPE_BF16 : tensor->type);
     for (int dim = 0; dim < GGML_MAX_DIMS; ++dim) {
       const auto has_it = [&](const Axis& axis) { return std::ranges::count(axis.places, std::pair(tensor, dim)) > 0; };
       numbers.push_back(std::ranges::any_of(step.axes, has_it) ? -1 : tensor->ne[dim]);
@@ -82,7 +82,7 @@ class Rehearsal {
   void sweep(int64_t last, int64_t growth) {
     if (last < 0) {
       run_.forget_shared();
-      return step_.launch(run_);
+      return run_.launch(step_);
     }
     const Axis& axis = step_.axes[last];
     for (const int64_t value : values_of(axis.kind, size_of(axis) * growth)) {

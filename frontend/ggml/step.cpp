@@ -2,6 +2,18 @@
 
 namespace tw::ggml {
 
+void Run::launch(const Step& step) {
+  if (step.narrowed.empty()) return step.launch(*this);
+  const auto before = substitutes;
+  for (const Node tensor : step.narrowed) {
+    ggml_tensor& own = substitutes.try_emplace(tensor, *tensor).first->second;
+    own.type = GGML_TYPE_BF16;
+    for (size_t& stride : own.nb) stride /= 2;
+  }
+  step.launch(*this);
+  substitutes = before;
+}
+
 std::pair<void*, bool> Run::share(Node node, bool (*alike)(Node, Node), size_t bytes) {
   // Some models have a RoPE of its own in each layer.
   constexpr size_t kMostShared = 8;

@@ -13,11 +13,15 @@ namespace tw::ggml {
 /// Up to this many tokens, a launch costs about as much as its work.
 inline constexpr int64_t kFewTokens = 32;
 
+struct Step;
+
 /// What the steps of one graph share while they are queued.
 class Run {
  public:
   /// `constants` are a 0 and a 1 on the device.
   Run(const Stream& stream, const float* constants) : stream(stream), constants_(constants) {}
+
+  void launch(const Step& step);
 
   /// The tensor as this run sees it. To prepare kernels, a run has other sizes and addresses than the graph.
   const ggml_tensor& operator[](Node tensor) const {
@@ -74,6 +78,11 @@ struct Step {
   std::vector<Node> fused;
   std::vector<Axis> axes;
   std::function<void(Run&)> launch;
+  /// Whether its output may be `narrowed`.
+  bool can_narrow = false;
+  /// The `f32` tensors that hold `bf16` in the first half of their memory, since only a product reads them, which would
+  /// round them to that.
+  std::vector<Node> narrowed = {};
 };
 
 /// The three outer dimensions of `node`, and of those of its operands that match it.

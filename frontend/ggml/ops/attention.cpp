@@ -67,7 +67,7 @@ Step step(const Nodes&, Node node) {
     queries.places.emplace_back(mask, 1);
     if (mask->ne[3] == q->ne[3]) sequences.places.emplace_back(mask, 3);
   }
-  return {{node}, {}, {keys, queries, sequences}, [node](Run& run) { launch(run, node); }};
+  return {{node}, {}, {keys, queries, sequences}, [node](Run& run) { launch(run, node); }, /*can_narrow=*/true};
 }
 
 }  // namespace

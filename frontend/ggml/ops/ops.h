@@ -40,6 +40,8 @@ std::optional<Product> sole_product(const Nodes& nodes, Node tensor);
 
 /// What the operands of a `MUL_MAT` or `MUL_MAT_ID` may be rounded to.
 DType operand_type(Node product);
+/// Whether the node multiplies a matrix by `bf16` weights, and may round it to that type.
+bool takes_bf16(Node node);
 
 /// The activation of a `GLU` of two tensors, if `linear` has it.
 std::optional<kernels::Activation> gate_activation(Node glu);

@@ -109,6 +109,10 @@ DType operand_type(Node product) {
   return weights == GGML_TYPE_BF16 || least == GGML_PREC_BF16 ? DType::bf16 : DType::f16;
 }
 
+bool takes_bf16(Node node) {
+  return is_of_matrices(node) && node->src[0]->type == GGML_TYPE_BF16 && operand_type(node) == DType::bf16;
+}
+
 std::optional<kernels::Activation> gate_activation(Node glu) {
   if (glu->op != GGML_OP_GLU || !glu->src[1]) return {};
   switch (parameter<int>(glu, 0)) {
@@ -172,6 +176,7 @@ std::optional<Step> fuse_gated_product(const Nodes& nodes, Node node) {
     options.activation = activation;
   });
   step.fused.push_back(gate->node);
+  step.can_narrow = true;
   return step;
 }
 
