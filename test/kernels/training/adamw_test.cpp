@@ -1,4 +1,4 @@
-#include <dlfcn.h>
+#include <tilewright/graph.h>
 #include <tilewright/kernels/training.h>
 
 #include "test/kernels/tables.h"
@@ -65,13 +65,6 @@ struct Optimizer {
   Buffer<int64_t> step;
 };
 
-template <class... Arguments>
-void call_driver(const char* name, Arguments... arguments) {
-  static void* const driver = dlopen("libcuda.so.1", RTLD_NOW);
-  INFO(name);
-  REQUIRE(reinterpret_cast<int (*)(Arguments...)>(dlsym(driver, name))(arguments...) == 0);
-}
-
 }  // namespace
 
 TEST_CASE("adamw") {
@@ -103,21 +96,14 @@ TEST_CASE("a graph refuses adamw, and each replay of adamw_capturable is the nex
   const Stream stream = device.create_stream();
   const Optimizer optimizer(device);
   device.synchronize();
-  void *context = nullptr, *graph = nullptr, *instance = nullptr;
-  call_driver("cuStreamGetCtx", stream.native(), &context);
-  call_driver("cuCtxPushCurrent_v2", context);
-  call_driver("cuStreamBeginCapture_v2", stream.native(), 0);
-  CHECK_THROWS_WITH(
-      kernels::adamw(stream, optimizer.at(0), optimizer.at(1), optimizer.at(2), optimizer.at(3), {.step = 1}),
-      Contains("adamw_capturable"));
-  optimizer.update(stream);
-  call_driver("cuStreamEndCapture", stream.native(), &graph);
-  call_driver("cuGraphInstantiateWithFlags", &instance, graph, uint64_t{0});
-  for (int i = 0; i < 10; ++i) call_driver("cuGraphLaunch", instance, stream.native());
+  const Graph graph(stream, [&] {
+    CHECK_THROWS_WITH(
+        kernels::adamw(stream, optimizer.at(0), optimizer.at(1), optimizer.at(2), optimizer.at(3), {.step = 1}),
+        Contains("adamw_capturable"));
+    optimizer.update(stream);
+  });
+  for (int i = 0; i < 10; ++i) graph.replay();
   CHECK(optimizer.state.download(stream)[0] == Approx(-5));
-  call_driver("cuGraphExecDestroy", instance);
-  call_driver("cuGraphDestroy", graph);
-  call_driver("cuCtxPopCurrent_v2", &context);
 }
 
 TEST_CASE("adamw refuses wrong settings") {
