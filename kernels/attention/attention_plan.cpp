@@ -33,7 +33,8 @@ Config wgmma_config(const Workload& work, int multiprocessors) {
   // In a single wave the longest program sets the time. Halving it pays if a mask or a small grid leaves
   // multiprocessors idle.
   if (const int64_t programs = work.heads * ceil_div(work.queries, 128); programs <= multiprocessors) {
-    const bool has_idle_time = work.is_causal || 2 * programs <= multiprocessors;
+    const bool is_uneven = work.is_causal && work.keys < 2 * work.queries;
+    const bool has_idle_time = is_uneven || 2 * programs <= multiprocessors;
     return tiles_of(work.queries <= 64 || (has_idle_time && suits_one_warpgroup) ? 64 : 128, cols, 2);
   }
   // Several small programs fit on a multiprocessor, so one's prologue and epilogue are hidden by the others' main
@@ -187,6 +188,9 @@ AttentionPlan decoding_plan(const AttentionCall& call, const DeviceInfo& device,
   const int64_t wanted =
       std::min(decoding_splits(sequences * blocks, device), ceil_div(call.most_keys(), config.tile_cols));
   const int64_t splits = std::clamp<int64_t>(config.splits > 0 ? config.splits : wanted, 1, kMaxSplits);
+  // Only the first wave starts early, and a grid that is split is seldom more.
+  constants.prefetches =
+      device.target->has_dependent_launch && splits > 1 && sequences * blocks <= device.multiprocessors;
   return plan_with(constants, splits, Grid(blocks, sequences, splits), config);
 }
 

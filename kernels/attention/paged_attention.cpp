@@ -3,12 +3,52 @@
 #include "kernels/attention/gather_keys.h"
 #include "kernels/attention/scores.h"
 #include "kernels/attention/splits.h"
+#include "kernels/common/prefetch.h"
 
 namespace tw::kernels::detail {
 namespace {
 
 /// What an MMA takes at once, however few heads there are.
 constexpr int kMmaRows = 16;
+
+/// A sequence's length and oldest visible key, and the keys from `first` up to `end` that this program takes.
+struct Share {
+  Index length, oldest, first, end;
+};
+
+Share own_share(const AttentionArguments& in, const Index& sequence, int step, Cache cache = Cache::normal) {
+  const int page_size = in.constants.format.page_size;
+  Index length = page_size > 0 ? Index(in.key_bounds.load({sequence}, {}, 0, cache)) : in.k.size(2);
+  auto oldest = in.constants.steps.has_window ? maximum(length - in.window, 0) : Index(0), start = oldest / step * step;
+  Index stored = page_size > 0 ? Index(minimum(length, in.page_table.size(1) * page_size)) : length;
+  auto split_keys = ceil_div(maximum(stored - start, 0), num_programs(2) * step) * step;
+  auto first = maximum(start + program_id(2) * split_keys, 0);
+  return {length, oldest, first, minimum(first + split_keys, stored)};
+}
+
+/// Runs before the prior kernel has ended, so the length and the pages are only guesses, which no cache may keep.
+template <class T>
+void prefetch_first_step(const AttentionArguments& in, const Index& sequence, const Index& key_head, int step) {
+  const int page_size = in.constants.format.page_size;
+  const Share guess = own_share(in, sequence, step, Cache::uncached);
+  const Index key = guess.first + arange(step).as_column();
+  Index page = sequence, slot = key;
+  if (page_size > 0) {
+    const View<const int32_t, 2>& table = in.page_table;
+    page = load(table.data() + sequence * table.stride(0) + key / page_size * table.stride(1), key < guess.end, -1,
+                Cache::uncached);
+    slot = key % page_size;
+  }
+  for (const auto& [cache, size] : {std::pair(in.k, in.constants.head_size), {in.v, in.constants.value_size}}) {
+    const int each = kPrefetchBytes / size_of(cache.dtype());
+    const Index col = arange(ceil_div(size, each)) * each;
+    cache.template visit<T, f8e4m3, uint16_t>([&](const auto& all) {
+      prefetch(
+          all.data() + page * all.stride(0) + key_head * all.stride(1) + slot * all.stride(2) + col * all.stride(3),
+          key < guess.end && page >= 0 && page < all.size(0) && col < all.size(3));
+    });
+  }
+}
 
 template <class T>
 void decode(const AttentionArguments& in) {
@@ -21,13 +61,10 @@ void decode(const AttentionArguments& in) {
   auto key_head = program_id(0) / blocks, within = program_id(0) % blocks * tile.queries;
   auto top = key_head * group + within, heads = minimum(group - within, tile.queries);
 
+  if (tile.prefetches) prefetch_first_step<T>(in, sequence, key_head, step);
   wait_for_prior_grid();
   release_next_grid();
-  Index length = is_paged ? Index(in.key_bounds.load({sequence})) : in.k.size(2);
-  auto oldest = has_window ? maximum(length - in.window, 0) : Index(0), start = oldest / step * step;
-  Index stored = is_paged ? Index(minimum(length, page_table.size(1) * page_size)) : length;
-  auto split_keys = ceil_div(maximum(stored - start, 0), num_programs(2) * step) * step;
-  auto first = maximum(start + split * split_keys, 0), end = minimum(first + split_keys, stored);
+  const auto [length, oldest, first, end] = own_share(in, sequence, step);
 
   // Each warp keeps an online softmax of its own keys, so that warps exchange nothing in the loop.
   const int rows = sizeof(T) == 2 ? ceil_div(tile.queries, kMmaRows) * kMmaRows : tile.queries;

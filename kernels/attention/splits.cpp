@@ -13,6 +13,9 @@ namespace {
 
 void merge_kernel(View<void, 4> out, View<const float, 4> partials, View<const float, 4> statistics,
                   Starts query_starts, int splits, int value_size, bool is_varlen) {
+  // The next kernel can then prefetch its weights while attention still runs.
+  release_next_grid();
+  wait_for_prior_grid();
   auto query = program_id(0), head = program_id(1), batch = program_id(2);
   auto token = is_varlen ? query : batch * out.size(2) + query;
   if (is_varlen) return_if(query < query_starts.load({0}) || query >= query_starts.load({query_starts.size(0) - 1}));
@@ -35,7 +38,7 @@ Partials::Partials(const Stream& stream, const std::array<int64_t, 3>& out_sizes
 
 void Partials::merge(const Stream& stream, const TensorRef<void, 4>& out,
                      const Vector<const int32_t>& query_starts) const {
-  static const auto kernel = chained_kernel("merge_splits", merge_kernel);
+  static const Kernel kernel("merge_splits", unchanging(merge_kernel), {.dependent_launch = true});
   const auto [batch, heads, queries, size] = out.sizes();
   kernel.launch(stream, {queries, heads, batch}, out, values, unspecialized(statistics), unspecialized(query_starts),
                 extent_for(values.size(2), 4, 1 << 16), static_cast<int>(size), query_starts.size(0) > 0);

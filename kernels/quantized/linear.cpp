@@ -88,6 +88,7 @@ class Linear {
                                 .is_aligned = w_.is_aligned && (!has_gate || gate_.is_aligned),
                                 .operands = options_.operands.value_or(call_.x.dtype()),
                                 .may_round = may_round(),
+                                .has_norm = options_.norm.has_value(),
                                 .device = call_.stream.device().info()};
     // The rows of a matvec are its grid's second dimension.
     constexpr int64_t kMaxGridRows = 65535;

@@ -1,5 +1,7 @@
 #include "kernels/quantized/linear_kernel.h"
 
+#include "kernels/common/prefetch.h"
+
 namespace tw::kernels {
 
 std::vector<WeightRows> LinearKernel::matrices(const Index& expert) const {
@@ -48,12 +50,11 @@ Tile<float> load_columns(const View<const void, 1>& x, const Index& columns) {
 }
 
 void prefetch_gains(const View<const void, 1>& gains) {
-  constexpr int kBytes = 64, kCount = 512;
+  constexpr int kCount = 512;
   when(program_id(0) == 0 && program_id(1) == 0, [&] {
     gains.visit<f16, bf16, float>([&](const auto& typed) {
-      auto first = arange(kCount) * (kBytes / size_of(gains.dtype()));
-      inline_ptx<>(Ptx("@%1 prefetch.global.L2 [%0];").with_side_effects(),
-                   bitcast<int64_t>(typed.data() + first * typed.stride(0)), first < typed.size(0));
+      auto first = arange(kCount) * (kPrefetchBytes / size_of(gains.dtype()));
+      prefetch(typed.data() + first * typed.stride(0), first < typed.size(0));
     });
   });
 }

@@ -150,7 +150,8 @@ Sums multiply_staged(const LinearKernel& kernel, const Tokens& tokens, const Ind
   // By row of the iteration, matrix and token: a sum, and how far it stands above its errors.
   const Shape shape{tile.teams, tile.team_warps, tile.lanes};
   std::vector<Tile<float>> kept(tile.rows_at_once * matrices.size() * inputs.size() * 2, zeros<float>(shape));
-  for (auto iteration : range(iterations).stages(tile.stages)) {
+  const Index needed = ceil_div(kernel.y.size(1) - left, tile.teams * tile.rows_at_once);
+  for (auto iteration : range(minimum(needed, iterations)).stages(tile.stages)) {
     auto next = kept.begin();
     const auto keep = [&](const Tile<float>& terms) {
       *next = where(arange(tile.lanes) == iteration, sum(reshape(terms, shape), axis(2), keep_dims), *next);

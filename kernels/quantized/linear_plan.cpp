@@ -49,7 +49,9 @@ std::optional<LinearPlan> plan_staged_matvec(const LinearProblem& p, const Confi
   const int wanted_teams = std::min(std::min(config.warps, kMaxWarps) * kLanes / team, kMaxStageBytes / bytes);
   tile.teams = std::max(wanted_teams / teams_in_warp, 1) * teams_in_warp;
   tile.warps = tile.teams * team / kLanes;
-  tile.rows_at_once = p.matrices == 1 && tile.teams * bytes <= kSmallStageBytes ? 2 : 1;
+  // A single team takes many iterations, each with a barrier.
+  const int small_bytes = tile.teams == 1 ? 2 * kSmallStageBytes : kSmallStageBytes;
+  tile.rows_at_once = p.matrices == 1 && tile.teams * bytes <= small_bytes ? 2 : 1;
 
   const int at_once = tile.teams * tile.rows_at_once, most_cols = tile.lanes * at_once;
   const int64_t programs =
@@ -71,11 +73,14 @@ std::optional<LinearPlan> plan_staged_matvec(const LinearProblem& p, const Confi
 }
 
 LinearPlan plan_direct_matvec(const LinearProblem& p, const Config& overrides) {
-  const int width = p.format.decode ? kPartWeights : 2 * kMatvecVector;
-  const Config config = overridden(
-      {.tile_cols = p.format.decode ? 2 : 4 / p.matrices, .warps = extent_for(p.inputs / kLanes / width, 1, 8)},
-      overrides);
-  LinearTile tile{.rows = matvec_rows(p, overrides),
+  // With a norm a program reads the gains as well as `x`, so it uses less of each for more rows.
+  const int rows = matvec_rows(p, overrides);
+  const bool is_tall = p.has_norm && rows == 1 && !p.format.decode && p.format.bytes <= 2 && overrides.tile_cols == 0;
+  const int width = p.format.decode ? kPartWeights : (is_tall ? 1 : 2) * kMatvecVector;
+  const Config config = overridden({.tile_cols = p.format.decode ? 2 : (is_tall ? 8 : 4) / p.matrices,
+                                    .warps = extent_for(p.inputs / kLanes / width, 1, 8)},
+                                   overrides);
+  LinearTile tile{.rows = rows,
                   .cols = round_up(config.tile_cols, 2),
                   .depth = config.tile_depth > 0 ? config.tile_depth : config.warps * kLanes * width,
                   .warps = config.warps};
@@ -83,7 +88,11 @@ LinearPlan plan_direct_matvec(const LinearProblem& p, const Config& overrides) {
   const int programs = 2 * p.device.multiprocessors;
   if (const int64_t bytes = prefetch_budget(p) / (int64_t{programs} * tile.cols * p.matrices); bytes > 0)
     tile.prefetch = {programs, tile.cols, round_up(bytes, 16)};
-  return {tile, {.warps = tile.warps}};
+  Options options{.warps = tile.warps};
+  // While one program adds up its sums, two more keep memory busy.
+  if (is_tall && tile.warps <= 8 && overrides.tile_depth == 0)
+    options.max_registers = registers_for(3, 8, *p.device.target);
+  return {tile, options};
 }
 
 /// On average, each expert leaves half a tile empty.

@@ -19,6 +19,7 @@ struct LinearProblem {
   DType operands;
   /// A matvec may round `x` to 15 bits.
   bool may_round;
+  bool has_norm;
   const DeviceInfo& device;
 };
 

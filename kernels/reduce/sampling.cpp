@@ -17,8 +17,20 @@ Index pick(const Tile<float>& weights, const Tile<float>& uniform) {
   return argmax(cumulative > uniform * max(cumulative));
 }
 
-void greedy_kernel(View<int32_t, 1> tokens, View<const void, 2> logits, RowPass pass) {
-  tokens.store({program_id(0)}, Logits{logits[program_id(0)], pass}.first().token);
+/// A cluster of `splits` programs shares a row.
+void greedy_kernel(View<int32_t, 1> tokens, View<const void, 2> logits, int slots, int splits) {
+  const Cluster cluster(splits);
+  auto row = program_id(0) / splits;
+  if (splits == 1) return tokens.store({row}, Logits{logits[row], {slots, 0}}.first().token);
+  auto each = ceil_div(logits.size(1), splits * slots) * slots, left = cluster.rank() * each;
+  const Rank own = Logits{logits[row].narrow(0, left, clamp(logits.size(1) - left, 0, each)), {slots, 0}}.first();
+  const auto token = own.token + cast<int32_t>(left);
+  const auto all_logits = cluster.gather(own.logit);
+  const auto all_tokens = cluster.gather(token);
+  Rank best{all_logits[0], all_tokens[0]};
+  for (int i = 1; i < splits; ++i)
+    best = {maximum(best.logit, all_logits[i]), where(all_logits[i] > best.logit, all_tokens[i], best.token)};
+  when(cluster.rank() == 0, [&] { tokens.store({row}, best.token); });
 }
 
 /// Which of them some row may use.
@@ -128,13 +140,18 @@ void sample_rows_kernel(View<int32_t, 1> tokens, View<const void, 2> logits, Vie
 
 void sample_greedy(const Stream& stream, Vector<int32_t> tokens, Matrix<const void> logits, const Config& overrides) {
   static const Kernel kernel = chained_kernel("sample_greedy", greedy_kernel);
+  const DeviceInfo& device = stream.device().info();
   // With rows enough to fill the device, small programs keep more loads in flight.
-  const bool is_full = logits.size(0) >= 4 * stream.device().info().multiprocessors && logits.size(1) > 4096;
+  const bool is_full = logits.size(0) >= 4 * device.multiprocessors && logits.size(1) > 4096;
   const Config choice = is_full ? Config{.tile_cols = 4096, .warps = 4} : Config{};
   expect_sizes("sample_greedy", "tokens", tokens.sizes(), {logits.size(0)});
   const auto [config, pass] = plan_passes("sample_greedy", logits, overridden(choice, overrides));
   expect_no_overlap("sample_greedy", {{"tokens", tokens}}, {{"logits", logits}});
-  launch(kernel, stream, tokens.size(0), config, tokens, logits, RowPass{pass.slots, 0});
+  // One multiprocessor would wait for each part of a long row in turn.
+  const bool is_split = device.target->has_clusters && pass.parts >= Cluster::kMaxSize &&
+                        logits.size(0) * Cluster::kMaxSize <= device.multiprocessors;
+  const int splits = is_split ? Cluster::kMaxSize : 1;
+  launch(kernel, stream, tokens.size(0) * splits, config, tokens, logits, pass.slots, splits);
 }
 
 void sample(const Stream& stream, Vector<int32_t> tokens, Matrix<const void> logits, Vector<const int32_t> steps,

@@ -97,6 +97,12 @@ TEST_CASE("greedy sampling takes the first of the greatest logits, and never NaN
   Table wide = random_table(2, 50257);
   wide(0, 50256) = wide(1, 40000) = wide(1, 9001) = 5;
   check_greedy<bf16>(wide, {50256, 9001}, Layout::dense);
+
+  // With tiles of 32 a cluster shares each row, and its last programs have no token.
+  Table shared = random_table(3, 289);
+  shared(0, 288) = shared(1, 200) = shared(1, 70) = shared(1, 71) = 5;
+  for (int token = 0; token < shared.cols; ++token) shared(2, token) = token % 2 == 0 ? NAN : kNone;
+  check_greedy<bf16>(shared, {288, 70, 0}, Layout::padded, {.tile_cols = 32});
 }
 
 TEST_CASE("sampling follows the distribution that its settings leave", "[large]") {

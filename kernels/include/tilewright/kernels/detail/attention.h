@@ -62,6 +62,8 @@ struct AttentionConstants {
   int queries = 0, keys = 0;
   /// If not 0, the kernel is that for decoding, with this many warps.
   int decoding_warps = 0;
+  /// It starts to bring its first keys and values into the L2 cache while the prior kernel runs.
+  bool prefetches = false;
   /// If not 0, a tile's rows are the pairs of a query and one of this many heads, which share a key head.
   int packed_heads = 0;
   /// The sizes of the heads have been rounded up, so gathers must mask their columns.
