@@ -8,7 +8,7 @@ shift
 mkdir -p "$folder/source"
 tar --extract --no-same-owner --directory "$folder/source" --file "$pack/llama.cpp.tar.xz"
 cmake -S "$folder/source" -B "$folder/build" --log-level=ERROR -DCMAKE_BUILD_TYPE=Release -DCMAKE_BUILD_RPATH_USE_ORIGIN=ON \
-  -DLLAMA_BUILD_COMMIT="$(cat "$pack/commit")" -DLLAMA_BUILD_{APP,EXAMPLES,SERVER}=OFF -DLLAMA_OPENSSL=OFF \
+  -DGIT_EXE=OFF -DLLAMA_BUILD_COMMIT="$(cat "$pack/commit")" -DLLAMA_BUILD_{APP,EXAMPLES,SERVER}=OFF -DLLAMA_OPENSSL=OFF \
   -DGGML_BACKEND_DL=ON -DGGML_NATIVE=OFF -DGGML_CUDA=ON -DCMAKE_CUDA_ARCHITECTURES=90-real -DGGML_CUDA_FA_QUANTS=f16-f16 \
   -DGGML_CUDA_NCCL=OFF -DGGML_CUDA_COMPRESSION_MODE=none "$@"
 
