@@ -74,7 +74,7 @@ bool is_mask(Node tensor, Node to) {
   return is_real(tensor) && fits(2) && fits(3);
 }
 
-bool fits_grid(Node tensor) { return std::max(tensor->ne[2], tensor->ne[3]) <= 65535; }
+bool fits_grid(Node tensor) { return std::max(tensor->ne[2], tensor->ne[3]) <= Grid::kMaxYZ; }
 
 TensorRef<void, 4> array_of(const ggml_tensor& tensor) {
   const DType type = element_type(tensor.type).value();  // NOLINT(bugprone-unchecked-optional-access): it throws

@@ -29,7 +29,7 @@ void plan_and_launch(const Stream& stream, const BackwardViews<T>& views, const 
   check_lengths(kName, queries, keys);
   expect_plain_scores(kName, options);
   const int64_t group = heads_in_group(kName, heads, key_heads);
-  expect_setting(heads <= UINT16_MAX, kName, "heads", static_cast<double>(heads), "at most 65535");
+  expect_setting(heads <= Grid::kMaxYZ, kName, "heads", static_cast<double>(heads), "at most 65535");
   const int true_size = checked_head_size(kName, views.q.size(3));
   const int head_size = padded<T>(true_size), value_size = padded<T>(checked_head_size(kName, views.v.size(3)));
   const float scale = checked_scale(kName, options, true_size);

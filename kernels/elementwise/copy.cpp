@@ -51,7 +51,7 @@ void launch_copy(const Stream& stream, const TensorRef<void, 4>& out, const Tens
                  const Config& config) {
   static const Kernel kernel = chained_kernel("copy", copy_kernel);
   const int64_t matrices = out.size(0) * out.size(1);
-  if (matrices <= kMostPrograms) return launch_tiles(kernel, stream, config, std::tuple{matrices > 1}, out, in);
+  if (matrices <= Grid::kMaxYZ) return launch_tiles(kernel, stream, config, std::tuple{matrices > 1}, out, in);
   const int d = out.size(0) > out.size(1) ? 0 : 1;
   const int64_t half = out.size(d) / 2, rest = out.size(d) - half;
   launch_copy(stream, out.narrow(d, 0, half), in.narrow(d, 0, half), config);

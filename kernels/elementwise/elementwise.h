@@ -32,11 +32,8 @@ bool is_column_major(const TensorRef<T, N>& array) {
          (array.size(-1) == 1 || std::abs(array.stride(-2)) < std::abs(array.stride(-1)));
 }
 
-/// The most that a grid holds in y or z.
-inline constexpr int64_t kMostPrograms = 65535;
-
 /// Launches `kernel(out, in..., tile, settings...)` with a program for each tile of the last two dimensions: x counts
-/// columns, y rows, and z the matrices, of which there are at most kMostPrograms.
+/// columns, y rows, and z the matrices, of which there are at most Grid::kMaxYZ.
 template <class Signature, class T, int N, class... Settings, class... Inputs>
 void launch_tiles(const Kernel<Signature>& kernel, const Stream& stream, const Config& overrides,
                   const std::tuple<Settings...>& settings, TensorRef<T, N> out, Inputs... in) {
@@ -52,7 +49,7 @@ void launch_tiles(const Kernel<Signature>& kernel, const Stream& stream, const C
   int64_t matrices = 1, top = 0;
   for (int d = 0; d < N - 2; ++d) matrices *= out.size(d);
   do {
-    const int64_t rows = std::min(kMostPrograms * config.tile_rows, all_rows - top);
+    const int64_t rows = std::min(Grid::kMaxYZ * config.tile_rows, all_rows - top);
     launch(kernel, stream, {ceil_div(cols, config.tile_cols), ceil_div(rows, config.tile_rows), matrices}, config,
            out.narrow(-2, top, rows), in.narrow(-2, top, rows)..., TileShape{config.tile_rows, config.tile_cols},
            std::get<Settings>(settings)...);

@@ -91,8 +91,7 @@ class Linear {
                                 .has_norm = options_.norm.has_value(),
                                 .device = call_.stream.device().info()};
     // The rows of a matvec are its grid's second dimension.
-    constexpr int64_t kMaxGridRows = 65535;
-    if (problem.rows > kMaxGridRows || !prefers_matvec(problem, call_.config)) return multiply(problem);
+    if (problem.rows > Grid::kMaxYZ || !prefers_matvec(problem, call_.config)) return multiply(problem);
     const LinearPlan plan = plan_linear_matvec(problem, call_.config);
     launch(LinearStep::matvec, {ceil_div(problem.outputs, plan.tile.cols), ceil_div(problem.rows, plan.tile.rows)},
            plan, {call_.x});

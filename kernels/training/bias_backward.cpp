@@ -21,7 +21,7 @@ void run(const Stream& stream, Vector<T> d_bias, Matrix<const T> d_out, const Co
   expect_no_overlap(kName, {{"d_bias", d_bias}}, {{"d_out", d_out}});
   const Config config = overridden({.tile_rows = 16, .tile_cols = 256}, overrides);
   const auto [rows, cols] = d_out.sizes();
-  const int64_t most_cols = int64_t{65535} * config.tile_cols;  // the most that a grid holds in y
+  const int64_t most_cols = Grid::kMaxYZ * config.tile_cols;
   for (int64_t left = 0; left < cols; left += most_cols) {
     const int64_t width = std::min(most_cols, cols - left);
     backward.launch(stream, {ceil_div(rows, config.tile_rows), ceil_div(width, config.tile_cols)},

@@ -124,7 +124,7 @@ std::optional<detail::Dimensions> detail::checked_grid(const Grid& grid) {
   if (grid.x < 0 || grid.y < 0 || grid.z < 0)
     throw LaunchError(fmt::format("the grid [{}, {}, {}] has a negative size", grid.x, grid.y, grid.z));
   if (grid.x == 0 || grid.y == 0 || grid.z == 0) return {};
-  if (grid.x > INT32_MAX || grid.y > UINT16_MAX || grid.z > UINT16_MAX)
+  if (grid.x > Grid::kMaxX || grid.y > Grid::kMaxYZ || grid.z > Grid::kMaxYZ)
     throw LaunchError(
         fmt::format("the grid [{}, {}, {}] is too large: x ends at 2147483647, y and z at 65535\n"
                     "  put the longest axis first, or let each program loop over several tiles",

@@ -7,8 +7,10 @@
 
 namespace tw {
 
-/// How many programs a launch runs. A zero makes it do nothing. x ends at 2^31 - 1, y and z at 65,535.
+/// How many programs a launch runs. A zero makes it do nothing.
 struct Grid {
+  static constexpr std::int64_t kMaxX = 2147483647, kMaxYZ = 65535;
+
   std::int64_t x = 1, y = 1, z = 1;
 
   constexpr Grid() = default;
