@@ -18,8 +18,8 @@ constexpr int64_t kRegistersBesideDots = 8, kRegistersOfRecurrence = 32;
 /// A recurrence updates a state that is larger than what each step loads.
 int64_t registersToSpare(scf::ForOp loop) {
   if (!ownOps<tgpu::MmaOp>(loop).empty()) return stagesOf(loop) > 1 ? kRegistersBesideDots : 0;
-  // The kernel's own `stages` are for its loops of dots.
-  if (integerOption(loop, tile::kStages, 0) == 1) return 0;
+  // A loop with `stages` of its own is pipelined through shared memory, and is slower with both.
+  if (loop->hasAttr(tile::kStages)) return 0;
   const auto elementsOf = [](Value value) { return ShapedType::getNumElements(tile::shapeOf(value.getType())); };
   int64_t loaded = 0, largestState = 0, carried = 0;
   for (tile::LoadOp load : loop.getOps<tile::LoadOp>()) loaded += elementsOf(load);
