@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# In a pack: builds llama.cpp with its CUDA back end, for an H100 or an H200, in DIR. That takes about 3 minutes on 16 cores.
+# In a pack: builds llama.cpp with its CUDA back end, for an H100 or an H200, in DIR. That takes several minutes on 16 cores.
 # DIR/default and DIR/cublas then have llama-bench and test-backend-ops. In the second, every matmul uses cuBLAS.
 set -euo pipefail
 (($# >= 1)) || { echo "usage: build_peer.sh DIR [CMAKE-OPTION...]" >&2; exit 2; }
