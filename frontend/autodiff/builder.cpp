@@ -1,7 +1,5 @@
 #include "frontend/autodiff/builder.h"
 
-#include <mlir/IR/Matchers.h>
-
 #include <tilewright/error.h>
 
 #include "frontend/trace/tracer.h"
@@ -25,7 +23,7 @@ bool is_masked(Value value) {
   auto select = value.getDefiningOp<arith::SelectOp>();
   Value other = select ? select.getFalseValue() : Value();
   if (auto splat = other ? other.getDefiningOp<tile::SplatOp>() : nullptr) other = splat.getSource();
-  return other && mlir::matchPattern(other, mlir::m_AnyZeroFloat());
+  return other && tile::isZero(other);
 }
 
 }  // namespace

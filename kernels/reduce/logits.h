@@ -20,6 +20,12 @@ struct Rank {
     return logit > other.logit || (logit == other.logit && token < other.token);
   }
 
+  /// Keeps whichever is ahead. `later` must have the higher token.
+  void merge(const Rank& later) {
+    token = where(later.logit > logit, later.token, token);
+    logit = maximum(later.logit, logit);
+  }
+
   /// Of a tile of them.
   Rank first() const {
     auto greatest = max(logit);
@@ -60,10 +66,7 @@ struct Logits {
   /// The first-ranked token of each slot.
   Rank first_in_slots() const {
     Rank best{full<float>({pass.slots}, -INFINITY), cast<int32_t>(arange(pass.slots))};
-    for_each_part([&](const Rank& part) {
-      best.token = where(part.logit > best.logit, part.token, best.token);
-      best.logit = maximum(part.logit, best.logit);
-    });
+    for_each_part([&](const Rank& part) { best.merge(part); });
     return best;
   }
 

@@ -28,8 +28,7 @@ void greedy_kernel(View<int32_t, 1> tokens, View<const void, 2> logits, int slot
   const auto all_logits = cluster.gather(own.logit);
   const auto all_tokens = cluster.gather(token);
   Rank best{all_logits[0], all_tokens[0]};
-  for (int i = 1; i < splits; ++i)
-    best = {maximum(best.logit, all_logits[i]), where(all_logits[i] > best.logit, all_tokens[i], best.token)};
+  for (int i = 1; i < splits; ++i) best.merge({all_logits[i], all_tokens[i]});
   when(cluster.rank() == 0, [&] { tokens.store({row}, best.token); });
 }
 

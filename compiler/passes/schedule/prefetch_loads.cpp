@@ -34,9 +34,9 @@ int64_t registersToSpare(scf::ForOp loop) {
 
 class Prefetcher {
  public:
-  /// Picks the loads. The kernel is not changed.
-  Prefetcher(scf::ForOp loop, const AxisAnalysis& axisInfo) : ahead(loop, axisInfo, 1, Lookahead::Sources::Arithmetic) {
-    int64_t left = registersToSpare(loop);
+  /// Picks the loads that fit in the registers that are `left`. The kernel is not changed.
+  Prefetcher(scf::ForOp loop, const AxisAnalysis& axisInfo, int64_t left)
+      : ahead(loop, axisInfo, 1, Lookahead::Sources::Arithmetic) {
     for (tile::LoadOp load : loop.getOps<tile::LoadOp>()) {
       const int64_t registers = isTile(load) ? registersOf(load) : 1;
       if (registers > left || load->hasAttr(tgpu::kChecked) || !ahead.orderObstacle(load).empty() ||
@@ -80,8 +80,9 @@ LogicalResult prefetchLoads(func::FuncOp kernel) {
   std::vector<Prefetcher> plans;
   for (scf::ForOp loop : collect<scf::ForOp>(kernel)) {
     const bool isInnermost = collect<scf::ForOp, scf::WhileOp>(loop).size() == 1;
-    if (isInnermost && !loop.getOps<tile::LoadOp>().empty() && registersToSpare(loop) > 0)
-      plans.emplace_back(loop, axisInfo ? *axisInfo : axisInfo.emplace(kernel));
+    if (!isInnermost || loop.getOps<tile::LoadOp>().empty()) continue;
+    if (const int64_t spare = registersToSpare(loop); spare > 0)
+      plans.emplace_back(loop, axisInfo ? *axisInfo : axisInfo.emplace(kernel), spare);
   }
   for (Prefetcher& plan : plans) plan.rewrite();
   if (!plans.empty()) eraseDeadOps(kernel);
