@@ -1,5 +1,5 @@
 // While a program stores its result the tensor cores are idle. So in a loop over programs, ours or the user's, the
-// result waits in registers, and goes out a part at a time during the first steps of the next one.
+// last result waits in registers, and goes out a part at a time during the first steps of the next one.
 
 #include "compiler/analysis/axis_info.h"
 #include "compiler/analysis/budget.h"
@@ -51,7 +51,10 @@ class StoreDeferrer {
     const auto varies = [&](Operation* op) {
       return isa<tile::LoadOp>(op) || llvm::is_contained(op->getOperands(), programs.getInductionVar());
     };
-    return llvm::any_of(steps.getOps<tgpu::MmaOp>(), isWgmma) && steps->isBeforeInBlock(positionOf(store)) &&
+    // Stores share their scratch, and may depend on their order, so none may come between the parts.
+    const auto followsSteps = [&](Operation* each) { return steps->isBeforeInBlock(positionOf(each)); };
+    return llvm::any_of(steps.getOps<tgpu::MmaOp>(), isWgmma) &&
+           llvm::all_of(collect<tgpu::StoreTensorOp>(programs), followsSteps) &&
            llvm::all_of(bounds, [&](Value bound) { return length.addValue(bound) && isSmall(bound); }) &&
            llvm::none_of(length.ops(), varies) && !varies(steps);
   }
@@ -167,8 +170,8 @@ class StoreDeferrer {
 
 LogicalResult deferStores(func::FuncOp kernel) {
   const auto stores = collect<tgpu::StoreTensorOp>(kernel);
-  if (stores.size() != 1) return success();
-  if (auto programs = stores.front()->getParentOfType<scf::ForOp>()) StoreDeferrer(programs, stores.front()).run();
+  if (stores.empty()) return success();
+  if (auto programs = stores.back()->getParentOfType<scf::ForOp>()) StoreDeferrer(programs, stores.back()).run();
   eraseDeadOps(kernel);
   return success();
 }
