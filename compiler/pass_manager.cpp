@@ -46,12 +46,17 @@ class KernelPass : public OperationPass<func::FuncOp> {
 };
 
 struct Fallback {
-  bool usesTma;
+  enum Tma : uint8_t { None, Loads, All } tma;
   int stagesGivenUp;
 };
 
 /// A stage goes before TMA does, but for the last one, without which nothing is prefetched.
-constexpr auto kFallbacks = std::to_array<Fallback>({{true, 1}, {false, 0}, {false, 1}, {true, 2}, {false, 2}});
+constexpr auto kFallbacks = std::to_array<Fallback>({{Fallback::All, 1},
+                                                     {Fallback::Loads, 1},
+                                                     {Fallback::None, 0},
+                                                     {Fallback::None, 1},
+                                                     {Fallback::All, 2},
+                                                     {Fallback::None, 2}});
 
 /// Runs the lowering passes that each kernel has yet to go through.
 ///
@@ -97,16 +102,20 @@ class Lowering : public PassWrapper<Lowering, OperationPass<ModuleOp>> {
   LogicalResult retry(func::FuncOp kernel, func::FuncOp input, std::optional<Location> firstCopy, StringRef reason,
                       std::vector<Diagnostic>& diagnostics) {
     const bool mayUseTma = firstCopy && reason.empty();
-    SmallVector<std::pair<bool, SmallVector<int64_t>>> tried{{firstCopy.has_value(), stagesOfLoops(input)}};
-    for (const auto [usesTma, stagesGivenUp] : kFallbacks) {
-      if (usesTma && !mayUseTma) continue;
+    const bool storesByTma = !collect<tgpu::StoreTensorOp>(kernel).empty();
+    SmallVector<std::pair<Fallback::Tma, SmallVector<int64_t>>> tried{
+        {firstCopy ? Fallback::All : Fallback::None, stagesOfLoops(input)}};
+    for (const auto [tma, stagesGivenUp] : kFallbacks) {
+      const bool usesTma = tma != Fallback::None;
+      if ((usesTma && !mayUseTma) || (tma == Fallback::Loads && !storesByTma)) continue;
       restore(kernel, input);
       Builder builder(kernel);
       if (!usesTma) kernel->setAttr(tile::kTma, builder.getI32IntegerAttr(0));
+      if (tma == Fallback::Loads) kernel->setAttr(tgpu::kNoStaging, builder.getUnitAttr());
       if (stagesGivenUp != 0) kernel->setAttr(tgpu::kStagesGivenUp, builder.getI32IntegerAttr(stagesGivenUp));
       const SmallVector<int64_t> stages = stagesOfLoops(kernel);
-      if (llvm::is_contained(tried, std::pair(usesTma, stages))) continue;
-      tried.emplace_back(usesTma, stages);
+      if (llvm::is_contained(tried, std::pair(tma, stages))) continue;
+      tried.emplace_back(tma, stages);
 
       diagnostics.clear();
       const ScopedDiagnosticHandler handler = divertTo(diagnostics);

@@ -81,15 +81,12 @@ bool fitsInShared(func::FuncOp kernel) {
 }
 
 tgpu::AllocOp ringForStaging(func::FuncOp kernel) {
-  SmallVector<Operation*> ends;
-  kernel.walk([&](Operation* op) {
-    if (isa<tgpu::StoreTensorOp, tile::ExitOp>(op)) ends.push_back(op);
-  });
+  SmallVector<Operation*> stores;
+  kernel.walk([&](tgpu::StoreTensorOp store) { stores.push_back(store); });
   tgpu::AllocOp largest;
-  if (ends.size() != 1 || !isa<tgpu::StoreTensorOp>(ends[0]) || !isa<tgpu::SpecializeOp>(ends[0]->getParentOp()))
-    return largest;
+  if (stores.size() != 1 || !isa<tgpu::SpecializeOp>(stores[0]->getParentOp())) return largest;
   for (tgpu::AllocOp ring : kernel.getOps<tgpu::AllocOp>())
-    if (ring.getType().getAlignment() == kPageBytes && !isUsedFrom(ring, ends[0]) &&
+    if (ring.getType().getAlignment() == kPageBytes && !isUsedFrom(ring, stores[0]) &&
         ring.getType().getBytes() >= (largest ? largest.getType().getBytes() : kStagingBytes))
       largest = ring;
   return largest;

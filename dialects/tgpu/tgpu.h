@@ -30,6 +30,8 @@ inline constexpr llvm::StringLiteral kPersistentCluster = "tgpu.persistent_clust
 inline constexpr llvm::StringLiteral kProducerWarps = "tgpu.producer_warps";
 // i32, the programs in a cluster of a kernel that exchanges tiles among them. Such a kernel is not persistent.
 inline constexpr llvm::StringLiteral kProgramCluster = "tgpu.program_cluster";
+// A unit attribute: shared memory has no room to stage TMA stores.
+inline constexpr llvm::StringLiteral kNoStaging = "tgpu.no_staging";
 
 // On an scf.for, a unit attribute: its copies skip the previous iteration's stage, which a wgmma may still be reading.
 inline constexpr llvm::StringLiteral kSpareSlot = "tgpu.spare_slot";

@@ -69,6 +69,7 @@ SmallVector<Operation*> stageIn(int64_t room, func::FuncOp kernel, ArrayRef<tgpu
   const auto buffers = llvm::to_vector(llvm::make_second_range(scratches));
   auto made = llvm::map_to_vector(buffers, [](Value buffer) { return buffer.getDefiningOp(); });
   block.walk([&](tile::ExitOp exit) {
+    if (ring && block.findAncestorOpInBlock(*exit)->isBeforeInBlock(stores.front())) return;
     Rewriter before(exit);
     made.push_back(tgpu::DrainOp::create(before, buffers));
   });

@@ -45,6 +45,59 @@ TEST_CASE("a tile whose rows wgmma would pad is multiplied transposed") {
   });
 }
 
+TEST_CASE("of two results, the last is stored during the next program, and stays where they overlap") {
+  constexpr int kRows = 1024, kCols = 64, kLongDepth = 96;
+  const Kernel kernel("two", [](View<float, 2> first, View<float, 2> last, View<const f16, 2> a, View<const f16, 2> b) {
+    auto top = program_id(0) * 64;
+    auto product = zeros<float>({64, kCols});
+    for (auto k : range(0, a.size(1), 16))
+      product = dot(a.load({top, k}, {64, 16}), b.load({k, 0}, {16, kCols}), product);
+    first.store({top, 0}, product);
+    last.store({top, 0}, -product);
+  });
+  const bool overlaps = GENERATE(false, true);
+  const HostMatrix<f16> a(kRows, kLongDepth, 1), b(kLongDepth, kCols, 2);
+  on_each_device([&](const Device& device) {
+    const auto lhs = device.upload(a.values), rhs = device.upload(b.values);
+    const auto first = device.allocate<float>(kRows * kCols);
+    const auto last = overlaps ? first : device.allocate<float>(kRows * kCols);
+    run(kernel, device, {kRows / 64}, {.persistent = true}, first.view(kRows, kCols), last.view(kRows, kCols),
+        a.view(lhs), b.view(rhs))
+        .has(kTensorStore);
+    const auto product = [&](int i) { return product_at(a, b, i / kCols, i % kCols); };
+    check_elements(last.download(), [&](int i) { return -product(i); });
+    if (!overlaps) check_elements(first.download(), product);
+  });
+}
+
+TEST_CASE("a kernel whose stages fill shared memory still loads by TMA") {
+  constexpr int kRows = 128, kCols = 96, kStep = 256;
+  const Kernel kernel(
+      "full", [](View<float, 2> out, View<f16, 2> copy, View<const f16, 2> a, View<const f16, 2> b, bool copies) {
+        device_assert(a.size(1) > 0, "no depth");
+        auto product = zeros<float>({kRows, kCols});
+        for (auto k : range(0, a.size(1), kStep))
+          product = dot(a.load({0, k}, {kRows, kStep}), b.load({k, 0}, {kStep, kCols}), product);
+        out.store({0, 0}, product);
+        if (copies) copy.store({0, 0}, cast<f16>(product));
+        device_assert(a.size(1) < 4096, "too deep");
+      });
+  const bool copies = GENERATE(false, true);
+  const HostMatrix<f16> a(kRows, 2 * kStep, 1), b(2 * kStep, kCols, 2);
+  on_each_device([&](const Device& device) {
+    if (device.info().shared_bytes < 227 << 10) return;
+    const auto lhs = device.upload(a.values), rhs = device.upload(b.values);
+    const auto out = device.allocate<float>(kRows * kCols);
+    const auto copy = device.allocate<f16>(kRows * kCols);
+    const Code code = run(kernel, device, {1}, {.warps = 8, .stages = 2, .persistent = false}, out.view(kRows, kCols),
+                          copy.view(kRows, kCols), a.view(lhs), b.view(rhs), copies);
+    code.has(kTensorLoad);
+    // A single result is staged in a buffer of the loop.
+    copies ? code.remarks("no room to stage") : code.has(kTensorStore);
+    check_elements(out.download(), [&](int i) { return product_at(a, b, i / kCols, i % kCols); });
+  });
+}
+
 TEST_CASE("of a loop's stores to one element, the last stays") {
   const Kernel kernel("steps",
                       [](View<float, 2> out, View<const f16, 2> a, View<const f16, 2> b, View<const int, 1> tops) {

@@ -189,6 +189,7 @@ class Chooser {
   }
 
   StringRef convert(tile::StoreViewOp store) {
+    if (kernel->hasAttr(tgpu::kNoStaging)) return "shared memory has no room to stage it; use smaller tiles";
     if (const StringRef reason = waitInLoop(store); !reason.empty()) return reason;
     if (store.getAdds() && getElementTypeOrSelf(store.getValue()).isF64()) return "TMA cannot add f64; add in f32";
     TensorBox box;
