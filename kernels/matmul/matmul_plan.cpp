@@ -60,9 +60,10 @@ Config config_with(const char* function, const MatmulProblem& problem, const Con
   if (problem.is_batch_invariant) config.splits = 1;
   expect_setting(config.splits <= kMaxSplitK, function, "splits", config.splits, "at most 128");
   // The settings that the caller leaves open must suit the caller's tile.
-  if (overrides.warps == 0 &&
-      int64_t{config.tile_rows} * config.tile_cols > kMaxAccumulatorOfFourWarps / problem.b_count)
-    config.warps = 8;
+  if (overrides.warps == 0 && (overrides.tile_rows > 0 || overrides.tile_cols > 0)) {
+    const bool is_large = int64_t{config.tile_rows} * config.tile_cols > kMaxAccumulatorOfFourWarps / problem.b_count;
+    config.warps = is_large ? 8 : std::min(config.warps, 8);
+  }
   if (overrides.stages == 0) config.stages = std::clamp(problem.stages_that_fit(config), 1, config.stages);
   return config;
 }
@@ -108,7 +109,10 @@ MatmulPlan plan_matmul(const MatmulCall& call, DType type, const Operand& c, con
   p.is_aligned_64 = left.is_aligned_64 && right.is_aligned_64;
   p.b_is_k_major = right.is_k_major;
   p.has_two_accumulators = p.is_fp8 && call.precision != Precision::fast_accumulate;
-  p.tiles_may_overlap = p.instruction == wgmma && call.is_idempotent;
+  if (p.instruction == wgmma && call.is_idempotent) {
+    p.row_alignment = left.tile_alignment();
+    p.col_alignment = right.tile_alignment();
+  }
   const Config config = config_with(call.function, p, call.config);
 
   const bool is_empty = std::ranges::count(c.sizes, 0) > 0;
@@ -122,10 +126,8 @@ MatmulPlan plan_matmul(const MatmulCall& call, DType type, const Operand& c, con
   // Neighbouring programs should share the operand that costs more to read.
   const bool is_tall = config.tile_rows > config.tile_cols;
   plan.tile.along_rows = p.is_aligned_64 ? p.m > p.n && (is_tall || config.cluster > 1) : is_tall;
-  if (p.tiles_may_overlap) {
-    plan.tile.row_alignment = left.tile_alignment();
-    plan.tile.col_alignment = right.tile_alignment();
-  }
+  plan.tile.row_alignment = p.row_alignment;
+  plan.tile.col_alignment = p.col_alignment;
   return plan;
 }
 

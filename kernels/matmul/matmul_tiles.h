@@ -22,8 +22,8 @@ struct MatmulProblem {
   bool is_fp8 = false;
   /// fp8 MMAs accumulate with few bits, so each iteration's result is promoted into a second, f32 accumulator.
   bool has_two_accumulators = false;
-  /// The last tiles may shift back over their neighbours, rather than reach past the edge.
-  bool tiles_may_overlap = false;
+  /// Unless 0, the last tiles shift back over their neighbours, to a multiple of these, as `tile_start` does.
+  int row_alignment = 0, col_alignment = 0;
   bool has_tma = false;
   /// The instruction must not depend on `m` or `batches`, and K is not split.
   bool is_batch_invariant = false;

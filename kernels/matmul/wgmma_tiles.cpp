@@ -13,9 +13,9 @@ namespace {
 /// Tiles come in many sizes, so that their last wave can be nearly full. The compiler transposes those whose rows are
 /// not a multiple of 64.
 constexpr auto kTiles = std::to_array<std::array<int, 2>>(
-    {{128, 256}, {128, 240}, {128, 224}, {128, 208}, {128, 192}, {128, 176}, {128, 160}, {128, 144},
-     {128, 128}, {128, 112}, {128, 96},  {128, 64},  {64, 224},  {64, 192},  {64, 128},  {64, 112},
-     {64, 96},   {64, 64},   {64, 48},   {64, 32},   {256, 160}, {104, 256}, {136, 256}, {160, 256}});
+    {{128, 256}, {128, 240}, {128, 224}, {128, 208}, {128, 192}, {128, 176}, {128, 160}, {128, 144}, {128, 128},
+     {128, 112}, {128, 96},  {128, 64},  {64, 224},  {64, 192},  {64, 128},  {64, 112},  {64, 96},   {64, 64},
+     {64, 48},   {64, 32},   {192, 96},  {256, 160}, {104, 256}, {136, 256}, {160, 256}});
 
 bool is_transposed(const Config& config) { return config.tile_rows % 64 != 0; }
 
@@ -30,9 +30,18 @@ double fetch_cycles(const MatmulProblem& p, const Config& config, const WgmmaCos
   return p.m > p.n ? costs.missed_row * rows + cols : rows + costs.missed_row * cols;
 }
 
+/// How far the last tile reaches past the edge.
+double overhang(int64_t size, int extent, int alignment) {
+  int64_t start = (size - 1) / extent * extent;
+  if (alignment > 0) start = std::min(start, ceil_div(std::max<int64_t>(size - extent, 0), alignment) * alignment);
+  return static_cast<double>(start + extent - size);
+}
+
 Config config_of(const MatmulProblem& p, int rows, int cols, int splits) {
   constexpr int kMaxStages = 12;
-  Config config{rows, cols, 128 / p.element_bytes, rows > 64 ? 8 : 4, kMaxStages, splits};
+  // Two warpgroups would divide 192 rows by columns, and each read all of `a`.
+  const int warpgroups = rows == 192 ? 3 : rows > 64 ? 2 : 1;
+  Config config{rows, cols, 128 / p.element_bytes, 4 * warpgroups, kMaxStages, splits};
   // A cluster makes each iteration longer, which small tiles feel; and large ones do not wait for their operands.
   const int area = rows * cols * p.b_count;
   config.cluster = !p.is_aligned_64 || (area >= 128 * 64 && area <= 128 * 96 && std::min(p.m, p.n) > 128) ? 2 : 1;
@@ -73,12 +82,9 @@ double wgmma_cycles(const MatmulProblem& p, const Config& config, const WgmmaCos
     return iterations * overlapped(multiply, fetch) + costs.tile +
            (is_transposed(config) ? costs.transposed_element : costs.element) * rows * cols;
   };
-  const auto overhang = [&](int64_t size, int extent) {
-    return p.tiles_may_overlap && size > extent ? 0 : static_cast<double>(ceil_div(size, extent) * extent - size);
-  };
   const double fetch = fetch_cycles(p, config, costs);
-  const double edge =
-      costs.row_past_edge * (overhang(p.m, config.tile_rows) + p.b_count * overhang(p.n, config.tile_cols));
+  const double edge = costs.row_past_edge * (overhang(p.m, config.tile_rows, p.row_alignment) +
+                                             p.b_count * overhang(p.n, config.tile_cols, p.col_alignment));
   const double operands =
       static_cast<double>(p.batches * (p.m + p.b_count * p.n)) * static_cast<double>(p.k * p.element_bytes);
   const double reduction = config.splits > 1 ? costs.reduction + programs * rows * cols * 4 / costs.scratch_bytes : 0;

@@ -26,7 +26,7 @@ struct WgmmaCosts {
 };
 
 /// What `tw-fit-tiles` makes of an H200's times in wgmma_times.csv.
-inline constexpr WgmmaCosts kWgmmaCosts = {1.6, 2.2, 4.9, 6, 140, 1500, 0.0625, 0.125, 2500, 2000, 1000, 0.25};
+inline constexpr WgmmaCosts kWgmmaCosts = {1.6, 2.2, 4.9, 6, 70, 1500, 0.0625, 0.125, 2500, 2000, 1000, 0.25};
 
 /// Every config that suits the problem.
 std::vector<Config> wgmma_configs(const MatmulProblem& problem);

@@ -36,7 +36,8 @@ MatmulProblem problem_of(int64_t m, int64_t n, int64_t k) {
           .is_aligned_16 = true,
           .is_aligned_64 = k % 32 == 0,
           .b_is_k_major = true,
-          .tiles_may_overlap = true,
+          .row_alignment = 16,
+          .col_alignment = 16,
           .multiprocessors = 132,
           .shared_bytes = 227 << 10};
 }
