@@ -1,6 +1,7 @@
 """What the benchmarks of training share."""
 
 import argparse
+import re
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -17,17 +18,19 @@ import measuring  # noqa: E402
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
-def only_checks(description: str | None) -> bool:
+def start(description: str | None, has_cases: bool = True) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
+    if has_cases:
+        parser.add_argument("--only", type=re.compile, default="", help="regular expression that picks cases")
     parser.add_argument("--check", action="store_true", help="check small sizes and time nothing; needs no GPU")
-    checks: bool = parser.parse_args().check
-    if not checks and DEVICE == "cpu":
+    options = parser.parse_args()
+    if not options.check and DEVICE == "cpu":
         parser.error("timing needs a GPU; --check does not")
-    if not checks:
+    if not options.check:
         # A backward pass runs on the stream of its forward pass.
         torch.cuda.set_stream(measuring.capture_stream())
     torch.manual_seed(0)
-    return checks
+    return options
 
 
 def load(*names: str) -> tw.Module:

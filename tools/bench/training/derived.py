@@ -1,11 +1,12 @@
 """Times derived backward kernels beside the library's hand-written ones and torch.compile's, in bf16."""
 
+from argparse import Namespace
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import tilewright as tw
 import torch
-from common import backward_of, check, load, only_checks, randn, report
+from common import backward_of, check, load, randn, report, start
 from tilewright.torch import kernel_op
 from torch import Tensor
 from torch.nn import functional
@@ -46,7 +47,7 @@ def linear_gelu(a: Tensor, b: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
     return a.new_empty(a.shape[0], b.shape[1]), a.new_empty(a.shape[0], b.shape[1])
 
 
-def compare(rows: int, cols: int, checks: bool) -> None:
+def compare(rows: int, cols: int, options: Namespace) -> None:
     x, y, d_out, weight, bias = randn(rows, cols), randn(rows, cols), randn(rows, cols), randn(cols), randn(cols)
     d_x, d_weight, d_bias = torch.empty_like(x), weight.float(), bias.float()
     by_hand: dict[str, tuple[Callable[[], None], list[Tensor]]] = {
@@ -58,6 +59,8 @@ def compare(rows: int, cols: int, checks: bool) -> None:
     }
 
     def case(name: str, ours: Callable[..., Tensor], peer: Callable[..., Tensor], inputs: Sequence[Tensor]) -> None:
+        if not options.only.search(title := f"{name} {rows} x {cols}"):
+            return
         runs = {"derived": backward_of(ours, inputs, d_out)}
         expected = backward_of(peer, [each.double() for each in inputs], d_out.double())()
         check(name, runs["derived"](), expected)
@@ -65,12 +68,12 @@ def compare(rows: int, cols: int, checks: bool) -> None:
             runs["by hand"], gradients = by_hand[name]
             runs["by hand"]()
             check(f"{name} by hand", gradients, expected)
-        if checks:
+        if options.check:
             return print(f"{name}: right")
         compiled = torch.compile(peer, dynamic=False, mode="max-autotune-no-cudagraphs")
         runs["torch.compile"] = backward_of(compiled, inputs, d_out)
         runs["torch.compile"]()
-        report(f"{name} {rows} x {cols}", runs)
+        report(title, runs)
 
     case("softmax", lambda *given: softmax(*given, cols), lambda x: x.softmax(1), [x])
     case(
@@ -95,6 +98,6 @@ def compare(rows: int, cols: int, checks: bool) -> None:
 
 
 if __name__ == "__main__":
-    small = only_checks(__doc__)
-    for sizes in [(136, 96)] if small else [(65536, 1024), (16384, 4096), (8192, 8192)]:
-        compare(*sizes, small)
+    options = start(__doc__)
+    for sizes in [(136, 96)] if options.check else [(65536, 1024), (16384, 4096), (8192, 8192)]:
+        compare(*sizes, options)

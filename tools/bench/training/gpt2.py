@@ -10,7 +10,7 @@ from pathlib import Path
 
 import tilewright as tw
 import torch
-from common import DEVICE, only_checks, report
+from common import DEVICE, report, start
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
@@ -76,7 +76,7 @@ def pytorch_step(weights: reference.Weights, tokens: Tensor, targets: Tensor, si
 
 
 def main() -> None:
-    small = only_checks(__doc__)
+    small = start(__doc__, has_cases=False).check
     sizes, batch = (reference.Sizes(2, 64, 2, 128, 16), 2) if small else (reference.Sizes(vocabulary=50304), 16)
     weights = reference.random_weights(sizes, 0)
     tokens, targets = (torch.empty(batch, sizes.context, dtype=torch.int64, device=DEVICE) for _ in range(2))

@@ -3,11 +3,15 @@
 from typing import Any
 
 import torch
-from common import DEVICE, backward_of, check, load, only_checks, randn, report
+from common import DEVICE, backward_of, check, load, randn, report, start
 from torch import Tensor
 from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 
 KERNELS = load("attention", "attention_backward")
+
+
+def title_of(name: str, *sizes: int) -> str:
+    return f"{name} {' x '.join(map(str, sizes))}"
 
 
 def compare(name: str, batch: int, heads: int, length: int, size: int, checks: bool) -> None:
@@ -38,11 +42,12 @@ def compare(name: str, batch: int, heads: int, length: int, size: int, checks: b
     flex = torch.compile(flex_attention, dynamic=False, mode="max-autotune-no-cudagraphs")
     peer = backward_of(lambda *inputs: flex(*inputs, score_mod, mask), [q, k, v], d_out)
     check(f"FlexAttention with {name}", [x[0, 0] for x in peer()], expected)
-    report(f"{name} {batch} x {heads} x {length} x {size}", {"ours": ours, "FlexAttention": peer})
+    report(title_of(name, batch, heads, length, size), {"ours": ours, "FlexAttention": peer})
 
 
 if __name__ == "__main__":
-    small = only_checks(__doc__)
+    options = start(__doc__)
     for variant in "ALiBi", "soft capping":
-        for sizes in [(1, 2, 72, 32)] if small else [(4, 32, 4096, 64), (4, 16, 4096, 128)]:
-            compare(variant, *sizes, small)
+        for sizes in [(1, 2, 72, 32)] if options.check else [(4, 32, 4096, 64), (4, 16, 4096, 128)]:
+            if options.only.search(title_of(variant, *sizes)):
+                compare(variant, *sizes, options.check)
