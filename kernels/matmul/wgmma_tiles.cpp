@@ -56,6 +56,8 @@ std::vector<Config> wgmma_configs(const MatmulProblem& p) {
   for (const auto [rows, cols] : kTiles) {
     const int accumulator = cols * p.b_count * (p.has_two_accumulators ? 2 : 1) * std::max(rows, 128);
     if (accumulator > kMaxAccumulator || (rows > 192 && p.is_aligned_64)) continue;
+    // It stands in for the odd widths that are slow when `b` is contiguous along N.
+    if (rows == 192 && p.b_is_k_major) continue;
     for (const int splits : {1, 2, 3, 4, 5, 6, 8, 11, 16, 32, 64}) {
       Config config = config_of(p, rows, cols, splits);
       if (splits > 1 && (p.is_batch_invariant || p.tiles(config) * splits > 2 * int64_t{p.multiprocessors})) break;
