@@ -16,8 +16,8 @@ Config backward_config(int head_size, const DeviceInfo& device, const detail::Er
   if (head_size > 128) return {.tile_rows = 16, .tile_cols = 32, .warps = 4, .stages = 2};
   if (!device.target->has_wgmma)
     return {.tile_rows = head_size > 64 ? 16 : 64, .tile_cols = 64, .warps = 4, .stages = 2};
-  const int most_queries = score_mod ? 96 : 128;
-  return {.tile_rows = head_size > 64 ? 64 : most_queries, .tile_cols = 128, .warps = 8, .stages = 2, .cluster = 1};
+  if (head_size <= 64 && score_mod) return {.tile_rows = 64, .tile_cols = 128, .warps = 8, .stages = 4, .cluster = 1};
+  return {.tile_rows = head_size > 64 ? 64 : 128, .tile_cols = 128, .warps = 8, .stages = 2, .cluster = 1};
 }
 
 template <class T>
