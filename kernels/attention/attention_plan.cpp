@@ -41,7 +41,7 @@ Config wgmma_config(const Workload& work, int multiprocessors) {
   // loops.
   if (work.head_size <= 64 ? work.keys <= 1280 : work.is_causal && work.keys <= 384 && suits_one_warpgroup) {
     Config small = tiles_of(64, 64, work.head_size <= 96 && !work.is_causal ? 3 : 2);
-    small.group = 4;
+    small.group = work.head_size <= 64 ? 16 : 8;
     small.persistent = false;
     return small;
   }
@@ -100,6 +100,8 @@ Config packed_config(const AttentionCall& call, int head_size, bool has_few_rows
   if (format.is_latent) {
     if (!has_wgmma) return {.tile_rows = 16, .tile_cols = 16, .warps = 4, .stages = 2};
     const int cols = format.page_size % 64 == 0 && shrink == 1 ? 64 : 32;
+    if (has_few_rows && cols == 64 && call.q.size(2) * group_of(call) <= 16)
+      return {.tile_rows = 16, .tile_cols = cols, .warps = 4, .stages = 2};
     return {.tile_rows = 64, .tile_cols = cols, .warps = 8, .stages = 2, .cluster = 1};
   }
   // So does a mask, on its way to the layout of the scores.
@@ -141,6 +143,7 @@ AttentionPlan tiled_plan(const AttentionCall& call, const DeviceInfo& device, co
   int64_t splits = 1;
   if (is_packed) {
     constants.packed_heads = static_cast<int>(group);
+    constants.has_one_query = constants.format.is_latent && !constants.is_varlen && call.q.size(2) == 1;
     constants.is_padded =
         constants.head_size != call.constants.head_size || constants.value_size != call.constants.value_size;
     // A split is worth its partial result only if it has a few iterations.

@@ -43,7 +43,7 @@ QueryBlock::QueryBlock(const AttentionArguments& in) : in_(in), tile_(in.constan
 }
 
 void QueryBlock::store_result(const Tile<float>& values, const Tile<float>& row_max, const Tile<float>& row_sum) const {
-  if (!is_packed()) return rows_in(in_.out).store({top_, 0}, values);
+  if (is_block() && !tile_.is_split) return rows_in(in_.out).store({top_, 0}, values);
   if (!tile_.is_split) return in_.out.visit<f16, bf16, float>([&](const auto& out) { scatter(out, values); });
   // The first dimension of the partial results covers both the batch and the queries. Their number comes from a size
   // that is not specialised.
@@ -58,7 +58,7 @@ void QueryBlock::store_result(const Tile<float>& values, const Tile<float>& row_
 }
 
 void QueryBlock::store_lse(const Tile<float>& lse) const {
-  if (is_packed()) return scatter(in_.lse, lse);
+  if (!is_block()) return scatter(in_.lse, lse);
   rows_in(in_.lse).store({top_, 0}, lse);
 }
 

@@ -17,7 +17,7 @@ class QueryBlock {
   /// `width` elements from `first` of each row of `q`.
   template <class T>
   Tile<T> load(int first, int width) const {
-    if (!is_packed()) return rows_in(in_.q).load<T>({top_, first}, {tile_.queries, width});
+    if (is_block()) return rows_in(in_.q).load<T>({top_, first}, {tile_.queries, width});
     auto col = first + arange(width);
     return in_.q.visit<f16, bf16, float>(
         [&](const auto& q) { return cast<T>(tw::load(address(q, col), is_row() && col < q.size(3))); });
@@ -41,11 +41,15 @@ class QueryBlock {
 
  private:
   bool is_packed() const { return tile_.packed_heads > 0; }
+  /// Whether the rows are evenly spaced, so that TMA can copy them.
+  bool is_block() const { return !is_packed() || tile_.has_one_query; }
   /// Against the last query, since each divisor of their number would be another kernel.
   Tile<bool> is_row() const { return query <= queries - 1; }
 
   template <class Any>
   View<Any, 2> rows_in(const View<Any, 4>& all) const {
+    if (tile_.has_one_query)
+      return all[batch].select(1, 0).narrow(0, key_head * tile_.packed_heads, tile_.packed_heads);
     return tile_.is_varlen ? all[batch][head].narrow(0, first_token_, queries) : all[batch][head];
   }
 

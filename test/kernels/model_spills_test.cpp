@@ -2,7 +2,6 @@
 #include <tilewright/kernels/attention.h>
 #include <tilewright/kernels/attention_backward_with.h>
 #include <tilewright/kernels/delta_rule.h>
-#include <tilewright/kernels/mla.h>
 #include <tilewright/kernels/model.h>
 #include <tilewright/kernels/quantized.h>
 #include <tilewright/kernels/sampling.h>
@@ -92,8 +91,10 @@ TEST_CASE("the kernels with several dots in their loop do not spill", "[ptxas]")
       kernels::attention_backward(device, heads(32, size), heads(8, size), heads(8, size), heads(32, size),
                                   heads(32, size), unbacked<float>(4, 32, 4096), heads(32, size), heads(8, size),
                                   heads(8, size), {.causal = true});
-    kernels::mla_decode(device, unbacked<bf16>(64, 128, 512), unbacked<bf16>(64, 128, 576),
-                        unbacked<bf16>(4096, 64, 576), unbacked<int32_t>(64, 64), unbacked<int32_t>(64), 0.1F);
+    const auto latent = unbacked<bf16>(4096, 1, 64, 576);
+    for (const int64_t count : {16, 128})
+      kernels::paged_attention(device, unbacked<bf16>(64, count, 512), unbacked<bf16>(64, count, 576),
+                               {latent, latent.narrow(3, 0, 512), unbacked<int32_t>(64, 64)}, unbacked<int32_t>(64));
     kernels::gated_delta_rule(device, tokens(), tokens(), tokens(), tokens(), unbacked<float>(1, 8192, 16),
                               unbacked<bf16>(1, 8192, 16));
     for (const int64_t m : {16, 512})

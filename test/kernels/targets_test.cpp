@@ -164,8 +164,9 @@ TEST_CASE("the kernels for 16-bit and fp8 tensor cores fit in 99 KiB of shared m
       quantized_matmul(device, y, unbacked<BlockQ4_0>(14336, 128), x, {.tma = true});
       grouped_matmul(device, y, x, unbacked<bf16>(8, 14336, 4096).transposed(),
                      Routing{unbacked<int32_t>(9), unbacked<int32_t>(m), unbacked<int32_t>(m), unbacked<float>(m)});
-      mla_decode(device, unbacked<bf16>(m, 128, 512), unbacked<bf16>(m, 128, 576),
-                 unbacked<bf16>(4096, m == 2 ? 1 : 64, 576), unbacked<int32_t>(m, 64), unbacked<int32_t>(m), 0.1F);
+      const auto latent = unbacked<bf16>(4096, 1, m == 2 ? 1 : 64, 576);
+      paged_attention(device, unbacked<bf16>(m, 128, 512), unbacked<bf16>(m, 128, 576),
+                      {latent, latent.narrow(3, 0, 512), unbacked<int32_t>(m, 64)}, unbacked<int32_t>(m));
     });
   }
 }
@@ -247,7 +248,6 @@ TEST_CASE("the kernels with several dots in their loop load by TMA, and use only
       {"grouped_matmul_block_scaled", {"m=16384", "n=4096", "k=7168"}},
       {"quantized_matmul", {"m=2", "n=14336", "k=4096", "tma=1"}},
       {"quantized_matmul", {"m=512", "n=14336", "k=4096", "format=q4_k", "tma=1"}},
-      {"mla_decode", {"batch=64", "heads=128", "n=4096"}},
       {"gated_delta_rule", {"heads=16", "key_heads=16", "n=8192"}},
   }));
   const cli::LibraryKernel& kernel = cli::find_kernel(name);

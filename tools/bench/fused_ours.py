@@ -66,7 +66,9 @@ def mla_decode(
     q: Tensor, cache: Tensor, table: Tensor, lengths: Tensor, latent_size: int, scale: float, **config: int
 ) -> Call:
     shape = *q.shape[:2], latent_size
-    return lambda: launch("mla_decode", q.new_empty(shape), q, cache, table, lengths, scale, **config)
+    keys = cache.unsqueeze(1)
+    paged = keys, keys.narrow(3, 0, latent_size), table
+    return lambda: launch("paged_attention", q.new_empty(shape), q, paged, lengths, scale=scale, **config)
 
 
 def routed_matmul(

@@ -14,7 +14,6 @@
 #include <tilewright/kernels/linear_with.h>
 #include <tilewright/kernels/map.h>
 #include <tilewright/kernels/matmul.h>
-#include <tilewright/kernels/mla.h>
 #include <tilewright/kernels/model.h>
 #include <tilewright/kernels/norm.h>
 #include <tilewright/kernels/quantized.h>

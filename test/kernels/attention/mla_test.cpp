@@ -1,11 +1,9 @@
-#include <tilewright/kernels/mla.h>
-
+// Decoding with multi-head latent attention: a paged cache whose values are the start of its keys.
 #include "test/kernels/attention/problem.h"
 
 namespace tw::test {
 namespace {
 
-using Catch::Contains;
 using kernels::Config;
 
 constexpr Config kSmallTiles{.tile_rows = 16, .tile_cols = 16, .warps = 4};
@@ -53,49 +51,35 @@ void check(const Latent& latent, const Config& config = {}, Layout layout = Layo
         out(device, sequences, expected.exact.cols, layout);
     const auto page_table = device.upload(table),
                lengths = device.upload(std::vector<int32_t>(latent.lengths.begin(), latent.lengths.end()));
-    kernels::mla_decode(device, by_token(out, latent.heads), by_token(queries, latent.heads),
-                        by_batch(tokens, pages, 1).select(1, 0), page_table.view(sequences, pages_each),
-                        lengths.view(sequences), latent.scale, config);
+    const auto keys = by_batch(tokens, pages, 1);
+    kernels::paged_attention(device, by_token(out, latent.heads), by_token(queries, latent.heads),
+                             {keys, keys.narrow(3, 0, latent.latent_size), page_table.view(sequences, pages_each)},
+                             lengths.view(sequences), {.scale = latent.scale}, config);
     out.expect(expected);
   });
 }
 
 }  // namespace
 
-TEST_CASE("mla_decode takes DeepSeek's sizes, with its own tiles") {
+TEST_CASE("MLA takes DeepSeek's sizes, with its own tiles") {
   check<bf16>({70, 512, 64, 64, {140}, 0.04F}, {.splits = 1});
   check<f16>({16, 512, 64, 64, {130, 1}, 0.04F});
 }
 
-TEST_CASE("mla_decode takes any pages, lengths, strides and splits") {
-  check<f16>({20, 32, 16, 32, {75, 0, 32, 5}}, {.tile_rows = 16, .tile_cols = 16, .splits = 3});
-  check<bf16>({3, 24, 5, 1, {37, 2}, -0.25F}, kSmallTiles, Layout::padded);
-  check<f16>({3, 16, 8, 7, {40}}, kSmallTiles, Layout::backward);
+TEST_CASE("MLA takes any pages, lengths, strides and splits") {
+  check<f16>({20, 256, 16, 32, {75, 0, 32, 5}}, {.tile_rows = 16, .tile_cols = 16, .splits = 3});
+  check<bf16>({3, 260, 5, 1, {37, 2}, -0.25F}, kSmallTiles, Layout::padded);
+  check<f16>({3, 256, 8, 7, {40}}, kSmallTiles, Layout::backward);
   for (const int64_t page_size : {5, 16})
     check<f16>(
-        {.heads = 2, .latent_size = 16, .rope_size = 16, .page_size = page_size, .lengths = {40}, .missing_page = 1},
+        {.heads = 2, .latent_size = 256, .rope_size = 16, .page_size = page_size, .lengths = {40}, .missing_page = 1},
         kSmallTiles);
 }
 
-TEST_CASE("mla_decode takes huge, tiny and tied scores") {
+TEST_CASE("MLA takes huge, tiny and tied scores") {
   for (const double size : {0x1p-60, 0x1p14, -0x1p20, 0x1p60})
     for (const int splits : {1, 2})
-      check<bf16>({2, 16, 16, 16, {45}, 0.0883F, size}, {.tile_rows = 16, .tile_cols = 16, .splits = splits});
-}
-
-TEST_CASE("mla_decode says what is wrong with its arguments") {
-  on_each_device([&](Device device) {
-    const Operand<f16> q(device, random_table(1, 32)), cache(device, random_table(32, 32)), out(device, 1, 16);
-    const auto run = [&](int32_t page, int32_t length, int64_t latent_size = 16) {
-      const auto table = device.upload(std::vector{0, page}), lengths = device.upload(std::vector{length});
-      kernels::mla_decode(device, by_token(out, 1).narrow(2, 0, latent_size), by_token(q, 1),
-                          by_batch(cache, 2, 1).select(1, 0), table.view(1, 2), lengths.view(1), 1, kSmallTiles);
-      device.synchronize();
-    };
-    CHECK_THROWS_WITH(run(2, 20), Contains("is on page 2, outside a cache of 2 pages"));
-    CHECK_THROWS_WITH(run(1, 33), Contains("has length 33, but its page table holds 32"));
-    CHECK_THROWS_WITH(run(1, 20, 0), Contains("`out.size(2)` is 0"));
-  });
+      check<bf16>({2, 256, 16, 16, {45}, 0.0883F, size}, {.tile_rows = 16, .tile_cols = 16, .splits = splits});
 }
 
 }  // namespace tw::test

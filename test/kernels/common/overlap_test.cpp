@@ -193,8 +193,6 @@ TEST_CASE("every function checks each output against each other view") {
   CHECK_PAIRS(matmul_block_scaled, 1, 5, p.at<f16>(0, 4, 4), fp8s(p, 1), fp8s(p, 2), p.at(3, 4, 1), p.at(4, 1, 1));
   CHECK_PAIRS(grouped_matmul_block_scaled, 1, 6, p.at<f16>(0, 4, 4), fp8s(p, 1), p.at<f8e4m3>(2, 3, 4, 4),
               p.at(3, 4, 1), p.at(4, 3, 1, 1), {ints(p, 5)});
-  CHECK_PAIRS(mla_decode, 1, 5, p.at<f16>(0, 4, 1, 4), p.at<f16>(1, 4, 1, 8), p.at<f16>(2, 1, 4, 8), p.at<Int>(3, 4, 1),
-              ints(p, 4), 1);
   CHECK_PAIRS(gated_delta_rule, 2, 8, halves(p, 0), halves(p, 2), halves(p, 3), halves(p, 4), p.at(5, 1, 4, 4),
               p.at<f16>(6, 1, 4, 4), {p.at(7, 1, 4, 4, 4), p.at(1, 1, 4, 4, 4)});
 #undef CHECK_PAIRS

@@ -67,6 +67,14 @@ class Tensor:
 
     reshape = view
 
+    def unsqueeze(self, dim: int) -> "Tensor":
+        shape, strides = self.shape, self.strides
+        return replace(self, shape=(*shape[:dim], 1, *shape[dim:]), strides=(*strides[:dim], 0, *strides[dim:]))
+
+    def narrow(self, dim: int, start: int, length: int) -> "Tensor":
+        shape = (*self.shape[:dim], length, *self.shape[dim + 1 :])
+        return replace(self, shape=shape, offset=self.offset + start * self.strides[dim])
+
     def chunk(self, count: int) -> list["Tensor"]:
         rows = len(self) // count
         return [replace(self, shape=(rows, *self.shape[1:]), offset=i * rows * self.strides[0]) for i in range(count)]

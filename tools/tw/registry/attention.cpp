@@ -269,35 +269,6 @@ void write_cache_problem(Problem& p) {
   p.expect(cache.values, [=] { return written(cache.values, v); });
 }
 
-void mla_decode_problem(Problem& p) {
-  const int64_t sequences = p.size("batch", 0, kMostSequences), length = p.size("n", 0, INT32_MAX),
-                heads = p.size("heads");
-  const int64_t latent = p.size("latent_size"), size = latent + p.size("rope_size"), page_size = p.size("page_size", 1);
-  const int64_t pages_each = ceil_div(length, page_size), pages = sequences * pages_each;
-  if (pages > INT32_MAX) throw UsageError("the cache must have fewer than 2^31 pages");
-  const auto page = [=](int64_t sequence, int64_t number) { return (pages_each - number) * sequences - 1 - sequence; };
-  const Array cache = p.matrix(product_of({pages, page_size}), size);
-  const Array table =
-      p.matrix(sequences, pages_each, DType::i32, [=](int64_t i) { return page(i / pages_each, i % pages_each); });
-  const Array q = p.matrix(sequences, product_of({heads, size})), out = p.matrix(sequences, heads * latent);
-  const float scale = 1.0F / 24;
-  p.flops = 2 * static_cast<double>(sequences * length) * static_cast<double>(q.cols + out.cols);
-  p.pass({out.reshaped({sequences, heads, latent}), q.reshaped({sequences, heads, size}),
-          cache.reshaped({pages, page_size, size}), table,
-          p.vector(sequences, DType::i32, [=](int64_t) { return length; }), double{scale}});
-  p.expect_rows(out, length * (q.cols + out.cols), [=](const Rows& rows) {
-    Rows slots;
-    for (const int64_t sequence : rows)
-      for (int64_t i = 0; i < length; ++i) slots.push_back(page(sequence, i / page_size) * page_size + i % page_size);
-    const Table keys = cache.initial(slots);
-    const Table values =
-        tabulate(keys.rows, latent, [&](int64_t row, int64_t col) { return Bounded{keys(row, col)}; }).exact;
-    const std::vector<int64_t> ones(rows.size(), 1), lengths(rows.size(), length);
-    return reference::Attention{heads, 1, size, ones, lengths, {.scale = scale}, latent}.expected(q.initial(rows), keys,
-                                                                                                  values, q.dtype);
-  });
-}
-
 void gated_delta_rule_problem(Problem& p) {
   const reference::DeltaRule rule{p.size("batch", 0, kMostSequences), p.size("heads"), p.size("key_heads"),
                                   p.size("head_size")};
@@ -404,11 +375,6 @@ void add_attention(Registry& all) {
        "Puts tokens into a cache, which is (keys, values, page_table).",
        "batch=2 key_heads=2 n=200 new_tokens=20 head_size=128 page_size=16" + dtype, write_cache_problem},
       TW_EACH_CACHE(&write_cache<T>));
-  add(all,
-      {"mla_decode(out, q, cache, page_table, lengths, scale)",
-       "One query for each sequence, against its latent tokens in the cache.",
-       "batch=2 heads=64 n=100 latent_size=512 rope_size=64 page_size=64" + halves, mla_decode_problem},
-      TW_EACH_HALF(mla_decode, TensorRef<T, 3>));
   add(all,
       {"gated_delta_rule(out, q, k, v, g, beta)", "Linear attention over [batch, length, heads, head size].",
        "batch=1 heads=1 key_heads=1 n=150 head_size=128" + halves, gated_delta_rule_problem},

@@ -66,6 +66,8 @@ struct AttentionConstants {
   bool prefetches = false;
   /// If not 0, a tile's rows are the pairs of a query and one of this many heads, which share a key head.
   int packed_heads = 0;
+  /// Those rows are all of one query, and so a block of an array. That is worth a kernel of its own for wide heads.
+  bool has_one_query = false;
   /// The sizes of the heads have been rounded up, so gathers must mask their columns.
   bool is_padded = false;
 };
