@@ -92,8 +92,11 @@ void check(const Attention& problem, const Setting& setting = {}, ScoreMod... sc
           setting.config.splits, sizeof(Stored));
   const bool is_latent = problem.head_size > 256;
   const Table k = coarse(k_of(problem));
-  const auto latent = [&](int64_t row, int64_t col) { return std::pair(k(row, col), 0.0); };
-  const Table v = is_latent ? tabulate(k.rows, problem.value_size, latent).exact : coarse(v_of(problem));
+  const auto latent = [&](int64_t row, int64_t col) {
+    return std::pair(k(row, col / problem.value_size * problem.head_size + col % problem.value_size), 0.0);
+  };
+  const Table v =
+      is_latent ? tabulate(k.rows, problem.key_heads * problem.value_size, latent).exact : coarse(v_of(problem));
   constexpr bool kIsQuantized = std::is_same_v<Stored, f8e4m3> || std::is_same_v<Stored, BlockQ8_0>;
   using Operands = std::conditional_t<kIsQuantized, std::conditional_t<sizeof(Query) == 2, Query, f16>, Stored>;
   const cli::Expected expected = problem.expected(q_of(problem), k, v, dtype_of<Operands>);
@@ -230,6 +233,8 @@ TEST_CASE("sinks, a soft cap, a mask and a score_mod apply in every kernel") {
 TEST_CASE("values that are the start of their keys make MLA") {
   check<bf16>({8, 1, 576, {9, 1}, {70, 20}, {.causal = true, .scale = 0.04F}, 512}, {.page_size = 64});
   check<f16, f8e4m3>({3, 1, 288, {1}, {40}, {}, 256}, {.has_single_queries = true});
+  check<f16>({6, 2, 288, {1, 1}, {40, 70}, {}, 256},
+             {.page_size = 64, .config = {.splits = 1}, .has_single_queries = true});
   check<f16, BlockQ8_0>({3, 1, 320, {2}, {20}, {.causal = true}, 256});
 }
 
