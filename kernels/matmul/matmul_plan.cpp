@@ -60,9 +60,10 @@ Config config_with(const char* function, const MatmulProblem& problem, const Con
   if (problem.is_batch_invariant) config.splits = 1;
   expect_setting(config.splits <= kMaxSplitK, function, "splits", config.splits, "at most 128");
   // The settings that the caller leaves open must suit the caller's tile.
-  if (overrides.warps == 0 && (overrides.tile_rows > 0 || overrides.tile_cols > 0)) {
-    const bool is_large = int64_t{config.tile_rows} * config.tile_cols > kMaxAccumulatorOfFourWarps / problem.b_count;
-    config.warps = is_large ? 8 : std::min(config.warps, 8);
+  if (overrides.warps == 0) {
+    if (overrides.tile_rows > 0 || overrides.tile_cols > 0) config.warps = std::min(config.warps, 8);
+    if (int64_t{config.tile_rows} * config.tile_cols > kMaxAccumulatorOfFourWarps / problem.b_count)
+      config.warps = std::max(config.warps, 8);
   }
   if (overrides.stages == 0) config.stages = std::clamp(problem.stages_that_fit(config), 1, config.stages);
   return config;
