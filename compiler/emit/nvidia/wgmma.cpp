@@ -248,15 +248,13 @@ void emitTurn(PtxEmitter& emitter, tgpu::TurnOp op) {
   const Index whose = waits ? group : next;
   Assembly ptx(emitter.builder);
   const std::string guard = ptx.guard(isOnlyForFirst ? indexer.less(whose, Indexer::constant(1)) : nullptr);
-  const auto barrier = [&](Assembly& each) {
-    return each.in(indexer.toInteger(indexer.add(whose, Indexer::constant(kFirstTurnBarrier)), 32));
-  };
-  ptx.emit(fmt::format("{}bar.{} {}, {};", guard, waits ? "sync" : "arrive", barrier(ptx), kThreads));
+  llvm::Value* barrier = indexer.toInteger(indexer.add(whose, Indexer::constant(kFirstTurnBarrier)), 32);
+  ptx.emit(fmt::format("{}bar.{} {}, {};", guard, waits ? "sync" : "arrive", ptx.in(barrier), kThreads));
   if (op.getStep() != tgpu::TurnStep::End) return;
   // compute-sanitizer reports races across later barriers, unless every warp has waited equally often.
   Assembly alone(emitter.builder);
   const std::string isLater = alone.guard(indexer.less(Index(), group));
-  alone.emit(fmt::format("{}bar.sync {}, {};", isLater, barrier(alone), kThreads / 2));
+  alone.emit(fmt::format("{}bar.sync {}, {};", isLater, alone.in(barrier), kThreads / 2));
 }
 
 }  // namespace
