@@ -69,6 +69,17 @@ void sweep_quantized() {
     }
 }
 
+void check_tma_and_wgmma(const CompiledKernel& compiled, bool adds_by_tma) {
+  const std::string ptx = compiled.text(Stage::ptx);
+  CAPTURE(compiled.remarks());
+  const auto has = [&](const char* instruction) { return ptx.find(instruction) != std::string::npos; };
+  const std::string ir = compiled.text(Stage::tgpu);
+  CHECK(has("d.shared::cluster.global"));
+  CHECK(ir.find("tgpu.copy_async", ir.find("} consumers {")) == std::string::npos);
+  CHECK((has("wgmma.mma_async") && !has("mma.sync")));
+  CHECK(has("cp.reduce.async.bulk") == adds_by_tma);
+}
+
 }  // namespace
 
 TEST_CASE("matmuls fit in 99 KiB of shared memory") {
@@ -252,14 +263,18 @@ TEST_CASE("the kernels with several dots in their loop load by TMA, and use only
   }));
   const cli::LibraryKernel& kernel = cli::find_kernel(name);
   const CompiledKernel compiled = cli::compile(kernel, cli::parse_settings(kernel, settings), "sm_90a");
-  const std::string ptx = compiled.text(Stage::ptx);
-  CAPTURE(name, settings, compiled.remarks());
-  const auto has = [&](const char* instruction) { return ptx.find(instruction) != std::string::npos; };
-  const std::string ir = compiled.text(Stage::tgpu);
-  CHECK(has("d.shared::cluster.global"));
-  CHECK(ir.find("tgpu.copy_async", ir.find("} consumers {")) == std::string::npos);
-  CHECK((has("wgmma.mma_async") && !has("mma.sync")));
-  CHECK(has("cp.reduce.async.bulk") == name.ends_with("backward"));
+  CAPTURE(name, settings);
+  check_tma_and_wgmma(compiled, /*adds_by_tma=*/name.ends_with("backward"));
+}
+
+TEST_CASE("MLA decoding loads by TMA, and uses only wgmma") {
+  const WarmUp warm_up(WarmUp::Variant::specialized);
+  const auto latent = unbacked<bf16>(4096, 1, 64, 576);
+  kernels::paged_attention(Device::open("sim"), unbacked<bf16>(64, 128, 512), unbacked<bf16>(64, 128, 576),
+                           {latent, latent.narrow(3, 0, 512), unbacked<int32_t>(64, 64)}, unbacked<int32_t>(64));
+  const std::vector<CompiledKernel> compiled = warm_up.wait();
+  REQUIRE(compiled.size() == 1);
+  check_tma_and_wgmma(compiled.front(), /*adds_by_tma=*/false);
 }
 
 }  // namespace tw::test

@@ -4,6 +4,7 @@
 namespace tw::test {
 namespace {
 
+using Catch::Contains;
 using kernels::Config;
 
 constexpr Config kSmallTiles{.tile_rows = 16, .tile_cols = 16, .warps = 4};
@@ -80,6 +81,23 @@ TEST_CASE("MLA takes huge, tiny and tied scores") {
   for (const double size : {0x1p-60, 0x1p14, -0x1p20, 0x1p60})
     for (const int splits : {1, 2})
       check<bf16>({2, 256, 16, 16, {45}, 0.0883F, size}, {.tile_rows = 16, .tile_cols = 16, .splits = splits});
+}
+
+TEST_CASE("MLA says what is wrong with its arguments", "[faults]") {
+  on_each_device([&](Device device) {
+    const Operand<f16> q(device, random_table(1, 272)), cache(device, random_table(32, 272)), out(device, 1, 256);
+    const auto run = [&](int32_t page, int32_t length, int64_t latent_size = 256) {
+      const auto table = device.upload(std::vector{0, page}), lengths = device.upload(std::vector{length});
+      const auto keys = by_batch(cache, 2, 1);
+      kernels::paged_attention(device, by_token(out, 1).narrow(2, 0, latent_size), by_token(q, 1),
+                               {keys, keys.narrow(3, 0, latent_size), table.view(1, 2)}, lengths.view(1), {},
+                               kSmallTiles);
+      device.synchronize();
+    };
+    CHECK_THROWS_WITH(run(2, 20), Contains("is on page 2, outside a cache of 2 pages"));
+    CHECK_THROWS_WITH(run(1, 33), Contains("has length 33, but its page table holds 32"));
+    CHECK_THROWS_WITH(run(1, 20, 0), Contains("a head has 1 to 512 elements, not 0"));
+  });
 }
 
 }  // namespace tw::test
