@@ -1,4 +1,5 @@
 // Decoding with multi-head latent attention: a paged cache whose values are the start of its keys.
+#include "test/kernels/attention/paging.h"
 #include "test/kernels/attention/problem.h"
 
 namespace tw::test {
@@ -19,13 +20,11 @@ struct Latent {
   int64_t missing_page = -1;
 };
 
-/// The sequences' pages are interleaved and in reverse order. Positions that hold no token are NaN.
 template <class T>
 void check(const Latent& latent, const Config& config = {}, Layout layout = Layout::dense) {
   CAPTURE(latent.heads, latent.latent_size, latent.page_size, latent.lengths, latent.tied_scores, config.splits);
   const int64_t sequences = std::ssize(latent.lengths), size = latent.latent_size + latent.rope_size,
                 page_size = latent.page_size;
-  const int64_t pages_each = ceil_div(std::ranges::max(latent.lengths), page_size) + 1, pages = sequences * pages_each;
   Attention problem{
       latent.heads,      1, size, std::vector<int64_t>(sequences, 1), latent.lengths, {.scale = latent.scale},
       latent.latent_size};
@@ -37,24 +36,24 @@ void check(const Latent& latent, const Config& config = {}, Layout layout = Layo
     for (int64_t i = 0; i < std::ssize(q.values); ++i) q.values[i] = i % size == size - 1 ? latent.tied_scores : 0;
     for (int64_t row = 0; row < k.rows; ++row) k(row, size - 1) = static_cast<double>(row % 3 + 1);
   }
-  Table cache{pages * page_size, size, std::vector<double>(pages * page_size * size, NAN)};
-  std::vector<int32_t> table(pages, INT32_MAX);
-  for (int64_t s = 0, row = 0; s < sequences; ++s)
-    for (int64_t position = 0; position < latent.lengths[s]; ++position, ++row) {
-      const int64_t number = position / page_size, page = (pages_each - number) * sequences - 1 - s;
-      table[s * pages_each + number] = number == latent.missing_page ? -1 : static_cast<int32_t>(page);
-      std::copy_n(&k(row, 0), size, &cache(page * page_size + position % page_size, 0));
-      std::copy_n(&k(row, 0), v.cols, &v(row, 0));
+  for (int64_t row = 0; row < k.rows; ++row) std::copy_n(&k(row, 0), v.cols, &v(row, 0));
+  Paging paging(latent.lengths, page_size);
+  const Table cache = paging.scattered(k);
+  // No page after a sequence's last may be looked at.
+  for (int64_t s = 0; s < sequences; ++s)
+    for (int64_t number = 0; number < paging.width; ++number) {
+      int32_t& page = paging.table[s * paging.width + number];
+      page = number * page_size >= latent.lengths[s] ? INT32_MAX : number == latent.missing_page ? -1 : page;
     }
   const cli::Expected expected = problem.expected(q, k, v, dtype_of<T>);
   on_each_device([&](Device device) {
     const Operand<T> queries(device, q, layout), tokens(device, cache, layout),
         out(device, sequences, expected.exact.cols, layout);
-    const auto page_table = device.upload(table),
+    const auto page_table = device.upload(paging.table),
                lengths = device.upload(std::vector<int32_t>(latent.lengths.begin(), latent.lengths.end()));
-    const auto keys = by_batch(tokens, pages, 1);
+    const auto keys = by_batch(tokens, paging.pages(), 1);
     kernels::paged_attention(device, by_token(out, latent.heads), by_token(queries, latent.heads),
-                             {keys, keys.narrow(3, 0, latent.latent_size), page_table.view(sequences, pages_each)},
+                             {keys, keys.narrow(3, 0, latent.latent_size), page_table.view(sequences, paging.width)},
                              lengths.view(sequences), {.scale = latent.scale}, config);
     out.expect(expected);
   });
