@@ -95,7 +95,9 @@ void backward_kernel(View<float, 4> d_q_sum, View<T, 4> d_k, View<T, 4> d_v, Vie
   auto values = own(v).load({left, 0}, {tile.keys, tile.value_size});
   auto d_keys = zeros<float>({tile.keys, tile.head_size}), d_values = zeros<float>({tile.keys, tile.value_size});
   auto factor = tile.can_fold_scale ? scale * kLog2E : Scalar<float>(kLog2E);
-  for (auto step : range(first_block * tile.group, end_block * tile.group)) {
+  // The last queries come first: programs then reach the same ones together, and their sums stay in the L2 cache.
+  for (auto counter : range(end_block * tile.group - 1, first_block * tile.group - 1, -1)) {
+    auto step = maximum(counter, 0);  // TMA needs offsets that are plainly not negative
     auto head = key_head * tile.group + step % tile.group, top = step / tile.group * tile.queries;
     auto row = maximum(first_row + top, 0);
     auto queries = block.head_of(q, head, query_starts).load({top, 0}, {tile.queries, tile.head_size});
