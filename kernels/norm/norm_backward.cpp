@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "kernels/common/row_loop.h"
 #include "kernels/elementwise/elementwise.h"
 #include "kernels/norm/statistics.h"
 
@@ -18,8 +19,6 @@ constexpr int kMaxPlainCols = 10240;
 constexpr int kMaxColsOfFourArrays = 12288;
 /// What a warp takes at once.
 constexpr int kWarpCols = 256;
-/// What the registers of a multiprocessor have room for.
-constexpr int kResidentWarps = 16, kResidentElements = 8192;
 
 using Pair = std::tuple<Tile<float>, Tile<float>>;
 
@@ -205,17 +204,17 @@ void reduce_partials_kernel(View<float, 1> d_weight, View<float, 1> d_bias, View
   when(which == 0, [&] { d_weight.store({left}, sums); }).otherwise([&] { d_bias.store({left}, sums); });
 }
 
-/// The wider the row, the fewer warps, which leaves more of the registers to its elements.
 Config backward_config(int64_t cols) {
-  if (cols > kMaxHeldCols) return {.tile_rows = 2, .tile_cols = 4096, .warps = 16, .stages = 1};
+  if (cols > kMaxHeldCols) return {.tile_rows = 2, .tile_cols = 4096, .warps = 16};
   if (cols <= 512) {
+    constexpr int kElements = 2048;
     const int width = extent_for(cols, 8, 512);
-    return {.tile_rows = 2048 / width, .tile_cols = width, .warps = 4, .stages = 3};
+    return {.tile_rows = kElements / width, .tile_cols = width, .warps = RowLoop::for_tile(kElements).warps};
   }
   const auto vectors = static_cast<int>(ceil_div(cols, kWarpCols));
-  const int each = cols <= 2048 ? 1 : cols <= 6144 ? 2 : ceil_div(vectors, 8);
+  const int each = ceil_div(vectors, RowLoop::for_tile(int64_t{vectors} * kWarpCols).warps);
   const int warps = ceil_div(vectors, each);
-  return {.tile_rows = 1, .tile_cols = warps * each * kWarpCols, .warps = warps, .stages = 3};
+  return {.tile_rows = 1, .tile_cols = warps * each * kWarpCols, .warps = warps};
 }
 
 template <class T>
@@ -236,21 +235,20 @@ void run(const char* name, const Stream& stream, Matrix<T> d_in, Vector<float> d
   expect_finite_and_not_negative(name, "epsilon", epsilon);
 
   const DeviceInfo& device = stream.device().info();
-  Config choice = backward_config(cols);
+  Config config = overridden(backward_config(cols), overrides);
   const bool is_centred = d_bias != nullptr;
   const Norm norm = is_centred ? Norm::layer : Norm::rms;
   const bool is_wide =
       cols > kMaxPlainCols && cols <= kMaxHeldCols && overrides.tile_rows == 0 && overrides.tile_cols == 0;
-  // The buffer for each part of a wide row may be padded to a power of 2.
-  const int staged_cols =
-      is_wide ? choice.tile_cols / choice.warps * extent_for(choice.warps, 1, kResidentWarps) : choice.tile_cols;
-  const int stage_bytes = (is_wide && kPrefetchesWeight<T> ? 3 : 2) * choice.tile_rows * staged_cols * sizeof(T);
-  choice.stages = std::min(choice.stages, std::max(1, (device.shared_bytes - 1024) / stage_bytes));
-  const Config config = overridden(choice, overrides);
   const RowTile tile{config.tile_rows, config.tile_cols, cols <= config.tile_cols};
-  const int resident = std::min(kResidentWarps / config.warps, kResidentElements / tile.rows / tile.cols);
-  const int64_t programs = std::min<int64_t>(
-      ceil_div(rows, tile.rows), config.splits ? config.splits : device.multiprocessors * std::max(1, resident));
+  const RowLoop loop = RowLoop::for_tile(int64_t{tile.rows} * tile.cols).with_warps(config.warps);
+  // The buffer for each part of a wide row may be padded to a power of 2.
+  const int64_t staged_cols = is_wide ? ceil_div(tile.cols, config.warps) * extent_for(config.warps, 1, 32) : tile.cols;
+  const int64_t stage_bytes = (is_wide && kPrefetchesWeight<T> ? 3 : 2) * staged_cols * tile.rows * sizeof(T);
+  const int64_t fitting = tile.holds_row ? (device.shared_bytes / loop.resident - 1024) / stage_bytes : 1;
+  if (config.stages == 0) config.stages = static_cast<int>(std::clamp<int64_t>(fitting, 1, loop.stages(stage_bytes)));
+  const int64_t iterations = ceil_div(rows, tile.rows);
+  const int64_t programs = std::min(iterations, config.splits ? config.splits : loop.programs(iterations, device));
 
   const int64_t outputs = d_bias ? 2 : 1, stride = ceil_div(cols, 16) * 16;
   const Scratch scratch(stream, outputs * programs * stride * sizeof(float));
@@ -262,12 +260,12 @@ void run(const char* name, const Stream& stream, Matrix<T> d_in, Vector<float> d
            WideRow{ceil_div(tile.cols, part), part, is_centred && cols > kMaxColsOfFourArrays});
   } else {
     Options options = options_of(config);
-    if (resident > 1) options.max_registers = registers_for(resident, config.warps, *device.target);
+    options.max_registers = loop.max_registers(device);
     kernel.launch(stream, programs, options, d_in, partials, d_out, in, weight, epsilon, norm, config.stages, tile);
   }
-  constexpr TileShape kReduceTile{512, 16};
-  reduce_partials.launch(stream, {ceil_div(cols, kReduceTile.cols), outputs}, {.warps = 16}, d_weight,
-                         d_bias ? *d_bias : d_weight, partials, kReduceTile);
+  const TileShape summed = programs <= 256 ? TileShape{256, 32} : TileShape{512, 16};
+  reduce_partials.launch(stream, {ceil_div(cols, summed.cols), outputs}, {.warps = 4}, d_weight,
+                         d_bias ? *d_bias : d_weight, partials, summed);
 }
 
 }  // namespace

@@ -50,7 +50,7 @@ class Planner {
     std::vector<Step>& steps = forward_.plan.steps;
     for (const Value pointer : active_pointers(forward_))
       if (const int input = *forward_.operand_of(pointer); !is_written_.contains(input))
-        clears_.emplace_back(SumStep{*forward_.gradient_of(input)});
+        add_sum(clears_, {*forward_.gradient_of(input)});
     steps.insert(steps.begin(), clears_.begin(), clears_.end());
     llvm::append_range(steps, sums_);
     for (const Value word : positions_.consulted)
@@ -133,8 +133,22 @@ class Planner {
     c[1] = a[1] = std::min(c[1], a[1]);
     c[2] = b[2] = std::min(c[2], b[2]);
     a[2] = b[1] = std::min(a[2], b[1]);
-    if (c[0] * c[1] * c[2] < elements_of(forward_.operands[step.c.array])) clears_.emplace_back(SumStep{step.c.array});
+    if (c[0] * c[1] * c[2] < elements_of(forward_.operands[step.c.array])) add_sum(clears_, {step.c.array});
     forward_.plan.steps.emplace_back(step);
+  }
+
+  /// Joins it to one of `steps` if it can. Their order does not matter.
+  void add_sum(std::vector<Step>& steps, const Sum& sum) const {
+    const Operand& own = forward_.operands[sum.gradient];
+    for (Step& step : steps) {
+      auto* shared = std::get_if<SumStep>(&step);
+      if (shared == nullptr || shared->sums.size() == SumStep::kMostSums) continue;
+      const Operand& other = forward_.operands[shared->sums[0].gradient];
+      if (shared->sums[0].count == sum.count && other.dtype() == own.dtype() &&
+          std::ranges::equal(other.sizes(), own.sizes()))
+        return shared->sums.push_back(sum);
+    }
+    steps.emplace_back(SumStep{{sum}});
   }
 
   DType sum_type(int array) const { return forward_.operands[array].dtype() == DType::f64 ? DType::f64 : DType::f32; }
@@ -187,8 +201,9 @@ class Planner {
     int64_t iterations = 1, programs = 1;
     for (const Value axis : part.stage.axes)
       (llvm::is_contained(looped, axis) ? iterations : programs) *= positions_.count(axis);
-    int64_t splits = forward_.request.device.multiprocessors *
-                     resident_programs(forward_.request.options, part.schedule.survey) / programs;
+    const Request& request = forward_.request;
+    int64_t splits =
+        row_loop_for(request, part.schedule.survey).programs(iterations * programs, request.device) / programs;
     for (const Shared& input : inputs)
       splits = std::min(splits, static_cast<int64_t>(static_cast<double>(budget_) / slot_elements(input)));
     part.schedule.splits = std::clamp<int64_t>(splits, 1, iterations);
@@ -235,7 +250,7 @@ class Planner {
     }
     if ((slots == 1 && !users[0].second->adds) || elements_of(forward_.operands[input]) == 0) {
       for (const auto& [part, destination] : users) *destination = {std::move(destination->loads), gradient};
-      if (!is_filled) clears_.emplace_back(SumStep{gradient});
+      if (!is_filled) add_sum(clears_, {gradient});
       return;
     }
     // The slots follow one another along the first dimension.
@@ -249,7 +264,7 @@ class Planner {
       destination->pitch = pitch;
     }
     if (!is_filled) clears_.emplace_back(ClearStep{partials});
-    sums_.emplace_back(SumStep{gradient, partials, slots, pitch});
+    add_sum(sums_, {gradient, partials, slots, pitch});
   }
 
   Forward forward_;

@@ -53,10 +53,16 @@ struct MatmulStep {
   bool is_tf32;
 };
 
-/// `partials` holds `count` arrays of the gradient's sizes, `pitch` elements apart. With none, this stores zeros.
-struct SumStep {
+/// `partials` holds `count` arrays of the gradient's sizes, `pitch` elements apart. With none, the sum is zeros.
+struct Sum {
   int gradient, partials = -1;
   int64_t count = 0, pitch = 0;
+};
+
+/// Sums share a launch, which takes longer than they do. They agree in type, sizes and count.
+struct SumStep {
+  static constexpr size_t kMostSums = 3;
+  std::vector<Sum> sums;
 };
 
 using Step = std::variant<ClearStep, LaunchStep, MatmulStep, SumStep>;

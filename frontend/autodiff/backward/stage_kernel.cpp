@@ -13,25 +13,25 @@ namespace {
 namespace arith = mlir::arith;
 namespace scf = mlir::scf;
 
-/// What a multiprocessor's registers hold of a backward kernel, which keeps about four arrays of f32.
-constexpr int64_t kResidentWarps = 16, kResidentElements = 8192;
-constexpr int kResidentRegisters = 128, kMostStages = 3;
-
 Ops ops_of(const Stage& stage) { return stage.body->without_terminator(); }
+
+int64_t size_of(Type type) {
+  auto tile = llvm::dyn_cast<mlir::RankedTensorType>(type);
+  return tile ? tile.getNumElements() * (tile.getElementType().isF64() ? 2 : 1) : 1;
+}
 
 /// Of all that `results` are computed from.
 Survey survey_from(mlir::ValueRange results) {
   Survey survey;
   for (const Value value : sources_of(results)) {
-    if (auto tile = llvm::dyn_cast<mlir::RankedTensorType>(value.getType()))
-      survey.largest_tile = std::max(survey.largest_tile, tile.getNumElements());
+    survey.largest_tile = std::max(survey.largest_tile, size_of(value.getType()));
     survey.has_dot |= value.getDefiningOp<tile::DotOp>() != nullptr;
     survey.has_loop |= value.getDefiningOp<scf::ForOp>() != nullptr || scf::getForInductionVarOwner(value) != nullptr;
   }
   return survey;
 }
 
-/// A thread takes one vector of a small tile, and two or more of a large one.
+/// Outside a loop over the grid, a thread takes one vector of a small tile, and two or more of a large one.
 int warps_for(const Options& options, const Survey& survey) {
   if (options.warps) return *options.warps;
   if (survey.has_dot) return survey.largest_tile >= int64_t{128} * 128 ? 8 : 4;
@@ -139,11 +139,11 @@ class StageKernel final : public Derivation {
     erase_dead_ops(*block_);
 
     LaunchStep step{std::move(role), {}, forward_.request.options, programs_};
-    step.options.warps = warps_for(step.options, survey_);
+    const kernels::RowLoop loop = row_loop_for(forward_.request, survey_);
+    step.options.warps = split_ ? loop.warps : warps_for(step.options, survey_);
     step.options.dependent_launch = true;
-    // The grid of a loop is one wave, so ptxas must leave room for all of it.
-    if (split_ && !survey_.has_dot && !step.options.max_registers && resident_programs(step.options, survey_) > 1)
-      step.options.max_registers = kResidentRegisters;
+    if (split_ && !survey_.has_dot && !step.options.max_registers)
+      step.options.max_registers = loop.max_registers(forward_.request.device);
     const auto is_inside = [&](mlir::OpOperand& use) { return function->isAncestor(use.getOwner()); };
     for (auto [operand, words] : llvm::enumerate(forward_.words)) {
       if (llvm::none_of(words, [&](Value word) { return llvm::any_of(word.getUses(), is_inside); })) continue;
@@ -254,19 +254,22 @@ class StageKernel final : public Derivation {
     }
   }
 
-  /// As many as fit in the shared memory of one resident program, beside what its other ops need.
+  /// No more than fit in the shared memory of one resident program, beside what its other ops need.
   int stages_for(Operation* loop) {
     const Request& request = forward_.request;
     if (request.options.stages) return *request.options.stages;
-    int64_t bytes = 1;
+    int64_t bytes = 0, padded_bytes = 1;
     for (const Value value : sources_of(llvm::to_vector(gradients.values()))) {
       auto load = value.getDefiningOp<tile::LoadViewOp>();
       if (!load || !loop->isAncestor(load)) continue;
-      const auto padded = std::bit_ceil(static_cast<uint64_t>(load.getType().getNumElements()));
-      bytes += static_cast<int64_t>(padded) * tile::bitsOf(load.getType()) / 8;
+      const int64_t own = load.getType().getNumElements() * tile::bitsOf(load.getType()) / 8;
+      bytes += own;
+      padded_bytes += static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(own)));
     }
-    const int64_t share = request.device.shared_bytes / resident_programs(request.options, survey_);
-    return static_cast<int>(std::clamp<int64_t>((survey_.has_dot ? share / 2 : share - 4096) / bytes, 1, kMostStages));
+    const kernels::RowLoop rows = row_loop_for(request, survey_);
+    const int64_t share = request.device.shared_bytes / rows.resident;
+    const int64_t fitting = (survey_.has_dot ? share / 2 : share - 4096) / padded_bytes;
+    return static_cast<int>(std::clamp<int64_t>(fitting, 1, rows.stages(bytes)));
   }
 
   Forward& forward_;
@@ -290,6 +293,7 @@ Survey survey_of(Forward& forward, const Stage& stage) {
   trial.run_backward({}, {});
   Survey survey = survey_from(llvm::to_vector(trial.gradients.values()));
   survey.loads.insert_range(trial.gradients.keys());
+  for (Operation* load : survey.loads) survey.loaded += size_of(load->getResult(0).getType());
   return survey;
 }
 
@@ -297,9 +301,12 @@ bool is_held(const Stage& stage, const Schedule& schedule, Operation* load) {
   return !schedule.looped.empty() && load->getBlock() == stage.body && !depends_on(load, schedule.looped);
 }
 
-int64_t resident_programs(const Options& options, const Survey& survey) {
-  return std::max<int64_t>(
-      std::min(kResidentWarps / warps_for(options, survey), kResidentElements / survey.largest_tile), 1);
+kernels::RowLoop row_loop_for(const Request& request, const Survey& survey) {
+  // Each load and its gradient are live together, beside an output's gradient and one more tile.
+  const int64_t registers = 2 * (survey.loaded + survey.largest_tile);
+  const auto loop =
+      kernels::RowLoop::for_tile(survey.largest_tile, request.device.target->resident_registers / registers);
+  return request.options.warps || survey.has_dot ? loop.with_warps(warps_for(request.options, survey)) : loop;
 }
 
 LaunchStep backward_kernel(Forward& forward, const Stage& stage, const Schedule& schedule,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "frontend/autodiff/backward/accesses.h"
+#include "kernels/common/row_loop.h"
 
 namespace tw::autodiff {
 
@@ -9,7 +10,8 @@ namespace tw::autodiff {
 struct Survey {
   /// Those that get a gradient.
   llvm::SetVector<Operation*> loads;
-  int64_t largest_tile = 1;
+  /// In elements, of which an f64 counts as two.
+  int64_t largest_tile = 1, loaded = 0;
   bool has_dot = false, has_loop = false;
 };
 
@@ -39,8 +41,8 @@ Survey survey_of(Forward& forward, const Stage& stage);
 /// Whether a program sums this load's gradient in registers, over its whole loop.
 bool is_held(const Stage& stage, const Schedule& schedule, Operation* load);
 
-/// How many programs of this stage a multiprocessor runs at once, if they loop.
-int64_t resident_programs(const Options& options, const Survey& survey);
+/// How the programs of a stage share a multiprocessor, if they loop.
+kernels::RowLoop row_loop_for(const Request& request, const Survey& survey);
 
 LaunchStep backward_kernel(Forward& forward, const Stage& stage, const Schedule& schedule,
                            llvm::ArrayRef<Destination> destinations);

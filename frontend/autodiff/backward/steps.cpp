@@ -34,10 +34,14 @@ struct SumTile {
   int slots, rows, cols;
 };
 
-/// `partials` is [slots, matrices, rows, columns], where the matrices are the first three dimensions of `out`.
 template <class T>
-void sum_kernel(View<T, 5> out, View<const AccumulatorType<T>, 4> partials, SumTile tile) {
-  release_next_grid();
+using Gradient = View<T, 5>;
+/// [slots, matrices, rows, columns], where the matrices are the first three dimensions of the gradient.
+template <class T>
+using Partials = View<const AccumulatorType<T>, 4>;
+
+template <class T>
+void sum_tile(const Gradient<T>& out, const Partials<T>& partials, const SumTile& tile) {
   auto across = ceil_div(out.size(4), tile.cols), down = ceil_div(out.size(3), tile.rows);
   auto left = program_id(0) % across * tile.cols, top = program_id(0) / across % down * tile.rows;
   auto matrix = program_id(0) / across / down, pair = matrix / out.size(2);
@@ -45,6 +49,24 @@ void sum_kernel(View<T, 5> out, View<const AccumulatorType<T>, 4> partials, SumT
   for (auto first : range(0, partials.size(0), tile.slots))
     total += partials.select(1, matrix).load({first, top, left}, total.shape());
   out.store({pair / out.size(1), pair % out.size(1), matrix % out.size(2), top, left}, cast<T>(sum(total, axis(0))));
+}
+
+/// The grid's second axis picks among the first `count` gradients.
+template <class T>
+void sum_kernel(Gradient<T> a, Gradient<T> b, Gradient<T> c, Partials<T> of_a, Partials<T> of_b, Partials<T> of_c,
+                int count, SumTile tile) {
+  release_next_grid();
+  const std::array<Gradient<T>, SumStep::kMostSums> gradients{a, b, c};
+  const std::array partials{of_a, of_b, of_c};
+  for (int which = 0; which < count; ++which)
+    when(program_id(1) == which, [&] { sum_tile(gradients[which], partials[which], tile); });
+}
+
+/// With leading dimensions that make them five.
+std::array<int64_t, 5> padded(std::span<const int64_t> extents, int64_t fill) {
+  std::array<int64_t, 5> all{fill, fill, fill, fill, fill};
+  std::ranges::copy_backward(extents, all.end());
+  return all;
 }
 
 int extent_for(int64_t size, int most) {
@@ -67,27 +89,36 @@ void run_step(const Stream& stream, const MatmulStep& step, std::span<const Oper
 }
 
 void run_step(const Stream& stream, const SumStep& step, std::span<const Operand> operands) {
-  const Operand& gradient = operands[step.gradient];
-  std::array<int64_t, 5> sizes{1, 1, 1, 1, 1}, strides{}, partial_strides{};
-  std::ranges::copy_backward(gradient.sizes(), sizes.end());
-  std::ranges::copy_backward(gradient.strides(), strides.end());
-  if (step.count > 0) std::ranges::copy_backward(operands[step.partials].strides(), partial_strides.end());
+  const Operand& first = operands[step.sums[0].gradient];
+  const auto sizes = padded(first.sizes(), 1);
+  const int64_t count = step.sums[0].count, matrices = sizes[0] * sizes[1] * sizes[2];
 
-  // Many slots need many narrow tiles, to fill the GPU.
+  // Many slots need many narrow tiles, to fill the GPU, and few warps, since each repeats the end of the reduction.
   constexpr int kElements = 8192;
-  const int slots = step.count <= 1 ? 1 : step.count <= 16 ? 4 : step.count <= 128 ? 64 : 512;
+  const int slots = count <= 1 ? 1 : count <= 16 ? 4 : count <= 128 ? 64 : count <= 256 ? 256 : 512;
   const int cols = extent_for(sizes[4], kElements / slots);
   const SumTile tile{slots, extent_for(sizes[3], kElements / slots / cols), cols};
-  const int64_t matrices = sizes[0] * sizes[1] * sizes[2];
-  with_float_type(gradient.dtype(), [&]<class T>(T) {
-    using Sum = const AccumulatorType<T>;
+  const Options options{.warps = std::max(slots * tile.rows * cols / (slots > 4 ? 2048 : 512), 1)};
+  const Grid grid(matrices * ceil_div(sizes[3], tile.rows) * ceil_div(sizes[4], cols), std::ssize(step.sums));
+
+  with_float_type(first.dtype(), [&]<class T>(T) {
+    using Partial = const AccumulatorType<T>;
     static const Kernel kernel("sum_gradients", unchanging(sum_kernel<T>), {.dependent_launch = true});
-    const TensorRef<Sum, 4> partials(step.count > 0 ? data_of<Sum>(operands[step.partials]) : nullptr,
-                                     {step.count, matrices, sizes[3], sizes[4]},
-                                     {step.pitch, partial_strides[2], partial_strides[3], 1});
-    kernel.launch(stream, matrices * ceil_div(sizes[3], tile.rows) * ceil_div(sizes[4], tile.cols),
-                  {.warps = std::max(tile.slots * tile.rows * tile.cols / 512, 1)},
-                  TensorRef<T, 5>(data_of<T>(gradient), sizes, strides), partials, tile);
+    const auto gradient = [&](size_t which) -> TensorRef<T, 5> {
+      if (which >= step.sums.size()) return {nullptr, {}};
+      const Operand& array = operands[step.sums[which].gradient];
+      return {data_of<T>(array), sizes, padded(array.strides(), 0)};
+    };
+    const auto partials = [&](size_t which) -> TensorRef<Partial, 4> {
+      if (which >= step.sums.size() || count == 0) return {nullptr, {0, matrices, sizes[3], sizes[4]}};
+      const Operand& array = operands[step.sums[which].partials];
+      const auto strides = padded(array.strides(), 0);
+      return {data_of<Partial>(array),
+              {count, matrices, sizes[3], sizes[4]},
+              {step.sums[which].pitch, strides[2], strides[3], 1}};
+    };
+    kernel.launch(stream, grid, options, gradient(0), gradient(1), gradient(2), partials(0), partials(1), partials(2),
+                  static_cast<int>(step.sums.size()), tile);
   });
 }
 

@@ -157,6 +157,40 @@ TEST_CASE("the backward pass of inputs that programs share in different ways") {
       {3, {3, 10}, {3, 10}, {1, 1}});
 }
 
+TEST_CASE("many shared inputs each get their own sum") {
+  using Weights = View<const float, 1>;
+  const Backward backward(
+      "subject", [](View<float, 2> out, Weights a, Weights b, Weights shorter, Weights c, Weights d, Weights e) {
+        auto y = zeros<float>({40});
+        int factor = 0;
+        for (const Weights& each : {a, b, shorter, c, d, e}) y += ++factor * each.load({0}, {40});
+        out.store({program_id(0), 0}, y);
+      });
+  constexpr int64_t kCols = 37, kShort = 35;
+  for (const int64_t rows : {3, 100, 200, 2200}) {
+    // Small integers, whose sums are exact in any order.
+    std::vector<float> d_out(rows * kCols), totals(kCols);
+    for (size_t i = 0; i < d_out.size(); ++i) totals[i % kCols] += d_out[i] = static_cast<float>(i * i % 11);
+    std::vector<float> expected(7 * kCols, -1);
+    for (int64_t col = 0; col < kCols; ++col) {
+      for (const int which : {0, 1, 3, 4}) expected[which * kCols + col] = static_cast<float>(which + 1) * totals[col];
+      if (col < kShort) expected[2 * kCols + col] = 3 * totals[col];
+      expected[5 * kCols + 2 * col] = 6 * totals[col];
+    }
+    for (const Device& device : devices()) {
+      CAPTURE(rows, device.name());
+      const auto values = device.upload(totals), gradients = device.upload(std::vector<float>(7 * kCols, -1));
+      const auto input = [&](int which, int64_t size = kCols, int64_t stride = 1) {
+        return with_grad(view(values.data(), size), view(gradients.data() + which * kCols, {size}, {stride}));
+      };
+      const auto matrix = device.upload(d_out).view(rows, kCols);
+      backward.launch(device, rows, with_grad(matrix, matrix), input(0), input(1), input(2, kShort), input(3), input(4),
+                      input(5, kCols, 2));
+      CHECK(gradients.download() == expected);
+    }
+  }
+}
+
 TEST_CASE("the backward pass of matmuls") {
   const Body grouped = [](Out out, In x, In w) {
     auto [row, col] = grouped_order(program_id(0), ceil_div(out.size(0), 8), ceil_div(out.size(1), 4), 2);
