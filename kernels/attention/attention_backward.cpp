@@ -95,9 +95,12 @@ void backward_kernel(View<float, 4> d_q_sum, View<T, 4> d_k, View<T, 4> d_v, Vie
   auto values = own(v).load({left, 0}, {tile.keys, tile.value_size});
   auto d_keys = zeros<float>({tile.keys, tile.head_size}), d_values = zeros<float>({tile.keys, tile.value_size});
   auto factor = tile.can_fold_scale ? scale * kLog2E : Scalar<float>(kLog2E);
-  // The last queries come first: programs then reach the same ones together, and their sums stay in the L2 cache.
-  for (auto counter : range(end_block * tile.group - 1, first_block * tile.group - 1, -1)) {
-    auto step = maximum(counter, 0);  // TMA needs offsets that are plainly not negative
+  // With shared heads, programs that start at the diagonal are so far apart that the sums of dQ leave the L2 cache
+  // between them. From the last query they move together.
+  const bool is_reversed = tile.is_causal && tile.group > 1;
+  auto first_step = first_block * tile.group, end_step = end_block * tile.group;
+  for (auto counter : is_reversed ? range(end_step - 1, first_step - 1, -1) : range(first_step, end_step)) {
+    auto step = is_reversed ? maximum(counter, 0) : counter;  // TMA needs offsets that are plainly not negative
     auto head = key_head * tile.group + step % tile.group, top = step / tile.group * tile.queries;
     auto row = maximum(first_row + top, 0);
     auto queries = block.head_of(q, head, query_starts).load({top, 0}, {tile.queries, tile.head_size});

@@ -255,6 +255,7 @@ TEST_CASE("the kernels with several dots in their loop load by TMA, and use only
   const auto [name, settings] = GENERATE(table<std::string, std::vector<std::string>>({
       {"attention_backward", {"heads=32", "key_heads=8", "n=4096"}},
       {"packed_attention_backward", {"heads=16", "key_heads=16", "n=4096", "head_size=64"}},
+      {"packed_attention_backward", {"heads=16", "key_heads=4", "n=4096"}},
       {"matmul_block_scaled", {"m=4096", "n=4096", "k=7168"}},
       {"grouped_matmul_block_scaled", {"m=16384", "n=4096", "k=7168"}},
       {"quantized_matmul", {"m=2", "n=14336", "k=4096", "tma=1"}},
