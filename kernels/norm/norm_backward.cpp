@@ -242,8 +242,9 @@ void run(const char* name, const Stream& stream, Matrix<T> d_in, Vector<float> d
       cols > kMaxPlainCols && cols <= kMaxHeldCols && overrides.tile_rows == 0 && overrides.tile_cols == 0;
   const RowTile tile{config.tile_rows, config.tile_cols, cols <= config.tile_cols};
   const RowLoop loop = RowLoop::for_tile(int64_t{tile.rows} * tile.cols).with_warps(config.warps);
+  const int64_t part = int64_t{config.warps} * kWarpCols, parts = ceil_div(tile.cols, part);
   // The buffer for each part of a wide row may be padded to a power of 2.
-  const int64_t staged_cols = is_wide ? ceil_div(tile.cols, config.warps) * extent_for(config.warps, 1, 32) : tile.cols;
+  const int64_t staged_cols = is_wide ? parts * extent_for(part, 1, kMaxHeldCols) : tile.cols;
   const int64_t stage_bytes = (is_wide && kPrefetchesWeight<T> ? 3 : 2) * staged_cols * tile.rows * sizeof(T);
   const int64_t fitting = tile.holds_row ? (device.shared_bytes / loop.resident - 1024) / stage_bytes : 1;
   if (config.stages == 0) config.stages = static_cast<int>(std::clamp<int64_t>(fitting, 1, loop.stages(stage_bytes)));
@@ -255,9 +256,8 @@ void run(const char* name, const Stream& stream, Matrix<T> d_in, Vector<float> d
   const auto partials =
       view(static_cast<float*>(scratch.data()), {outputs, programs, cols}, {programs * stride, stride, 1});
   if (is_wide) {
-    const int part = config.warps * kWarpCols;
     launch(wide_kernel, stream, programs, config, d_in, partials, d_out, in, weight, epsilon, norm, config.stages,
-           WideRow{ceil_div(tile.cols, part), part, is_centred && cols > kMaxColsOfFourArrays});
+           WideRow{static_cast<int>(parts), static_cast<int>(part), is_centred && cols > kMaxColsOfFourArrays});
   } else {
     Options options = options_of(config);
     options.max_registers = loop.max_registers(device);
