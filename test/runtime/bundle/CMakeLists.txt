@@ -1,8 +1,8 @@
 tilewright_add_bundle(sample SOURCES kernels.cpp)
 target_compile_options(sample_definition PRIVATE -O0)
 
-# Only the small runtime, and the header that was stored with the old bundle.
-tw_test(bundle_test launch_test.cpp format_test.cpp from_c_test.cpp LIBRARIES sample tilewright_runtime)
+# Only the small runtime, and the headers that were stored with the old bundles.
+tw_test(bundle_test launch_test.cpp format_test.cpp from_c_test.cpp release_test.cpp LIBRARIES sample tilewright_runtime)
 
 tw_test(bundle_driver_test driver_test.cpp LIBRARIES sample tilewright_runtime stand_in_driver)
 target_include_directories(bundle_driver_test_objects SYSTEM PRIVATE ${TW_CUDA_INCLUDE})
