@@ -5,7 +5,7 @@ if(NOT CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
 endif()
 
 include(tools/cmake/default_toolchain.cmake)
-project(Tilewright VERSION 0.1.0 LANGUAGES C CXX)
+project(Tilewright VERSION 0.2.0 LANGUAGES C CXX)
 
 option(TW_BUILD_TESTS "Build the tests" ON)
 set(TW_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
