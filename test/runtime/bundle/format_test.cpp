@@ -4,16 +4,12 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include <fstream>
 #include <random>
-#include <sstream>
 
 #include "test/runtime/bundle/sample.h"
 
 namespace tw::test {
 namespace {
-
-std::string stored_bytes() { return (std::ostringstream() << std::ifstream(kStoredBundle).rdbuf()).str(); }
 
 sample::Bundle open(const std::string& bytes) { return {bytes.data(), bytes.size()}; }
 

@@ -1,7 +1,4 @@
 // Bundles as 0.2.0 stored them, with the fields that format 1 had gained by then.
-#include <fstream>
-#include <sstream>
-
 #include "runtime/bundle/contents.h"
 #include "test/runtime/bundle/release0.2/imported.twb.h"
 #include "test/runtime/bundle/sample.h"
@@ -16,7 +13,7 @@ TEST_CASE("the bundles of 0.2.0 open whole") {
       {"imported.twb", {"reach", "guard", "limits"}},
       {"recorded.twb", {"recorded", "recorded_on", "answers", "assumptions", "accesses", "cooperative", "floats"}},
   }));
-  const std::string stored = (std::ostringstream() << std::ifstream(kFolder + name).rdbuf()).str();
+  const std::string stored = stored_bytes(kFolder + name);
   for (const std::string& field : fields) CHECK_THAT(stored, Contains('"' + field + "\":"));
   CHECK(detail::encode_bundle(detail::decode_bundle(stored, name)) == stored);
 }

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <catch2/catch.hpp>
+#include <fstream>
+#include <sstream>
 
 #include "test/runtime/bundle/version1/sample.twb.h"
 
@@ -9,6 +11,10 @@ namespace tw::test {
 using Catch::Contains;
 
 inline const std::string kStoredBundle = TW_BUNDLE_TEST_DIR "/version1/sample.twb";
+
+inline std::string stored_bytes(const std::string& path = kStoredBundle) {
+  return (std::ostringstream() << std::ifstream(path).rdbuf()).str();
+}
 
 /// The bundle that was stored, or the one that this build has made.
 inline sample::Bundle sample_bundle(bool stored) {
